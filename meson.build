@@ -1,0 +1,32 @@
+project(
+  'lanequant',
+  'c',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'],
+)
+
+cc = meson.get_compiler('c')
+# gcc fuses even separate multiply and add intrinsics, which would change the bytes.
+add_project_arguments('-ffp-contract=off', '-Wshadow', '-Wvla', language: 'c')
+
+public_include = include_directories('include')
+libm = cc.find_library('m', required: false)
+
+subdir('kernels')
+subdir('dispatch')
+
+tool = get_option('tool').disable_auto_if(meson.is_subproject())
+bench = get_option('bench').disable_auto_if(meson.is_subproject())
+tests = get_option('tests').disable_auto_if(meson.is_subproject())
+if tool.allowed()
+  subdir('tools')
+endif
+if bench.allowed()
+  subdir('bench')
+endif
+if tests.allowed()
+  subdir('examples')
+  subdir('tests')
+endif
