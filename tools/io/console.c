@@ -1,0 +1,87 @@
+#include "io/console.h"
+
+#include <errno.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static void (*death_hook)(void);
+
+static void print_escaped(FILE *stream, const char *format, va_list values) {
+    char line[8192];
+    vsnprintf(line, sizeof line, format, values);
+    for (const unsigned char *c = (const unsigned char *)line; *c; c++) {
+        bool c1_control = c[0] == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0; /* U+0080 to U+009F */
+        c += c1_control;
+        fprintf(stream, c1_control || *c < ' ' || *c == 0x7F ? "\\x%02x" : "%c", *c);
+    }
+    fputc('\n', stream);
+}
+
+void print_line(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    print_escaped(stdout, format, values);
+    va_end(values);
+}
+
+static void last_words(const char *format, va_list values) {
+    static atomic_flag dying = ATOMIC_FLAG_INIT;
+    while (atomic_flag_test_and_set(&dying)) pause(); /* another thread is ending the process */
+    fflush(stdout);
+    fputs(isatty(STDERR_FILENO) ? "\r\033[Klanequant: " : "lanequant: ", stderr);
+    print_escaped(stderr, format, values);
+    if (death_hook) death_hook();
+}
+
+void die(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    last_words(format, values);
+    va_end(values);
+    _exit(1); /* not exit, whose handlers would run while other threads still work */
+}
+
+void die_of_usage(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    last_words(format, values);
+    va_end(values);
+    _exit(2);
+}
+
+void die_of_errno(const char *path) { die("%s: %s", path, strerror(errno)); }
+
+void on_death(void (*clean_up)(void)) { death_hook = clean_up; }
+
+bool refuse(problem *why, const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    vsnprintf(why->message, sizeof why->message, format, values);
+    va_end(values);
+    return false;
+}
+
+void *allocate(size_t count, size_t size) {
+    void *memory = calloc(count ? count : 1, size);
+    if (!memory) die("out of memory");
+    return memory;
+}
+
+void *reallocate(void *memory, size_t count, size_t size) {
+    memory = realloc(memory, (count ? count : 1) * size);
+    if (!memory) die("out of memory");
+    return memory;
+}
+
+char *new_text(const char *format, ...) {
+    char *text;
+    va_list values;
+    va_start(values, format);
+    int length = vasprintf(&text, format, values);
+    va_end(values);
+    if (length < 0) die("out of memory");
+    return text;
+}

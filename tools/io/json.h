@@ -1,0 +1,17 @@
+/* JSON through Jansson, within limits that bound its time and memory. */
+#ifndef LANEQUANT_JSON_H
+#define LANEQUANT_JSON_H
+
+#include <jansson.h>
+
+#include "io/console.h"
+
+enum { MAX_JSON_BYTES = 32 << 20, MAX_JSON_DEPTH = 32, MAX_JSON_VALUES = 500000 };
+
+bool check_json_limits(const char *text, size_t size, problem *why);
+/* The object in the text, or NULL. */
+json_t *parse_json_object(const char *text, size_t size, problem *why);
+/* Makes Jansson die when memory runs out, so that building a value can't fail. */
+void start_json(void);
+
+#endif
