@@ -1,0 +1,44 @@
+/* Scalar helpers: bit patterns, and whole-number arithmetic on sizes. */
+#ifndef LQ_CODECS_SCALAR_H
+#define LQ_CODECS_SCALAR_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+enum { F32_INFINITY = 0x7F800000, F32_MAGNITUDE = 0x7FFFFFFF, F32_MANTISSA = 0x007FFFFF };
+
+static inline uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+static inline float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* The bits of 2^exponent. */
+static inline uint32_t power_of_two(int exponent) { return (uint32_t)(127 + exponent) << 23; }
+
+/* On bits, so that the caller's floating-point mode has no say. */
+static inline bool is_zero(float value) { return (bits_of(value) & F32_MAGNITUDE) == 0; }
+
+static inline bool is_finite(float value) {
+    return (bits_of(value) & F32_MAGNITUDE) < F32_INFINITY;
+}
+
+/* The larger of two magnitudes; NaN is the largest. */
+static inline float larger_magnitude(float a, float b) { return bits_of(a) > bits_of(b) ? a : b; }
+
+static inline int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
+
+static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
+
+static inline int64_t divide_up(int64_t count, int64_t step) {
+    return count / step + (count % step != 0);
+}
+
+#endif

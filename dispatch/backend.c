@@ -1,0 +1,122 @@
+#include "dispatch/backend.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "dispatch/check.h"
+
+/* Within an architecture, each back end may use all that those before it need. */
+static const struct {
+    char name[12];
+    unsigned needs, extensions;
+} backends[] = {
+    [LQ_ISA_AUTO] = {"auto", 0, 0},
+    [LQ_ISA_PORTABLE] = {"portable", 0, 0},
+    [LQ_ISA_AVX2_BASE] = {"avx2-base", CPU_AVX2, 0},
+    [LQ_ISA_AVX2] = {"avx2", CPU_AVX2, CPU_AVX_VNNI},
+    [LQ_ISA_AVX512_BASE] = {"avx512-base", CPU_AVX2 | CPU_AVX512, 0},
+    [LQ_ISA_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512, CPU_AVX512_VBMI | CPU_AVX512_VNNI},
+    [LQ_ISA_NEON_BASE] = {"neon-base", CPU_NEON, 0},
+    [LQ_ISA_NEON] = {"neon", CPU_NEON, CPU_NEON_DOTPROD},
+};
+
+enum { ISA_COUNT = sizeof backends / sizeof *backends };
+
+static bool is_isa(lq_isa isa) { return (unsigned)isa < ISA_COUNT; }
+
+const char *lq_isa_name(lq_isa isa) { return is_isa(isa) ? backends[isa].name : NULL; }
+
+bool lq_isa_from_name(const char *name, lq_isa *isa) {
+    for (int i = 0; name && isa && i < ISA_COUNT; i++) {
+        if (strcmp(name, backends[i].name) == 0) {
+            *isa = (lq_isa)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool lq_isa_available(lq_isa isa) {
+    return is_isa(isa) && !(backends[isa].needs & ~lq_cpu_features());
+}
+
+const char *lq_isa_extensions(lq_isa isa) {
+    switch (is_isa(isa) ? backends[isa].extensions & lq_cpu_features() : 0) {
+    case CPU_AVX_VNNI: return "avx-vnni";
+    case CPU_AVX512_VBMI: return "vbmi";
+    case CPU_AVX512_VNNI: return "vnni";
+    case CPU_AVX512_VBMI | CPU_AVX512_VNNI: return "vbmi vnni";
+    case CPU_NEON_DOTPROD: return "dotprod";
+    default: return "";
+    }
+}
+
+/* The best back end that LANEQUANT_ISA allows, or ISA_COUNT if it names none. */
+static int choose_automatically(void) {
+    const char *name = getenv("LANEQUANT_ISA");
+    lq_isa cap = LQ_ISA_AUTO;
+    if (name && *name && !lq_isa_from_name(name, &cap)) return ISA_COUNT;
+    unsigned allowed = lq_cpu_features() & (cap ? backends[cap].needs : ~0U);
+    int isa = cap ? (int)cap : ISA_COUNT - 1;
+    while (backends[isa].needs & ~allowed) isa--;
+    return isa;
+}
+
+static lq_status automatic_isa(lq_isa *isa, lq_error *error) {
+    static atomic_int cache;
+    int chosen = atomic_load_explicit(&cache, memory_order_relaxed);
+    if (!chosen) {
+        chosen = choose_automatically();
+        atomic_store_explicit(&cache, chosen, memory_order_relaxed);
+    }
+    if (chosen == ISA_COUNT)
+        return lq_fail(error, LQ_BAD_ISA,
+                       "LANEQUANT_ISA names no back end; use portable, avx2, avx512 or neon, or "
+                       "one of the last three with -base");
+    *isa = (lq_isa)chosen;
+    return LQ_OK;
+}
+
+static const lq_kernels *kernels_for(unsigned features) {
+#if defined(LQ_HAVE_X86)
+    if (features & CPU_AVX512_VBMI) return &lq_kernels_avx512_vbmi;
+    if (features & CPU_AVX512) return &lq_kernels_avx512;
+    if (features & CPU_AVX2) return &lq_kernels_avx2;
+#elif defined(LQ_HAVE_NEON)
+    if (features & CPU_NEON) return &lq_kernels_neon;
+#endif
+    (void)features;
+    return &lq_kernels_portable;
+}
+
+lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_error *error) {
+    static const lq_context defaults = LQ_CONTEXT_DEFAULTS;
+    if (!context) context = &defaults;
+    LQ_TRY(lq_check_struct_size("context", context->struct_size, sizeof defaults, error));
+    if (context->threads < 1)
+        return lq_fail(error, LQ_BAD_VALUE, "threads is %d; it must be at least 1",
+                       (int)context->threads);
+
+    lq_isa isa = context->isa;
+    if (!is_isa(isa)) return lq_fail(error, LQ_BAD_ISA, "isa is %d, which is no back end", (int)isa);
+    if (isa == LQ_ISA_AUTO) LQ_TRY(automatic_isa(&isa, error));
+    if (!lq_isa_available(isa))
+        return lq_fail(error, LQ_BAD_ISA, "isa is %s, which this CPU can't run", lq_isa_name(isa));
+
+    runner->isa = isa;
+    runner->features = (backends[isa].needs | backends[isa].extensions) & lq_cpu_features();
+    runner->kernels = kernels_for(runner->features);
+    runner->threads = context->parallel_for ? context->threads : 1;
+    runner->parallel_for = context->parallel_for;
+    runner->pool = context->pool;
+    return LQ_OK;
+}
+
+lq_status lq_isa_in_use(const lq_context *context, lq_isa *isa, lq_error *error) {
+    lq_runner runner;
+    LQ_TRY(lq_check_pointer("isa", isa, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    *isa = runner.isa;
+    return LQ_OK;
+}

@@ -1,0 +1,18 @@
+/* What this CPU and its operating system can run. */
+#ifndef LQ_DISPATCH_CPU_H
+#define LQ_DISPATCH_CPU_H
+
+enum lq_cpu_feature {
+    CPU_AVX2 = 1 << 0, /* with FMA and F16C */
+    CPU_AVX_VNNI = 1 << 1,
+    CPU_AVX512 = 1 << 2, /* F, BW, DQ and VL */
+    CPU_AVX512_VBMI = 1 << 3,
+    CPU_AVX512_VNNI = 1 << 4,
+    CPU_NEON = 1 << 5,
+    CPU_NEON_DOTPROD = 1 << 6
+};
+
+/* A set of lq_cpu_feature, limited to the back ends in this build. */
+unsigned lq_cpu_features(void);
+
+#endif
