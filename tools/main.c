@@ -1,21 +1,11 @@
-#include <getopt.h>
-#include <omp.h>
-#include <stdlib.h>
+/* Picks the command, and prints help. */
 #include <string.h>
 
-#include "io/json.h"
-#include "options.h"
-#include "run/call.h"
-
-static const char usage[] =
-    "Usage: lanequant info\n"
-    "       lanequant run [--isa NAME] [--threads N] OP IN OUT [ATTRIBUTE=VALUE]...\n"
-    "       lanequant --help | --version\n";
+#include "commands.h"
+#include "model/checkpoint.h"
 
 static void command_info(const options *given) {
-    lq_isa chosen;
-    lq_error error;
-    if (lq_isa_in_use(&given->context, &chosen, &error)) die("%s", error.message);
+    lq_isa chosen = given->context.isa;
     printf("lanequant %s\nback ends:", lq_version());
     for (lq_isa isa = LQ_ISA_PORTABLE; lq_isa_name(isa); isa++)
         if (lq_isa_available(isa)) printf(" %s", lq_isa_name(isa));
@@ -23,31 +13,85 @@ static void command_info(const options *given) {
            *lq_isa_extensions(chosen) ? lq_isa_extensions(chosen) : "none", given->context.threads);
 }
 
+typedef struct command {
+    const char *name, *operands;
+    int least_operands, most_operands;
+    const char *option_letters; /* see options.c */
+    void (*run)(const options *given);
+    const char *summary;
+} command;
+
+static const command commands[] = {
+    {"quantize", " IN OUT", 2, 2, "sbpoknfBit", command_quantize,
+     "Quantise a model's linear weights and copy the rest"},
+    {"dequantize", " IN OUT", 2, 2, "dnfBit", command_dequantize,
+     "Decode a model's quantised weights and copy the rest"},
+    {"inspect", " IN", 1, 1, "jBit", command_inspect,
+     "List a model's scheme, tensors, sizes and NaN counts"},
+    {"compare", " A B", 2, 2, "jBit", command_compare,
+     "List each tensor's error in B against A, worst first"},
+    {"run", " OP IN OUT [ATTRIBUTE=VALUE]...", 3, INT32_MAX, "it", command_run,
+     "Run one operator on the tensors of a safetensors file"},
+    {"info", "", 0, 0, "it", command_info,
+     "List the back ends that this CPU can run, and the one chosen"},
+};
+
+static void print_help(void) {
+    puts("Usage: lanequant COMMAND [OPTION]... [OPERAND]...\n");
+    for (size_t i = 0; i < COUNT(commands); i++)
+        printf("  %-12s%s\n", commands[i].name, commands[i].summary);
+    printf("\nA model is a safetensors file or a Hugging Face folder. For example:\n\n"
+           "  lanequant quantize model model-fp8\n"
+           "  lanequant compare model model-fp8\n\n"
+           "`lanequant COMMAND --help` lists a command's options, and --version prints the "
+           "version.\n\n"
+           "Limits: a header, index or config.json holds at most %d MiB of JSON, with %d values\n"
+           "and %d levels of nesting. A file holds at most %d tensors, and a model %d.\n",
+           MAX_JSON_BYTES >> 20, MAX_JSON_VALUES, MAX_JSON_DEPTH, MAX_FILE_TENSORS,
+           MAX_MODEL_TENSORS);
+}
+
+static void print_command_help(const command *chosen) {
+    printf("Usage: lanequant %s [OPTION]...%s\n%s.\n\n", chosen->name, chosen->operands,
+           chosen->summary);
+    options_print(chosen->option_letters);
+    if (chosen->run == command_run) print_operators();
+}
+
+static const command *take_command(options *given) {
+    if (given->operand_count == 0) die_of_usage("no command was given: see lanequant --help");
+    const char *name = *given->operands++;
+    given->operand_count--;
+    for (size_t i = 0; i < COUNT(commands); i++)
+        if (strcmp(commands[i].name, name) == 0) return &commands[i];
+    die_of_usage("'%s' is no command: see lanequant --help", name);
+}
+
+static void run_command(const command *chosen, options *given) {
+    options_allow(given, chosen->name, chosen->option_letters);
+    if (given->operand_count < chosen->least_operands ||
+        given->operand_count > chosen->most_operands)
+        die_of_usage("usage: lanequant %s [OPTION]...%s", chosen->name, chosen->operands);
+    lq_isa isa;
+    lq_error error;
+    if (lq_isa_in_use(&given->context, &isa, &error)) die("%s", error.message);
+    given->context.isa = isa;
+    chosen->run(given);
+}
+
 int main(int argc, char **argv) {
-    static const struct option known[] = {{"isa", 1, 0, 'i'},
-                                          {"threads", 1, 0, 't'},
-                                          {"help", 0, 0, 'h'},
-                                          {"version", 0, 0, 'V'},
-                                          {0}};
-    options given = {.context = LQ_CONTEXT_DEFAULTS};
-    given.context.threads = omp_get_max_threads();
+    options given;
     start_json();
-    for (int letter; (letter = getopt_long(argc, argv, "h", known, NULL)) != -1;) {
-        if (letter == 'i' && !lq_isa_from_name(optarg, &given.context.isa))
-            die_of_usage("--isa %s is no back end", optarg);
-        if (letter == 't') given.context.threads = (int32_t)strtol(optarg, NULL, 10);
-        if (letter == 'h') fputs(usage, stdout), print_operators();
-        if (letter == 'V') print_line("lanequant %s", lq_version());
-        if (letter == 'h' || letter == 'V') return 0;
-        if (letter == '?') return 2;
-    }
-    given.operands = argv + optind + 1;
-    given.operand_count = argc - optind - 1;
-    if (given.operand_count == 0 && strcmp(argv[optind], "info") == 0)
-        command_info(&given);
-    else if (given.operand_count >= 3 && strcmp(argv[optind], "run") == 0)
-        command_run(&given);
+    options_parse(argc, argv, &given);
+    if (given.version)
+        printf("lanequant %s\n", lq_version());
+    else if (given.help && given.operand_count == 0)
+        print_help();
+    else if (given.help)
+        print_command_help(take_command(&given));
     else
-        die_of_usage("see lanequant --help");
+        run_command(take_command(&given), &given);
+    options_free(&given);
+    if (fflush(stdout) || ferror(stdout)) die_of_errno("standard output");
     return 0;
 }

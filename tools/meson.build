@@ -11,7 +11,14 @@ endif
 
 # The reader stands alone, so that it can be fuzzed.
 safetensors_dep = declare_dependency(
-  sources: files('io/console.c', 'io/files.c', 'io/json.c', 'io/safetensors.c', 'io/tensor.c'),
+  sources: files(
+    'io/console.c',
+    'io/files.c',
+    'io/json.c',
+    'io/safetensors.c',
+    'io/tensor.c',
+    'io/text.c',
+  ),
   compile_args: ['-D_GNU_SOURCE', '-D_FILE_OFFSET_BITS=64'],
   include_directories: '.',
   dependencies: [jansson, lanequant_dep],
@@ -20,10 +27,27 @@ safetensors_dep = declare_dependency(
 lanequant_tool = executable(
   'lanequant',
   'main.c',
+  'options.c',
+  'convert/convert.c',
+  'convert/extras.c',
+  'convert/plan.c',
+  'convert/shards.c',
+  'convert/summary.c',
+  'convert/visitors.c',
+  'io/json_file.c',
   'io/output.c',
+  'model/checkpoint.c',
+  'model/declared.c',
+  'model/schemes.c',
+  'model/weights.c',
+  'report/compare.c',
+  'report/inspect.c',
   'run/call.c',
   'run/operators.c',
   'run/run.c',
+  'stream/sweep.c',
+  'stream/tally.c',
+  'stream/tiles.c',
   dependencies: [safetensors_dep, tool_openmp],
   build_by_default: false,
 )

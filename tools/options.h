@@ -1,17 +1,27 @@
-/* The command line, and the commands that it selects. */
+/* The command line's options. */
 #ifndef LANEQUANT_OPTIONS_H
 #define LANEQUANT_OPTIONS_H
 
-#include "lanequant.h"
+#include "model/schemes.h"
 
 typedef struct options {
     char **operands; /* what follows the command's name, without the options */
     int operand_count;
+    unsigned seen;      /* one bit for each option that was given */
     lq_context context; /* the back end and threads, with no parallel_for */
+    const scheme *scheme;
+    block block;              /* to write */
+    const block *input_block; /* to read, or NULL */
+    lq_type dtype;
+    const char **only, **skip; /* patterns, ending with NULL */
+    bool pow2_scales, dry_run, force, json, help, version;
 } options;
 
-void command_run(const options *given);
-/* Lists the operators for `run --help`. */
-void print_operators(void);
+/* The first operand is still the command's name. */
+void options_parse(int argc, char **argv, options *given);
+/* `letters` picks options by their letters in options.c. */
+void options_allow(const options *given, const char *command, const char *letters);
+void options_print(const char *letters);
+void options_free(options *given);
 
 #endif

@@ -5,6 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+/* How the text starts that stands in for a large file in a clone made without Git LFS. */
+#define LFS_POINTER "version https://git-lfs"
+#define LFS_ADVICE "this is a Git LFS pointer, not the file itself: run `git lfs pull`"
+
 typedef struct file {
     char *path;
     int descriptor;
@@ -20,5 +24,7 @@ void file_close(file *opened);
 void file_finish(file *written);
 
 bool is_folder(const char *path);
+/* True for a broken link too, so that opening it reports the fault. */
+bool path_exists(const char *path);
 
 #endif

@@ -39,6 +39,12 @@ json_t *parse_json_object(const char *text, size_t size, problem *why) {
     return NULL;
 }
 
+void print_json(json_t *value) {
+    if (!value) die("a name is not UTF-8, so JSON can't hold it");
+    json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    json_decref(value);
+}
+
 static void *allocate_json(size_t size) { return reallocate(NULL, size, 1); }
 
 void start_json(void) { json_set_alloc_funcs(allocate_json, free); }

@@ -1,5 +1,6 @@
 #include "io/output.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -14,6 +15,7 @@
 #include <unistd.h>
 
 #include "io/console.h"
+#include "io/text.h"
 
 static struct {
     const char *given; /* the path as the user wrote it */
@@ -29,9 +31,23 @@ static atomic_int caught_signal;
 /* ---- Where it may go ----------------------------------------------------------------------- */
 
 static void refuse_to_replace(void) {
-    struct stat status;
-    if (!output.replace && lstat(output.place, &status) == 0)
+    if (!output.replace && path_exists(output.place))
         die("%s exists: pass --force to replace it", output.given);
+}
+
+/* Such as a home folder, or a folder of models that the user meant to write into. */
+static bool holds_folders_and_no_model(const char *path) {
+    DIR *folder = opendir(path);
+    if (!folder) return false;
+    bool subfolder = false, model = false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        char *inside = new_text("%s/%s", path, entry->d_name);
+        subfolder |= !ends_with(inside, "/.") && !ends_with(inside, "/..") && is_folder(inside);
+        model |= ends_with(inside, ".safetensors");
+        free(inside);
+    }
+    closedir(folder);
+    return subfolder && !model;
 }
 
 void output_prepare(const char *path, bool folder, bool replace) {
@@ -98,6 +114,9 @@ void output_check_signals(void) {
 }
 
 void output_begin(void) {
+    if (holds_folders_and_no_model(output.place))
+        die("%s exists and holds other folders, not a model, so not even --force replaces it",
+            output.given);
     refuse_to_replace();
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP};
     for (size_t i = 0; i < COUNT(signals); i++)

@@ -12,6 +12,7 @@ void output_prepare(const char *path, bool folder, bool replace);
 /* Dies if writing the output would replace or change this file or folder. */
 void output_protect(const char *input);
 
+/* Dies if the output exists and may not be replaced. */
 void output_begin(void);
 /* Creates a file inside the output folder, or with a NULL name the output file itself. */
 file output_create(const char *name);

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/text.h"
+
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "files are little-endian, and their bytes go to the library as they are"
 #endif
@@ -74,6 +76,12 @@ static bool read_entries(json_t *root, header *result, problem *why) {
         if (!json_is_string(value)) return refuse(why, METADATA " entry %s is not a string", key);
     }
     json_object_del(root, METADATA);
+    const char *version = json_string_value(json_object_get(result->metadata, VERSION_KEY));
+    if (version && strcmp(version, FORMAT_VERSION) != 0)
+        return refuse(why,
+                      VERSION_KEY " is %s, and this lanequant reads only " FORMAT_VERSION
+                                  ": the file needs a newer one",
+                      version);
 
     size_t count = json_object_size(root);
     if (count > MAX_FILE_TENSORS)
@@ -118,8 +126,7 @@ static bool read_length(const file *source, uint64_t *length, problem *why) {
     char start[32] = "";
     file_read(source, start, source->size < 31 ? source->size : 31, 0);
     memcpy(length, start, LENGTH_BYTES);
-    if (strstr(start, "version https://git-lfs") == start)
-        return refuse(why, "this is a Git LFS pointer, not the weights: run `git lfs pull`");
+    if (starts_with(start, LFS_POINTER)) return refuse(why, LFS_ADVICE);
     if (source->size <= LENGTH_BYTES)
         return refuse(why, "the file is truncated: it has only %" PRId64 " bytes", source->size);
     if (!start[LENGTH_BYTES] || !strchr("{ \t\r\n", start[LENGTH_BYTES]))

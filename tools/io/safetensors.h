@@ -7,6 +7,10 @@
 
 enum { MAX_FILE_TENSORS = 50000 };
 
+/* A file whose metadata gives another version is refused. */
+#define VERSION_KEY "lanequant.format_version"
+#define FORMAT_VERSION "1"
+
 typedef struct header {
     tensor *tensors; /* when read, in the order of their data */
     size_t count;

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "commands.h"
 #include "io/output.h"
-#include "options.h"
 #include "run/call.h"
 
 static const char *next_word(const char *words) {

@@ -1,0 +1,134 @@
+#include "options.h"
+
+#include <getopt.h>
+#include <omp.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_THREADS = 1024 };
+
+static const struct {
+    char letter;
+    const char *name, *value, *help;
+} known[] = {
+    {'s', "scheme", "NAME", "fp8 (the default), hif8, mxfp8, mxfp4 or int8"},
+    {'b', "block-size", "N|RxC", "elements for each scale of fp8 and hif8 (default 128x128)"},
+    {'p', "pow2-scales", NULL, "round the scales of fp8 and hif8 up to powers of two"},
+    {'o', "only", "PATTERN", "quantise the weights whose names hold this; may be repeated"},
+    {'k', "skip", "PATTERN", "leave alone those whose names hold this; may be repeated"},
+    {'d', "dtype", "TYPE", "of decoded weights: bf16 (the default), f16 or f32"},
+    {'n', "dry-run", NULL, "show the plan and write nothing"},
+    {'f', "force", NULL, "replace OUT if it exists"},
+    {'j', "json", NULL, "print JSON instead of a table"},
+    {'B', "input-block-size", "N|RxC", "of a quantised input that doesn't record it"},
+    {'i', "isa", "NAME", "a back end that `lanequant info` lists (default: the best)"},
+    {'t', "threads", "N", "default: one for each core"},
+    {'h', "help", NULL, NULL},
+    {'V', "version", NULL, NULL},
+};
+
+static block block_option(const char *name, const char *text) {
+    block size;
+    if (!parse_block(text, &size) || !size.rows || !size.cols)
+        die_of_usage("--%s is '%s', not a size such as 128 or 1x128", name, text);
+    return size;
+}
+
+static int32_t thread_count(const char *text) {
+    char *end;
+    long count = strtol(text, &end, 10);
+    if (*end || count < 1 || count > MAX_THREADS)
+        die_of_usage("--threads is '%s', not a number from 1 to %d", text, MAX_THREADS);
+    return (int32_t)count;
+}
+
+static void append(const char **patterns, const char *pattern) {
+    while (*patterns) patterns++;
+    *patterns = pattern;
+}
+
+static void take(options *given, char letter, const char *name, const char *value) {
+    static block input_block;
+    switch (letter) {
+    case 's':
+        given->scheme = scheme_named(value);
+        if (!given->scheme)
+            die_of_usage("--scheme is '%s', not fp8, hif8, mxfp8, mxfp4 or int8", value);
+        break;
+    case 'd':
+        given->dtype = lq_type_from_name(value);
+        if (!is_float(given->dtype)) die_of_usage("--dtype is '%s', not bf16, f16 or f32", value);
+        break;
+    case 'i':
+        if (!lq_isa_from_name(value, &given->context.isa))
+            die_of_usage("--isa is '%s', which names no back end: see lanequant info", value);
+        break;
+    case 'B':
+        input_block = block_option(name, value);
+        given->input_block = &input_block;
+        break;
+    case 'b': given->block = block_option(name, value); break;
+    case 't': given->context.threads = thread_count(value); break;
+    case 'o': append(given->only, value); break;
+    case 'k': append(given->skip, value); break;
+    case 'p': given->pow2_scales = true; break;
+    case 'n': given->dry_run = true; break;
+    case 'f': given->force = true; break;
+    case 'j': given->json = true; break;
+    case 'V': given->version = true; break;
+    default: given->help = true;
+    }
+}
+
+static void settle_block(options *given) {
+    block size = given->block;
+    if (!given->scheme->any_block && (size.rows || given->pow2_scales))
+        die_of_usage("--block-size and --pow2-scales are for fp8 and hif8, not %s",
+                     given->scheme->name);
+    if (size.rows * size.cols > MAX_BLOCK_ELEMENTS || size.cols % 2)
+        die_of_usage("--block-size needs an even width and at most %d elements",
+                     MAX_BLOCK_ELEMENTS);
+    if (!size.rows) given->block = given->scheme->block;
+}
+
+void options_parse(int argc, char **argv, options *given) {
+    *given = (options){.context = LQ_CONTEXT_DEFAULTS,
+                       .scheme = scheme_named("fp8"),
+                       .dtype = LQ_BF16,
+                       .only = (const char **)allocate(argc, sizeof(char *)),
+                       .skip = (const char **)allocate(argc, sizeof(char *))};
+    given->context.threads = omp_get_max_threads();
+    struct option table[COUNT(known) + 1] = {0};
+    for (size_t i = 0; i < COUNT(known); i++)
+        table[i] = (struct option){known[i].name, known[i].value != NULL, NULL, known[i].letter};
+
+    for (int letter; (letter = getopt_long(argc, argv, "h", table, NULL)) != -1;) {
+        if (letter == '?') die_of_usage("see lanequant --help");
+        for (size_t i = 0; i < COUNT(known); i++) {
+            if (known[i].letter != letter) continue;
+            given->seen |= 1U << i;
+            take(given, known[i].letter, known[i].name, optarg);
+        }
+    }
+    settle_block(given);
+    given->operands = argv + optind;
+    given->operand_count = argc - optind;
+}
+
+void options_allow(const options *given, const char *command, const char *letters) {
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (given->seen >> i & 1 && !strchr(letters, known[i].letter))
+            die_of_usage("%s has no option --%s", command, known[i].name);
+}
+
+void options_print(const char *letters) {
+    for (size_t i = 0; i < COUNT(known); i++)
+        if (strchr(letters, known[i].letter))
+            printf("  --%s %-*s%s\n", known[i].name, 23 - (int)strlen(known[i].name),
+                   known[i].value ? known[i].value : "", known[i].help);
+}
+
+void options_free(options *given) {
+    free((void *)given->only);
+    free((void *)given->skip);
+}

@@ -1,0 +1,136 @@
+/* lanequant compare A B */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "commands.h"
+#include "stream/sweep.h"
+
+static void numbers_visitor(const worker *self, const job *work, tile part, tally *sums) {
+    lq_tensor a = load_tile(self, work->source, part, LQ_F32, self->values);
+    lq_tensor b = load_tile(self, work->other, part, LQ_F32, self->other_values);
+    add_differences(sums, &self->context, &a, &b);
+}
+
+/* Integers and f64 are either the same or not. */
+static void bytes_visitor(const worker *self, const job *work, tile part, tally *sums) {
+    read_tile(&work->source->data, work->shape, part, self->values);
+    read_tile(&work->other->data, work->shape, part, self->other_values);
+    if (memcmp(self->values, self->other_values, part.cols) != 0)
+        sums->noise = sums->max_error = INFINITY;
+}
+
+static bool has_numbers(const weight *w) {
+    return w->scale.tensor || is_float(w->data.tensor->type);
+}
+
+/* Why two weights can't be compared, or NULL. */
+static const char *mismatch(const weight *a, const weight *b) {
+    if (!b) return "only in A";
+    if (!a) return "only in B";
+    lq_tensor x = weight_view(a), y = weight_view(b);
+    if (x.rank != y.rank || memcmp(x.shape, y.shape, sizeof x.shape) != 0) return "shapes differ";
+    if (has_numbers(a) && has_numbers(b)) return NULL;
+    bool alike =
+        !has_numbers(a) && !has_numbers(b) && a->data.tensor->dtype == b->data.tensor->dtype;
+    return alike ? NULL : "types differ";
+}
+
+/* Weights that can't be compared get a job without a visitor or tiles. */
+static job comparing_job(const weight *a, const weight *b) {
+    job work = {.source = a, .other = b};
+    if (mismatch(a, b)) return work;
+    work.visit = has_numbers(a) ? numbers_visitor : bytes_visitor;
+    work.shape = has_numbers(a) ? grid_of(a->data.tensor) : grid_of_bytes(a->data.tensor);
+    return work;
+}
+
+static const char *name_of(const job *work) {
+    return (work->source ? work->source : work->other)->name;
+}
+
+static int worst_first(const void *left, const void *right) {
+    const job *a = left, *b = right;
+    if (!a->visit != !b->visit) return a->visit ? 1 : -1;
+    /* Rounded, since the order in which threads add up their sums varies the last bits. */
+    float a_error = (float)relative_error(&a->sums), b_error = (float)relative_error(&b->sums);
+    if (a_error != b_error) return a_error > b_error ? -1 : 1;
+    return strcmp(name_of(a), name_of(b));
+}
+
+static json_t *finite_or_null(double value) {
+    return isfinite(value) ? json_real(value) : json_null();
+}
+
+static json_t *with_errors(json_t *row, const tally *sums) {
+    json_object_set_new(row, "relative_error", finite_or_null(relative_error(sums)));
+    json_object_set_new(row, "snr_db", finite_or_null(snr_decibels(sums)));
+    json_object_set_new(row, "max_error", finite_or_null(sums->max_error));
+    return row;
+}
+
+static void print_as_json(const job *jobs, size_t count, size_t unmatched, const tally *total) {
+    printf("{\"summary\": ");
+    print_json(with_errors(json_pack("{sI sI}", "compared", (json_int_t)(count - unmatched),
+                                     "unmatched", (json_int_t)unmatched),
+                           total));
+    printf(",\n \"tensors\": [");
+    for (size_t i = 0; i < count; i++) {
+        const char *fault = mismatch(jobs[i].source, jobs[i].other);
+        json_t *row = json_pack("{ss ss*}", "name", name_of(&jobs[i]), "problem", fault);
+        printf(i ? ",\n  " : "\n  ");
+        print_json(fault ? row : with_errors(row, &jobs[i].sums));
+    }
+    printf("\n]}\n");
+}
+
+static void print_row(const tally *sums, const char *name) {
+    print_line("%9.4g%% %8.1f %11.4g  %s", 100 * relative_error(sums), snr_decibels(sums),
+               sums->max_error, name);
+}
+
+static void print_as_table(const job *jobs, size_t count, size_t unmatched, const tally *total) {
+    print_line("%10s %8s %11s  %s", "RMS error", "SNR (dB)", "max error", "name");
+    for (const job *work = jobs; work < jobs + count; work++) {
+        if (work->visit)
+            print_row(&work->sums, name_of(work));
+        else
+            print_line("%31s  %s", mismatch(work->source, work->other), name_of(work));
+    }
+    char *label = new_text("(all %zu compared; %zu unmatched)", count - unmatched, unmatched);
+    print_row(total, label);
+    free(label);
+}
+
+void command_compare(const options *given) {
+    checkpoint models[2];
+    weights a, b;
+    weights_open(&models[0], given->operands[0], given->input_block, &a);
+    weights_open(&models[1], given->operands[1], given->input_block, &b);
+    job *jobs = allocate(a.count + b.count, sizeof(job));
+    size_t count = 0, unmatched = 0;
+    for (const weight *w = a.items; w < a.items + a.count; w++)
+        jobs[count++] = comparing_job(w, weight_named(&b, w->name));
+    for (const weight *w = b.items; w < b.items + b.count; w++)
+        if (!weight_named(&a, w->name)) jobs[count++] = comparing_job(NULL, w);
+
+    crew team = crew_start(&given->context, models[0].bytes);
+    sweep(&team, jobs, count);
+    crew_finish(&team);
+    tally total = {0};
+    for (size_t i = 0; i < count; i++) {
+        add_tally(&total, &jobs[i].sums);
+        unmatched += !jobs[i].visit;
+    }
+    if (count > 0 && unmatched == count)
+        die("nothing to compare: no tensor has one name and shape in both models (%s: %s)",
+            name_of(jobs), mismatch(jobs->source, jobs->other));
+    qsort(jobs, count, sizeof(job), worst_first);
+
+    (given->json ? print_as_json : print_as_table)(jobs, count, unmatched, &total);
+    free(jobs);
+    weights_free(&a);
+    weights_free(&b);
+    checkpoint_close(&models[0]);
+    checkpoint_close(&models[1]);
+}

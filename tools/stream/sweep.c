@@ -1,0 +1,96 @@
+#include "stream/sweep.h"
+
+#include <omp.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "io/output.h"
+#include "io/text.h"
+
+enum {
+    ALL_ELEMENTS = 4 << 20, /* in all workers' buffers together: 52 MiB */
+    MAX_WORKERS = ALL_ELEMENTS / MAX_BLOCK_ELEMENTS,
+    CACHED_ELEMENTS = 128 << 10 /* a tile of this size stays in a core's cache between steps */
+};
+
+crew crew_start(const lq_context *context, int64_t bytes_total) {
+    crew team = {.count = (int)least(context->threads, MAX_WORKERS), .bytes_total = bytes_total};
+    team.workers = allocate(team.count, sizeof(worker));
+    int64_t capacity = ALL_ELEMENTS / team.count & ~1; /* even, for 4-bit elements */
+    for (int i = 0; i < team.count; i++) {
+        team.workers[i] = (worker){*context,
+                                   capacity,
+                                   allocate(capacity, 1),
+                                   allocate(capacity, 4),
+                                   allocate(capacity, 4),
+                                   allocate(capacity, 4)};
+    }
+    return team;
+}
+
+void crew_finish(crew *team) {
+    for (worker *w = team->workers; w < team->workers + team->count; w++) {
+        free(w->codes);
+        free(w->scales);
+        free(w->values);
+        free(w->other_values);
+    }
+    free(team->workers);
+    if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
+}
+
+static int64_t round_down(int64_t length, int64_t unit) {
+    return length < unit ? unit : length / unit * unit;
+}
+
+/* Whole rows where they fit, since each row of a narrower tile costs a system call. */
+static block tile_size(const job *work, int64_t capacity) {
+    block unit = work->unit.rows ? work->unit : (block){1, 2};
+    int64_t cols = work->shape.cols, cached = least(CACHED_ELEMENTS, capacity);
+    if (unit.rows == 1 && cols > cached) return (block){1, round_down(cached, unit.cols)};
+    if (unit.rows * cols > capacity)
+        return (block){unit.rows, round_down(capacity / unit.rows, unit.cols)};
+    return (block){round_down(cached / cols, unit.rows), cols};
+}
+
+static void show_progress(const crew *team) {
+    static double last_shown;
+    double now = omp_get_wtime();
+    if (now - last_shown < 0.2) return;
+    last_shown = now;
+    if (isatty(STDERR_FILENO))
+        fprintf(stderr, "\r%3.0f%% of %s",
+                100.0 * (double)team->bytes_done / (double)team->bytes_total,
+                format_size(team->bytes_total).text);
+}
+
+/* Every thread calls this, and goes on to the next job as soon as no tile is left to take. */
+static void share_job(crew *team, job *work) {
+    grid shape = work->shape;
+    if (shape.matrices * shape.rows * shape.cols == 0) return;
+    const worker *self = &team->workers[omp_get_thread_num()];
+    block size = tile_size(work, self->capacity);
+    int64_t down = divide_up(shape.rows, size.rows), across = divide_up(shape.cols, size.cols);
+    int64_t count = shape.matrices * down * across;
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t i = 0; i < count; i++) {
+        tile part = {i / across / down, i / across % down * size.rows, i % across * size.cols, 0,
+                     0};
+        part.rows = least(size.rows, shape.rows - part.row);
+        part.cols = least(size.cols, shape.cols - part.col);
+        tally sums = {0};
+        output_check_signals();
+        work->visit(self, work, part, &sums);
+#pragma omp critical
+        {
+            add_tally(&work->sums, &sums);
+            team->bytes_done += work->source->data.tensor->bytes / count;
+            show_progress(team);
+        }
+    }
+}
+
+void sweep(crew *team, job *jobs, size_t count) {
+#pragma omp parallel num_threads(team->count)
+    for (size_t i = 0; i < count; i++) share_job(team, &jobs[i]);
+}
