@@ -19,7 +19,7 @@ static const char *const torch_names[] = {
 static lq_type configured_type(const json_t *config) {
     for (size_t i = 0; i < COUNT(dtype_keys); i++) {
         const char *name = json_string_value(json_object_get(config, dtype_keys[i]));
-        for (lq_type type = LQ_F32; name && is_float(type); type++)
+        for (lq_type type = LQ_F32; name && type <= LQ_BF16; type++)
             if (strcmp(name, torch_names[type]) == 0) return type;
     }
     return LQ_BF16;
@@ -55,7 +55,7 @@ static void write_model(const plan *p, const extras *others) {
     double start = omp_get_wtime();
     output_begin();
     extras_copy(&p->model, others);
-    if (p->model.config) write_config(p);
+    if (p->model.is_folder && p->model.config) write_config(p);
     written total = write_shards(p);
     if (p->model.index) write_index(&p->model, &total);
     output_commit();

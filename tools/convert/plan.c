@@ -56,7 +56,7 @@ const char *explain(verdict reached) {
         [NOT_IN_ONLY] = "doesn't match --only",
         [SENSITIVE] = "an embedding, output head, norm or router",
         [NOT_LINEAR] = "not a known linear layer",
-        [CONV1D] = "a Conv1D layer, which loaders can't read quantised",
+        [CONV1D] = "a Conv1D layer, which loaders can't read from a quantised folder",
         [UNDIVIDED] = "the block doesn't divide it",
         [UNPACKABLE] = "mxfp4 needs an even width, and a name that ends in `weight`",
         [FUSED] = "loaders fuse it with a weight that stays float",
@@ -197,9 +197,10 @@ _Noreturn static void die_of_nothing_chosen(const plan *p) {
             format_shape(2, weight_view(example).shape).text, side, side > 1 ? side : cols);
     if (!example) example = first_kept_for(p, CONV1D);
     if (!example) example = first_kept_for(p, FUSED);
+    if (!example) example = first_kept_for(p, UNPACKABLE);
     if (example)
-        die("nothing to quantise: %s stays float (%s); a lone safetensors file has no such rule",
-            example->name, explain(p->verdicts[example - p->weights.items]));
+        die("nothing to quantise: %s stays float (%s)", example->name,
+            explain(p->verdicts[example - p->weights.items]));
     die("nothing to quantise: no matrix in %s is selected as a linear layer's weight; "
         "`lanequant inspect` lists the names, and --only chooses among them",
         p->model.path);

@@ -71,9 +71,9 @@ void *allocate(size_t count, size_t size) {
 }
 
 void *reallocate(void *memory, size_t count, size_t size) {
-    memory = realloc(memory, (count ? count : 1) * size);
-    if (!memory) die("out of memory");
-    return memory;
+    void *moved = realloc(memory, (count ? count : 1) * size);
+    if (!moved) die("out of memory");
+    return moved;
 }
 
 char *new_text(const char *format, ...) {

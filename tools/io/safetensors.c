@@ -105,7 +105,7 @@ static int by_position(const void *left, const void *right) {
 
 /* The tensors must cover the file from `start` to its end exactly. */
 static bool locate_data(header *result, int64_t start, int64_t file_size, problem *why) {
-    qsort(result->tensors, result->count, sizeof(tensor), by_position);
+    if (result->count) qsort(result->tensors, result->count, sizeof(tensor), by_position);
     int64_t end = start;
     for (size_t i = 0; i < result->count; i++) {
         tensor *next = &result->tensors[i];
@@ -161,12 +161,12 @@ void header_free(header *contents) {
 /* ---- Writing ------------------------------------------------------------------------------- */
 
 static void add_entry(json_t *root, const tensor *placed) {
+    json_int_t start = placed->offset;
     if (json_object_get(root, placed->name)) die("two tensors would be named %s", placed->name);
     json_object_set_new(root, placed->name,
                         json_pack("{ss so s[II]}", "dtype", placed->dtype->name, "shape",
-                                  shape_json(placed->rank, placed->shape), "data_offsets",
-                                  (json_int_t)placed->offset,
-                                  (json_int_t)(placed->offset + placed->bytes)));
+                                  shape_json(placed->rank, placed->shape), "data_offsets", start,
+                                  start + placed->bytes));
     if (!needs_tag(placed->type)) return;
     char *key = new_text(TYPE_TAG "%s", placed->name);
     json_object_set_new(json_object_get(root, METADATA), key,

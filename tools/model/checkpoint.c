@@ -1,12 +1,14 @@
 #include "model/checkpoint.h"
 
 #include <dirent.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 
 #include "io/json_file.h"
 #include "io/text.h"
+#include "model/schemes.h"
 
 #define LONE_NAME "model.safetensors"
 
@@ -106,10 +108,29 @@ static void allow_many_files(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+static void load_config(checkpoint *model, const char *folder) {
+    char *path = new_text("%s/" CONFIG_NAME, folder);
+    if (path_exists(path)) model->config = load_json(path);
+    free(path);
+}
+
+static bool needs_config(const header *contents) {
+    if (json_object_get(contents->metadata, VERSION_KEY)) return false;
+    for (size_t i = 0; i < contents->count; i++)
+        if (is_scale_name(contents->tensors[i].name)) return true;
+    return false;
+}
+
+static void open_file(checkpoint *model) {
+    model->shards = allocate(1, sizeof(shard));
+    open_shard(model, model->path, NULL);
+    char *path = new_text("%s", model->path);
+    if (needs_config(&model->shards->header)) load_config(model, dirname(path));
+    free(path);
+}
+
 static void open_folder(checkpoint *model) {
-    char *config_path = new_text("%s/" CONFIG_NAME, model->path);
-    if (path_exists(config_path)) model->config = load_json(config_path);
-    free(config_path);
+    load_config(model, model->path);
 
     load_index(model);
     json_t *files = files_ending_with(model->path, ".safetensors"), *unused;
@@ -162,12 +183,7 @@ static void check_index(const checkpoint *model) {
 
 void checkpoint_open(checkpoint *model, const char *path) {
     *model = (checkpoint){.path = path, .is_folder = is_folder(path)};
-    if (model->is_folder) {
-        open_folder(model);
-    } else {
-        model->shards = allocate(1, sizeof(shard));
-        open_shard(model, path, NULL);
-    }
+    (model->is_folder ? open_folder : open_file)(model);
     sort_tensors(model);
     if (model->index) check_index(model);
 }

@@ -32,6 +32,7 @@ typedef struct checkpoint {
     json_t *config;   /* NULL if there is none */
 } checkpoint;
 
+/* A lone file borrows the config.json beside it only if it has scales that we didn't write. */
 void checkpoint_open(checkpoint *model, const char *path);
 void checkpoint_close(checkpoint *model);
 /* NULL if there is no such tensor. */

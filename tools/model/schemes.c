@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "io/safetensors.h"
+#include "io/text.h"
 
 #define MX_GROUP(format, bits)                                               \
     "{\"format\": \"" format "\", \"targets\": [\"Linear\"], \"weights\": {" \
@@ -77,6 +78,10 @@ const scheme *scheme_named(const char *name) {
     for (size_t i = 0; i < COUNT(schemes); i++)
         if (strcmp(schemes[i].name, name) == 0) return &schemes[i];
     return NULL;
+}
+
+bool is_scale_name(const char *name) {
+    return ends_with(name, "weight_scale") || ends_with(name, "_scale_inv");
 }
 
 static int64_t side_within(int64_t side, int64_t length) {

@@ -38,6 +38,8 @@ typedef struct scheme {
 /* NULL for an unknown name. */
 const scheme *scheme_named(const char *name);
 
+bool is_scale_name(const char *name);
+
 /* The quantization_config of config.json. `kept` lists the modules that stay float. */
 json_t *scheme_config(const scheme *used, block size, bool pow2_scales, json_t *kept);
 

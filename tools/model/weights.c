@@ -136,9 +136,9 @@ static int by_name(const void *left, const void *right) {
 }
 
 static bool check_leftovers(const weights *found, problem *why) {
-    static const char *const scale_names[] = {"*weight_scale", "*_scale_inv", NULL};
+
     for (const weight *w = found->items; w < found->items + found->count; w++) {
-        if (matches_any(w->name, scale_names))
+        if (is_scale_name(w->name))
             return refuse(why, "%s is a scale, but there are no codes for it to scale", w->name);
         if (w > found->items && by_name(w - 1, w) == 0)
             return refuse(why, "%s is stored twice, packed and not", w->name);

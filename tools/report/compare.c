@@ -39,7 +39,7 @@ static const char *mismatch(const weight *a, const weight *b) {
 /* Weights that can't be compared get a job without a visitor or tiles. */
 static job comparing_job(const weight *a, const weight *b) {
     job work = {.source = a, .other = b};
-    if (mismatch(a, b)) return work;
+    if (!a || !b || mismatch(a, b)) return work;
     work.visit = has_numbers(a) ? numbers_visitor : bytes_visitor;
     work.shape = has_numbers(a) ? grid_of(a->data.tensor) : grid_of_bytes(a->data.tensor);
     return work;

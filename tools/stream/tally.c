@@ -17,7 +17,8 @@ static const float *widen(const lq_context *context, const lq_tensor *values, in
                           int count, float buffer[CHUNK]) {
     const void *start = (const char *)values->data + first * lq_type_bits(values->type) / 8;
     if (values->type == LQ_F32) return start;
-    lq_tensor x = lq_vector(start, values->type, count), y = lq_vector(buffer, LQ_F32, count);
+    lq_tensor x = lq_vector(start, values->type, count), y = lq_vector(NULL, LQ_F32, count);
+    y.data = buffer;
     lq_error error;
     if (lq_cast(context, &x, &y, NULL, &error)) die("%s", error.message);
     return buffer;
