@@ -17,6 +17,14 @@ libm = cc.find_library('m', required: false)
 subdir('kernels')
 subdir('dispatch')
 
+meson.override_dependency('lanequant', lanequant_dep)
+if not meson.is_subproject()
+  subdir('packaging')
+endif
+if get_option('python')
+  subdir('python')
+endif
+
 tool = get_option('tool').disable_auto_if(meson.is_subproject())
 bench = get_option('bench').disable_auto_if(meson.is_subproject())
 tests = get_option('tests').disable_auto_if(meson.is_subproject())
