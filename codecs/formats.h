@@ -20,8 +20,9 @@ typedef enum lq_codec {
     CODEC_E8M0 = LQ_E8M0,
     CODEC_INT8 = LQ_INT8,
     CODEC_INT4 = LQ_INT4,
-    CODEC_HYBRID,    /* hif8 with a threshold from an f32's low bits */
-    CODEC_HYBRID_16, /* hif8 with the threshold of a cast from f16 or bf16 */
+    CODEC_HYBRID,      /* hif8 with a threshold from an f32's low bits */
+    CODEC_HYBRID_F16,  /* hif8 with the threshold of a cast from f16 */
+    CODEC_HYBRID_BF16, /* the same from bf16 */
     CODEC_COUNT
 } lq_codec;
 
@@ -44,7 +45,8 @@ INLINE lq_format format_of(lq_codec codec) {
         [CODEC_E5M2] = {8, 2, 15, 57344, 0x7B, 0x7F},
         [CODEC_HIF8] = {8, 3, 0, 32768, 0x6E, 0x80},
         [CODEC_HYBRID] = {8, 3, 0, 32768, 0x6E, 0x80},
-        [CODEC_HYBRID_16] = {8, 3, 0, 32768, 0x6E, 0x80},
+        [CODEC_HYBRID_F16] = {8, 3, 0, 32768, 0x6E, 0x80},
+        [CODEC_HYBRID_BF16] = {8, 3, 0, 32768, 0x6E, 0x80},
         [CODEC_E2M1] = {4, 1, 1, 6, 0x07, 0},
         [CODEC_E8M0] = {.bits = 8},
         [CODEC_INT8] = {.bits = 8, .largest = 127},
@@ -52,6 +54,9 @@ INLINE lq_format format_of(lq_codec codec) {
     };
     return formats[codec];
 }
+
+/* codecs/hif8.h numbers the binades from 2^-24. */
+enum { HIF8_BINADE_OF_ONE = 24, HIF8_OVERFLOW_BINADE = 40, HIF8_INFINITY = 0x6F };
 
 INLINE bool is_float(lq_codec codec) { return codec <= CODEC_BF16; }
 

@@ -33,6 +33,14 @@ static inline bool is_finite(float value) {
 /* The larger of two magnitudes; NaN is the largest. */
 static inline float larger_magnitude(float a, float b) { return bits_of(a) > bits_of(b) ? a : b; }
 
+/* The f16 bits of a magnitude that f16 holds exactly. */
+static inline uint16_t f16_magnitude_bits(float magnitude) {
+    const uint32_t bits = bits_of(magnitude);
+    if (bits >= F32_INFINITY) return (uint16_t)(bits >> 13 & 0x7FFF);
+    if (bits >= power_of_two(-14)) return (uint16_t)((bits - power_of_two(-15)) >> 13);
+    return bits ? (uint16_t)(((bits & F32_MANTISSA) | 1 << 23) >> (126 - (bits >> 23))) : 0;
+}
+
 static inline int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }

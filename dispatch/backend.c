@@ -99,7 +99,8 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
                        (int)context->threads);
 
     lq_isa isa = context->isa;
-    if (!is_isa(isa)) return lq_fail(error, LQ_BAD_ISA, "isa is %d, which is no back end", (int)isa);
+    if (!is_isa(isa))
+        return lq_fail(error, LQ_BAD_ISA, "isa is %d, which is no back end", (int)isa);
     if (isa == LQ_ISA_AUTO) LQ_TRY(automatic_isa(&isa, error));
     if (!lq_isa_available(isa))
         return lq_fail(error, LQ_BAD_ISA, "isa is %s, which this CPU can't run", lq_isa_name(isa));
@@ -111,6 +112,12 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
     runner->parallel_for = context->parallel_for;
     runner->pool = context->pool;
     return LQ_OK;
+}
+
+lq_status lq_begin(const lq_context *context, size_t options_size, size_t expected_size,
+                   lq_runner *runner, lq_error *error) {
+    LQ_TRY(lq_check_struct_size("options", options_size, expected_size, error));
+    return lq_resolve_context(context, runner, error);
 }
 
 lq_status lq_isa_in_use(const lq_context *context, lq_isa *isa, lq_error *error) {

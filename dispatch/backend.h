@@ -17,4 +17,8 @@ typedef struct lq_runner {
 
 lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_error *error);
 
+/* How an operator starts: lq_resolve_context, and a check of its options' struct_size. */
+lq_status lq_begin(const lq_context *context, size_t options_size, size_t expected_size,
+                   lq_runner *runner, lq_error *error);
+
 #endif

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "codecs/scalar.h"
+#include "dispatch/fp_mode.h"
 
 void lq_describe(lq_error *error, const char *format, ...) {
     if (!error) return;
@@ -37,15 +38,17 @@ lq_status lq_check_integer(const char *name, int64_t value, int64_t least, int64
 
 lq_status lq_check_finite(const char *name, float value, lq_error *error) {
     if (is_finite(value)) return LQ_OK;
-    return lq_fail(error, LQ_BAD_VALUE, "%s is %g; it must be finite", name, (double)value);
+    return lq_fail(error, LQ_BAD_VALUE, "%s is %s; it must be finite", name,
+                   lq_format_float(value).text);
 }
 
 lq_status lq_check_zero_or_within(const char *name, float value, float least, float most,
                                   lq_error *error) {
     uint32_t bits = bits_of(value);
     if (is_zero(value) || (bits >= bits_of(least) && bits <= bits_of(most))) return LQ_OK;
-    return lq_fail(error, LQ_BAD_VALUE, "%s is %.9g; it must be %sfrom %g to %g", name,
-                   (double)value, is_zero(least) ? "" : "0, or ", (double)least, (double)most);
+    return lq_fail(error, LQ_BAD_VALUE, "%s is %s; it must be %sfrom %g to %g", name,
+                   lq_format_float(value).text, is_zero(least) ? "" : "0, or ", (double)least,
+                   (double)most);
 }
 
 lq_status lq_check_round_mode(lq_round_mode mode, lq_type type, lq_codec *codec, lq_error *error) {
@@ -75,8 +78,17 @@ lq_status lq_check_type(const char *subject, lq_type type, unsigned types, lq_er
     return lq_fail(error, LQ_BAD_TYPE, "%s is %s; it must be %s", subject, name, list);
 }
 
-lq_shape_text lq_format_shape(int rank, const int64_t *shape) {
-    lq_shape_text result = {"[]"};
+lq_text lq_format_float(float value) {
+    lq_text result;
+    const fp_mode saved = enter_default_fp_mode();
+    const volatile float inside = value;
+    (void)snprintf(result.text, sizeof result.text, "%.9g", (double)inside);
+    restore_fp_mode(&saved);
+    return result;
+}
+
+lq_text lq_format_shape(int rank, const int64_t *shape) {
+    lq_text result = {"[]"};
     size_t length = 0;
     for (int i = 0; i < rank && length < sizeof result.text; i++)
         length += (size_t)snprintf(result.text + length, sizeof result.text - length, "%s%lld%s",

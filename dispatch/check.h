@@ -4,13 +4,14 @@
 
 #include "kernels/table.h"
 
-#define LQ_TRY(call)                      \
-    do {                                  \
-        lq_status failure = (call);       \
+#define LQ_TRY(call)                          \
+    do {                                      \
+        lq_status failure = (call);           \
         if (failure != LQ_OK) return failure; \
     } while (0)
 
-__attribute__((format(printf, 2, 3), cold)) void lq_describe(lq_error *error, const char *format, ...);
+__attribute__((format(printf, 2, 3), cold)) void lq_describe(lq_error *error, const char *format,
+                                                             ...);
 
 /* Writes the message and yields the status; a macro so that static analysis can follow that. */
 #define lq_fail(error, status, ...) (lq_describe(error, __VA_ARGS__), status)
@@ -35,6 +36,7 @@ enum {
     TYPES_INTEGER = 1 << LQ_INT8 | 1 << LQ_INT4,
     TYPES_QUANTISED = TYPES_FLOAT8 | TYPES_INTEGER | 1 << LQ_E2M1,
     TYPES_SCALE = TYPES_FLOAT | 1 << LQ_E8M0,
+    TYPES_GROUP_LIST = 1 << LQ_INT32 | 1 << LQ_INT64,
     TYPES_ANY = (2 << LQ_UINT64) - (1 << LQ_F32)
 };
 
@@ -75,12 +77,14 @@ lq_status lq_check_buffer(const char *name, lq_buffer buffer, size_t needed, lq_
  * the outputs and ends with NULL. */
 lq_status lq_check_memory(int outputs, const lq_arg *const *args, lq_error *error);
 
-/* A shape as "[2, 3]", cut short if it is very long. */
-typedef struct lq_shape_text {
+typedef struct lq_text {
     char text[80];
-} lq_shape_text;
+} lq_text;
 
-lq_shape_text lq_format_shape(int rank, const int64_t *shape);
+/* A shape as "[2, 3]", cut short if it is very long. */
+lq_text lq_format_shape(int rank, const int64_t *shape);
+/* Safe under any floating-point mode, even for a signalling NaN. */
+lq_text lq_format_float(float value);
 
 /* All of x and y, for the kernels. */
 lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_codec to);

@@ -24,7 +24,7 @@ lq_status lq_check_groups(const lq_tensor *group_list, lq_group_list_type type, 
     LQ_TRY(lq_check_integer("group_list_type", type, LQ_GROUP_ENDS, LQ_GROUP_COUNTS, error));
     if (!group_list) return LQ_OK;
     lq_arg *list = &groups->list;
-    LQ_TRY(lq_check_tensor("group_list", group_list, 1 << LQ_INT32 | 1 << LQ_INT64, 1, 1, list, error));
+    LQ_TRY(lq_check_tensor("group_list", group_list, TYPES_GROUP_LIST, 1, 1, list, error));
     LQ_TRY(lq_check_memory(0, (const lq_arg *[]){list, NULL}, error));
     groups->count = list->cols;
 
@@ -32,10 +32,11 @@ lq_status lq_check_groups(const lq_tensor *group_list, lq_group_list_type type, 
     for (int64_t g = 0; g < groups->count; g++) {
         int64_t value = entry(list, g), base = type == LQ_GROUP_COUNTS ? start : 0;
         if (value < start - base || value > rows - base)
-            return lq_fail(error, LQ_BAD_GROUP_LIST,
-                           "group_list[%lld] is %lld; it must be from %lld to %lld, as %s has %lld rows",
-                           (long long)g, (long long)value, (long long)(start - base),
-                           (long long)(rows - base), owner, (long long)rows);
+            return lq_fail(
+                error, LQ_BAD_GROUP_LIST,
+                "group_list[%lld] is %lld; it must be from %lld to %lld, as %s has %lld rows",
+                (long long)g, (long long)value, (long long)(start - base), (long long)(rows - base),
+                owner, (long long)rows);
         start = base + value;
     }
     if (start == rows) return LQ_OK;

@@ -48,8 +48,11 @@ static lq_status measure(lq_arg *arg, int64_t row_stride, lq_error *error) {
                        arg->name, (long long)row_stride, (long long)arg->row_bytes);
 
     arg->stride = row_stride && arg->rows > 1 ? row_stride : arg->row_bytes;
-    if (overflows || __builtin_mul_overflow(arg->rows, arg->stride, &arg->bytes) || arg->bytes > most)
-        return refuse_shape(arg, row_stride ? "whose size overflows with its row_stride" : "whose size overflows", error);
+    if (overflows || __builtin_mul_overflow(arg->rows, arg->stride, &arg->bytes) ||
+        arg->bytes > most)
+        return refuse_shape(
+            arg, row_stride ? "whose size overflows with its row_stride" : "whose size overflows",
+            error);
     arg->bytes -= arg->stride - arg->row_bytes;
     return LQ_OK;
 }
@@ -61,7 +64,8 @@ lq_status lq_check_tensor(const char *name, const lq_tensor *tensor, unsigned ty
     if (!has_type_in(tensor, types)) return refuse_type(name, tensor->type, types, error);
     int rank = tensor->rank;
     if (rank != least_rank && least_rank == most_rank)
-        return lq_fail(error, LQ_BAD_SHAPE, "%s has rank %d; it must be %d", name, rank, least_rank);
+        return lq_fail(error, LQ_BAD_SHAPE, "%s has rank %d; it must be %d", name, rank,
+                       least_rank);
     if (rank < least_rank || rank > most_rank)
         return lq_fail(error, LQ_BAD_SHAPE, "%s has rank %d; it must be from %d to %d", name, rank,
                        least_rank, most_rank);
@@ -107,7 +111,12 @@ lq_status lq_check_y(const lq_tensor *tensor, unsigned types, const lq_arg *x, l
 lq_status lq_check_buffer(const char *name, lq_buffer buffer, size_t needed, lq_arg *arg,
                           lq_error *error) {
     int64_t bytes = (int64_t)needed;
-    *arg = (lq_arg){.name = name, .data = buffer.data, .rows = 1, .row_bytes = bytes, .stride = bytes, .bytes = bytes};
+    *arg = (lq_arg){.name = name,
+                    .data = buffer.data,
+                    .rows = 1,
+                    .row_bytes = bytes,
+                    .stride = bytes,
+                    .bytes = bytes};
     if (buffer.size >= needed) return LQ_OK;
     return lq_fail(error, LQ_BAD_BUFFER, "%s has %llu bytes; it needs %llu", name,
                    (unsigned long long)buffer.size, (unsigned long long)needed);
@@ -130,7 +139,8 @@ lq_status lq_check_memory(int outputs, const lq_arg *const *args, lq_error *erro
             return lq_fail(error, LQ_BAD_POINTER, "the data of %s is NULL", args[i]->name);
         for (int j = 0; j < i && j < outputs; j++)
             if (overlap(args[j], args[i]))
-                return lq_fail(error, LQ_BAD_OVERLAP, "%s overlaps %s", args[j]->name, args[i]->name);
+                return lq_fail(error, LQ_BAD_OVERLAP, "%s overlaps %s", args[j]->name,
+                               args[i]->name);
     }
     return LQ_OK;
 }
@@ -139,5 +149,6 @@ lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_codec to) {
     /* Below this the output is likely to be in cache when it is next read. */
     enum { STREAMING_BYTES = 16 << 20 };
     bool stream = x->rows * (x->row_bytes + y->row_bytes) > STREAMING_BYTES;
-    return (lq_tile){x->data, y->data, x->rows, x->cols, x->stride, y->stride, (lq_codec)x->type, to, stream};
+    return (lq_tile){x->data,   y->data,           x->rows, x->cols, x->stride,
+                     y->stride, (lq_codec)x->type, to,      stream};
 }

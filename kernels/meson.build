@@ -1,0 +1,44 @@
+# Only the objects built from `backends` get instruction-set flags.
+cc.has_header('simde/x86/sse4.1.h', required: true)
+backends = {'portable': ['-DLQ_PORTABLE']}
+library_args = []
+if host_machine.cpu_family() == 'x86_64'
+  avx2_flags = ['-mavx2', '-mfma', '-mf16c']
+  avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
+  backends += {
+    'avx2': ['-DLQ_AVX2', avx2_flags],
+    'avx512': ['-DLQ_AVX512', avx512_flags],
+    'avx512_vbmi': ['-DLQ_AVX512', avx512_flags, '-mavx512vbmi'],
+  }
+  library_args += '-DLQ_HAVE_X86'
+elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
+  backends += {'neon': ['-DLQ_NEON']}
+  library_args += '-DLQ_HAVE_NEON'
+endif
+
+# These follow a parent project's flags, and so override them. gcc would fuse even separate multiply
+# and add intrinsics, which changes the bytes. Unoptimised, the loops keep every unused branch; -O3
+# only copies them, as they are unrolled by hand.
+exact_args = ['-fno-fast-math', '-ffp-contract=off']
+kernel_args = exact_args + [get_option('b_sanitize') == 'none' ? '-O2' : '-O1']
+if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+  # gcc doesn't align the stack for its AVX spills there.
+  kernel_args += cc.get_supported_arguments('-Wa,-muse-unaligned-vector-move')
+endif
+
+if host_machine.system() == 'windows' and get_option('default_library') != 'static'
+  library_args += '-DLQ_BUILDING_DLL'
+endif
+
+library_include = [public_include, include_directories('..')]
+kernel_objects = []
+foreach name, flags : backends
+  kernel_objects += static_library(
+    'kernels_' + name,
+    'backend.c',
+    c_args: [flags, kernel_args, '-DLQ_KERNELS=lq_kernels_' + name],
+    include_directories: library_include,
+    gnu_symbol_visibility: 'hidden',
+    pic: true,
+  ).extract_all_objects(recursive: false)
+endforeach

@@ -40,6 +40,8 @@ typedef struct lq_block {
     int64_t height, width;
 } lq_block;
 
+enum { MX_BLOCK = 32 };
+
 /* One value per block, or none if `data` is NULL. */
 typedef struct lq_grid {
     uint8_t *data;

@@ -1,0 +1,103 @@
+/* lookup/quotients.h with 16-entry tables.
+ *
+ * A float's bits are nearly its logarithm, so dividing is nearly subtracting bits. What is left is
+ * a small correction. Results with at most three mantissa bits are over 8 bf16 steps apart, so
+ * among 8 neighbouring mantissas the result changes at most once, and one correction can make the
+ * sum carry at just that point. */
+#ifndef LQ_CODECS_LOOKUP_BUCKETS_H
+#define LQ_CODECS_LOOKUP_BUCKETS_H
+
+/* Corrections run from about -45 to 155; the offset fits them in a byte. */
+enum { BUCKETS = 16, CORRECTION_OFFSET = 64 };
+
+INLINE bool has_quotient_table(lq_codec codec) {
+    return codec == CODEC_E4M3 || codec == CODEC_E5M2 || codec == CODEC_E2M1;
+}
+
+/* Corrections that give the rounded result, then those that give an index of small_codes. */
+INLINE int quotient_table_bytes(lq_codec codec) {
+    (void)codec;
+    return 2 * BUCKETS;
+}
+
+static inline void build_quotient_table(lq_codec codec, const float *quotients, uint8_t *table) {
+    const int p = format_of(codec).mantissa_bits, small_bits = small_code_bits(codec);
+    uint8_t needed[2][BF16_MANTISSAS];
+    for (int m = 0; m < BF16_MANTISSAS; m++) {
+        uint32_t quotient = nudged(quotients[m]);
+        int rounded = (truncated(quotient, p + 1) + 1) >> 1;
+        needed[0][m] = (uint8_t)((rounded << (7 - p)) - m + CORRECTION_OFFSET);
+        needed[1][m] = (uint8_t)((truncated(quotient, small_bits) << (7 - small_bits)) - m +
+                                 CORRECTION_OFFSET);
+    }
+    for (int bucket = 0; bucket < 2 * BUCKETS; bucket++) {
+        uint8_t most = 0;
+        for (int i = 0; i < 8; i++) {
+            uint8_t correction = needed[bucket / BUCKETS][bucket % BUCKETS * 8 + i];
+            most = correction > most ? correction : most;
+        }
+        table[bucket] = most;
+    }
+}
+
+/* What to subtract from a bf16 whose sign bit has been set, in both halves of each lane. */
+INLINE vi quotient_bias(lq_codec codec, vi exponents) {
+    const int least = 1 - format_of(codec).bias;
+    vi bias = i32_add(i32_shift_left(exponents, 7),
+                      i32_splat((uint32_t)(0x8000 + least * 128 + CORRECTION_OFFSET)));
+    return bias | i32_shift_left(bias, 16);
+}
+
+typedef struct {
+    const uint8_t *table;
+    vi rounding, bias, sign_mask;
+} scaled_encoder;
+
+INLINE scaled_encoder load_scaled_encoder(lq_codec codec, const uint8_t *table, uint32_t bias,
+                                          uint32_t sign_mask) {
+    (void)codec;
+    return (scaled_encoder){table, table16(table), i32_splat(bias), i32_splat(sign_mask)};
+}
+
+/* The result's exponent field and `bits` mantissa bits, as if there were no subnormals. */
+INLINE vi corrected(vi x, vi corrections, vi bias, int bits) {
+    /* With the sign set, the index's high byte is negative and looks up 0. */
+    vi negative = x | u16_splat(0x8000);
+    vi bucket = i16_shift_right(negative & u16_splat(0x8078), 3);
+    return i16_shift_right(u16_add(u16_sub(negative, bias), lookup16(corrections, bucket)),
+                           7 - bits);
+}
+
+INLINE vi encode_small(lq_codec codec, words x, const scaled_encoder *first,
+                       const scaled_encoder *second) {
+    const int p = format_of(codec).mantissa_bits, bits = small_code_bits(codec);
+    vi index = pack_signed(
+        (words){{corrected(x.v[0], table16(first->table + BUCKETS), first->bias, bits),
+                 corrected(x.v[1], table16(second->table + BUCKETS), second->bias, bits)}});
+    return lookup(small_codes(codec) + (2 << bits), codec == CODEC_E5M2 ? 16 : 32,
+                  i8_adds(index, u8_splat(p << bits)));
+}
+
+INLINE vi encode_scaled_bf16(lq_codec codec, const uint8_t *source, const scaled_encoder *first,
+                             const scaled_encoder *second, bool paired) {
+    const int p = format_of(codec).mantissa_bits;
+    words x = load_words(source);
+    if (codec == CODEC_E2M1) {
+        vi signs = u16_shift_right(pack_signs(x) & u8_splat(0x80), 4);
+        return gather_from_words(encode_small(codec, x, first, second) | signs);
+    }
+    vi normal = pack_signed((words){{corrected(x.v[0], first->rounding, first->bias, p),
+                                     corrected(x.v[1], second->rounding, second->bias, p)}});
+    vi magnitudes = i8_max(normal, vi_zero());
+    /* Subnormal results lie in [-p * 2^p, 2^p), which the addition moves to the top of int8. For
+     * normal ones, encode_small gives no more than the least normal code. */
+    if (RARELY(i8_any_greater(u8_add(normal, u8_splat(128 - (1 << p))),
+                              u8_splat(127 - ((p + 1) << p)))))
+        magnitudes = i8_max(normal, encode_small(codec, x, first, second));
+    vi sign_mask =
+        paired ? pack_signs((words){{first->sign_mask, second->sign_mask}}) : first->sign_mask;
+    return gather_from_words(u8_min(magnitudes, saturating_limit(codec)) |
+                             (pack_signs(x) & sign_mask));
+}
+
+#endif

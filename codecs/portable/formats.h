@@ -1,0 +1,113 @@
+/* Formats for the portable back end. SSE2 has no table look-up and no f16, so all is arithmetic. */
+#ifndef LQ_CODECS_PORTABLE_FORMATS_H
+#define LQ_CODECS_PORTABLE_FORMATS_H
+
+#include "codecs/portable/decoders.h"
+#include "codecs/x86/encoders.h"
+
+INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
+    floats f;
+    if (codec == CODEC_F32) {
+        UNROLLED for (int64_t i = 0; i < 4; i++) f.v[i] = f32_load(source + i * VECTOR_BYTES);
+        return f;
+    }
+    f = widen_bf16(load_words(source));
+    if (codec == CODEC_BF16) return f;
+    UNROLLED for (int i = 0; i < 4; i++) {
+        vi sign = (vi)f.v[i] & (vi)f32_splat(-0.0F);
+        f.v[i] = (vf)((vi)widen_f16_magnitudes(i32_shift_right((vi)f.v[i] ^ sign, 16)) | sign);
+    }
+    return f;
+}
+
+INLINE words narrow_to_bf16(floats f) {
+    floats rounded;
+    UNROLLED for (int i = 0; i < 4; i++) {
+        vi is_odd = i32_shift_right((vi)f.v[i], 16) & i32_splat(1);
+        rounded.v[i] = (vf)i32_add(i32_add((vi)f.v[i], i32_splat(0x7FFF)), is_odd);
+    }
+    return high_words(rounded);
+}
+
+/* Rounds by addition, as encode_minifloat does; the exponent and n are just too wide for pmaddwd.
+ */
+INLINE words narrow_to_f16(floats f) {
+    vi codes[4];
+    UNROLLED for (int i = 0; i < 4; i++) {
+        vf magnitude =
+            simde_mm_min_ps((vf)((vi)f.v[i] & i32_splat(F32_MAGNITUDE)), f32_splat(0x1p16F));
+        vi binade = i16_max((vi)magnitude & i32_splat(F32_INFINITY), i32_splat(power_of_two(-14)));
+        vi addend = i32_add(binade, i32_splat(13 << 23));
+        vi n = i32_sub((vi)(magnitude + (vf)addend), addend);
+        codes[i] = i32_add(n, i32_shift_right(i32_sub(binade, i32_splat(power_of_two(-14))), 13));
+    }
+    words w = pack_lanes(codes[0], codes[1], codes[2], codes[3]);
+    words signs = pack_lanes((vi)f.v[0], (vi)f.v[1], (vi)f.v[2], (vi)f.v[3]);
+    UNROLLED for (int i = 0; i < 2; i++) w.v[i] |= signs.v[i] & u16_splat(0x8000);
+    return w;
+}
+
+INLINE void store_floats(lq_codec codec, uint8_t *target, floats f) {
+    if (codec == CODEC_F32) {
+        UNROLLED for (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
+        return;
+    }
+    words w = codec == CODEC_F16 ? narrow_to_f16(f) : narrow_to_bf16(f);
+    if (RARELY(any_nan(f))) { /* all ones is a NaN in both */
+        vi is_nan = nan_bytes(f);
+        words nans = interleave(is_nan, is_nan);
+        w = (words){{w.v[0] | nans.v[0], w.v[1] | nans.v[1]}};
+    }
+    store_words(target, w);
+}
+
+INLINE floats load_int8(const uint8_t *source) {
+    floats f = widen_bf16(interleave(vi_zero(), vi_load(source)));
+    UNROLLED for (int i = 0; i < 4; i++) f.v[i] =
+        simde_mm_cvtepi32_ps(i32_shift_right((vi)f.v[i], 24));
+    return f;
+}
+
+INLINE vi load_nibbles(const uint8_t *source) {
+    vi pairs = simde_mm_loadl_epi64((const void *)source);
+    return simde_mm_unpacklo_epi8(pairs, u16_shift_right(pairs, 4)) & u8_splat(0x0F);
+}
+
+INLINE void store_nibbles(uint8_t *target, vi codes) {
+    vi pairs = IS_BIG_ENDIAN ? u16_shift_right(codes, 8) | u16_shift_left(codes, 4)
+                             : codes | u16_shift_right(codes, 4);
+    pairs &= u16_splat(0xFF);
+    vi packed = pack_unsigned((words){{pairs, pairs}});
+    memcpy(target, &packed, BATCH / 2);
+}
+
+INLINE vi hif8_distance(vi binade) {
+    return u8_subs(binade, u8_splat(HIF8_BINADE_OF_ONE)) |
+           u8_subs(u8_splat(HIF8_BINADE_OF_ONE), binade);
+}
+
+INLINE vi hif8_half(vi binade) {
+    vi distance = hif8_distance(binade);
+    vi half = u8_sub(u8_splat(1), above(distance, 3));
+    half = doubled_where(above(distance, 7), half);
+    half = doubled_where(above(distance, 15), half);
+    half = doubled_where(above(distance, 22), half);
+    return half & above(binade, 0);
+}
+
+/* Whatever the width of its fields, a normal code ends in the top bits of 8 * |E| + mantissa. */
+INLINE vi hif8_magnitude(vi binade, vi mantissa, vi half) {
+    vi distance = hif8_distance(binade);
+    vi is_wide = above(distance, 3), is_widest = above(distance, 7);
+    vi kept = mantissa & u8_sub(vi_zero(), u8_add(half, half)) & u8_splat(0x0F);
+    vi tail = u16_shift_left(distance, 3) | u16_shift_right(kept, 1);
+    tail = u8_average(tail, tail & ~is_wide);
+    tail = u8_average(tail, tail & ~is_widest);
+    vi sign_bit = doubled_where(above(distance, 1), u8_splat(8));
+    vi head = doubled_where(i8_greater(u8_splat(HIF8_BINADE_OF_ONE), binade), sign_bit);
+    head = u8_add(head, u8_add(is_wide & u8_splat(0x20), is_widest & u8_splat(0x20)));
+    vi code = vi_select(above(binade, 8), u8_add(head, tail), u8_subs(binade, u8_splat(1)));
+    return vi_select(above(binade, HIF8_OVERFLOW_BINADE - 1), u8_splat(HIF8_INFINITY), code);
+}
+
+#endif

@@ -1,0 +1,91 @@
+/* The words of codecs/lanes.h on SIMDe's 128-bit SSE interface. They keep to what SSE2 can do, and
+ * to operations whose SIMDe fallbacks agree on every target. */
+#ifndef LQ_CODECS_PORTABLE_LANES_H
+#define LQ_CODECS_PORTABLE_LANES_H
+
+#include <simde/x86/sse4.1.h>
+
+typedef simde__m128 vf;
+typedef simde__m128d vd;
+typedef simde__m128i vi;
+enum { LANES = 4 };
+
+#define MM(name) simde_mm_##name
+#define MM_SI(name) simde_mm_##name##_si128
+#define HAS_LOOKUP 0
+
+#include "codecs/x86/common.h"
+
+INLINE vf f32_fma(vf a, vf b, vf c) { return a * b + c; }
+INLINE vd f32_first_f64(vf v) { return simde_mm_cvtps_pd(v); }
+INLINE vd f32_second_f64(vf v) { return simde_mm_cvtps_pd(simde_mm_movehl_ps(v, v)); }
+
+INLINE vi f32_greater(vf a, vf b) { return (vi)(a > b); }
+INLINE vi f64_greater(vd a, vd b) { return (vi)(a > b); }
+
+INLINE vf f32_clamp(vf x, vf least, vf most) {
+    x = (vf)vi_select(f32_greater(least, x), (vi)least, (vi)x);
+    return (vf)vi_select(f32_greater(x, most), (vi)most, (vi)x);
+}
+
+INLINE vd f64_clamp(vd x, vd least, vd most) {
+    x = (vd)vi_select(f64_greater(least, x), (vi)least, (vi)x);
+    return (vd)vi_select(f64_greater(x, most), (vi)most, (vi)x);
+}
+
+/* SSE2 can't round. Adding and subtracting 2^23 with x's sign gives the nearest integer, which is
+ * one too high at most; from 2^23 up, x is an integer already. */
+INLINE vf f32_floor(vf x) {
+    vi sign = (vi)x & (vi)f32_splat(-0.0F), big = (vi)f32_splat(0x1p23F);
+    vf shift = (vf)((f32_greater((vf)big, (vf)((vi)x ^ sign)) & big) | sign);
+    vf nearest = (x + shift) - shift;
+    return (vf)((vi)(nearest - (vf)(f32_greater(nearest, x) & (vi)f32_splat(1))) | sign);
+}
+
+INLINE vd f64_floor(vd x) {
+    vi sign = (vi)x & (vi)f64_splat(-0.0), big = (vi)f64_splat(0x1p52);
+    vd shift = (vd)((f64_greater((vd)big, (vd)((vi)x ^ sign)) & big) | sign);
+    vd nearest = (x + shift) - shift;
+    return (vd)((vi)(nearest - (vd)(f64_greater(nearest, x) & (vi)f64_splat(1))) | sign);
+}
+
+/* The addend is the number just below one half, as in x86/native.h. */
+INLINE vf f32_round_away(vf x) {
+    vi sign = (vi)x & (vi)f32_splat(-0.0F);
+    return (vf)((vi)f32_floor((vf)(((vi)x | sign) ^ sign) + f32_splat(0x1.fffffep-2F)) | sign);
+}
+
+INLINE vd f64_round_away(vd x) {
+    vi sign = (vi)x & (vi)f64_splat(-0.0);
+    return (vd)((vi)f64_floor((vd)(((vi)x | sign) ^ sign) + f64_splat(0x1.fffffffffffffp-2)) |
+                sign);
+}
+
+INLINE void vi_stream(void *target, vi v) { simde_mm_stream_si128(target, v); }
+INLINE void finish_streaming(void) { simde_mm_sfence(); }
+
+INLINE vi u8_equal(vi a, vi b) { return simde_mm_cmpeq_epi8(a, b); }
+INLINE vi i8_greater(vi a, vi b) { return simde_mm_cmpgt_epi8(a, b); }
+INLINE vi i32_greater(vi a, vi b) { return simde_mm_cmpgt_epi32(a, b); }
+INLINE bool vi_any(vi v) { return simde_mm_movemask_epi8(u8_equal(v, vi_zero())) != 0xFFFF; }
+INLINE vi vi_halves(vi a, vi b) { return vi_select(simde_mm_setr_epi32(-1, -1, 0, 0), a, b); }
+
+INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a, b), x, y); }
+INLINE vi u8_increment_where_greater(vi x, vi a, vi b) { return u8_sub(x, i8_greater(a, b)); }
+
+INLINE vi fold_max(int level, vi a, vi b, bool wide) {
+    return fold_max_in_16_bytes(level, a, b, wide);
+}
+
+INLINE vi gather_from_words(vi v) { return v; }
+INLINE vi spread_for_words(vi v) { return v; }
+INLINE vi gather_from_floats(vi v) { return v; }
+INLINE vi spread_for_floats(vi v) { return v; }
+
+INLINE vi either_is_nan(vf a, vf b) { return (vi)simde_mm_cmpunord_ps(a, b); }
+
+INLINE bool any_nan(floats f) {
+    return simde_mm_movemask_epi8(either_is_nan(f.v[0], f.v[1]) | either_is_nan(f.v[2], f.v[3]));
+}
+
+#endif

@@ -1,0 +1,89 @@
+/* The words of codecs/lanes.h that are particular to AVX2. */
+#ifndef LQ_CODECS_X86_AVX2_H
+#define LQ_CODECS_X86_AVX2_H
+
+#include <immintrin.h>
+
+typedef __m256 vf;
+typedef __m256d vd;
+typedef __m256i vi;
+enum { LANES = 8 };
+
+#define MM(name) _mm256_##name
+#define MM_SI(name) _mm256_##name##_si256
+#define f32_round(x, direction) _mm256_round_ps(x, (direction) | _MM_FROUND_NO_EXC)
+#define f64_round(x, direction) _mm256_round_pd(x, (direction) | _MM_FROUND_NO_EXC)
+
+typedef __m128i half_vi;
+
+INLINE half_vi load_half(const void *source) { return _mm_loadu_si128(source); }
+INLINE void store_half(void *target, half_vi v) { _mm_storeu_si128(target, v); }
+INLINE vi table16(const void *source) { return _mm256_broadcastsi128_si256(load_half(source)); }
+
+#include "codecs/x86/common.h"
+#include "codecs/x86/native.h"
+
+INLINE vd f32_first_f64(vf v) { return _mm256_cvtps_pd(_mm256_castps256_ps128(v)); }
+INLINE vd f32_second_f64(vf v) { return _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1)); }
+
+INLINE bool vi_any(vi v) { return !_mm256_testz_si256(v, v); }
+INLINE vi vi_halves(vi a, vi b) { return _mm256_blend_epi32(a, b, 0xF0); }
+INLINE vi i32_greater(vi a, vi b) { return _mm256_cmpgt_epi32(a, b); }
+INLINE bool i8_any_greater(vi a, vi b) { return _mm256_movemask_epi8(_mm256_cmpgt_epi8(a, b)); }
+
+INLINE vi u8_equal(vi a, vi b) { return _mm256_cmpeq_epi8(a, b); }
+INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a, b), x, y); }
+INLINE vi u8_increment_where_greater(vi x, vi a, vi b) {
+    return u8_sub(x, _mm256_cmpgt_epi8(a, b));
+}
+
+INLINE vi fold_max(int level, vi a, vi b, bool wide) {
+    if (level < 2) return fold_max_in_16_bytes(level, a, b, wide);
+    return lanes_max(_mm256_blend_epi32(a, b, 0xF0), _mm256_permute2x128_si256(a, b, 0x21), wide);
+}
+
+INLINE vi gather_from_words(vi v) { return _mm256_permute4x64_epi64(v, 0xD8); }
+INLINE vi spread_for_words(vi v) { return gather_from_words(v); }
+
+INLINE vi gather_from_floats(vi v) {
+    return _mm256_permutevar8x32_epi32(v, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+INLINE vi spread_for_floats(vi v) {
+    return _mm256_permutevar8x32_epi32(v, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+}
+
+INLINE vi either_is_nan(vf a, vf b) { return (vi)_mm256_cmp_ps(a, b, _CMP_UNORD_Q); }
+
+INLINE bool any_nan(floats f) {
+    return _mm256_movemask_epi8(either_is_nan(f.v[0], f.v[1]) | either_is_nan(f.v[2], f.v[3]));
+}
+
+/* A broadcasting load takes no shuffle unit, so this is one operation where extending takes two. */
+INLINE vf load_bf16(const void *source) {
+    const vi to_high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
+                                                0x908, -1, 0xB0A, -1, 0xD0C, -1, 0xF0E);
+    return (vf)_mm256_shuffle_epi8(table16(source), to_high_halves);
+}
+
+/* Rounds to nearest even into each lane's high half. */
+INLINE vi round_to_bf16(vi bits) {
+    vi is_odd = _mm256_srli_epi32(bits, 16) & i32_splat(1);
+    return i32_add(i32_add(bits, i32_splat(0x7FFF)), is_odd);
+}
+
+INLINE vi high_halves_in_order(vi a, vi b) {
+    return gather_from_words(
+        _mm256_packus_epi32(_mm256_srli_epi32(a, 16), _mm256_srli_epi32(b, 16)));
+}
+
+INLINE vi load_int8_lanes(const void *source) {
+    return _mm256_cvtepi8_epi32(_mm_loadl_epi64(source));
+}
+
+/* 16-bit lanes that hold at most 255. */
+INLINE half_vi narrow_to_half(vi v) {
+    return _mm_packus_epi16(_mm256_castsi256_si128(v), _mm256_extracti128_si256(v, 1));
+}
+
+#endif

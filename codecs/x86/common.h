@@ -1,0 +1,105 @@
+/* The words that read the same at every x86 width, SIMDe's included. The including file defines
+ * vf, vd, vi, LANES, MM(name) for an intrinsic's prefix, and MM_SI(name) for one with a width
+ * suffix. */
+#ifndef LQ_CODECS_X86_COMMON_H
+#define LQ_CODECS_X86_COMMON_H
+
+typedef struct {
+    vf v[4];
+} floats;
+
+typedef struct {
+    vi v[2];
+} words;
+
+INLINE vf f32_splat(float value) { return MM(set1_ps)(value); }
+INLINE vf f32_load(const void *source) { return (vf)MM_SI(loadu)(source); }
+INLINE void f32_store(void *target, vf v) { MM_SI(storeu)(target, (vi)v); }
+INLINE vd f64_splat(double value) { return MM(set1_pd)(value); }
+INLINE vd f64_load(const void *source) { return (vd)MM_SI(loadu)(source); }
+INLINE void f64_store(void *target, vd v) { MM_SI(storeu)(target, (vi)v); }
+
+INLINE vi vi_zero(void) { return MM_SI(setzero)(); }
+INLINE vi vi_load(const void *source) { return MM_SI(loadu)(source); }
+INLINE void vi_store(void *target, vi v) { MM_SI(storeu)(target, v); }
+INLINE vi vi_select(vi mask, vi a, vi b) { return (mask & a) | (~mask & b); }
+
+INLINE vi u8_splat(int value) { return MM(set1_epi8)((int8_t)value); }
+INLINE vi u8_add(vi a, vi b) { return MM(add_epi8)(a, b); }
+INLINE vi u8_sub(vi a, vi b) { return MM(sub_epi8)(a, b); }
+INLINE vi u8_adds(vi a, vi b) { return MM(adds_epu8)(a, b); }
+INLINE vi u8_subs(vi a, vi b) { return MM(subs_epu8)(a, b); }
+INLINE vi u8_min(vi a, vi b) { return MM(min_epu8)(a, b); }
+INLINE vi u8_max(vi a, vi b) { return MM(max_epu8)(a, b); }
+INLINE vi u8_average(vi a, vi b) { return MM(avg_epu8)(a, b); } /* rounds up */
+INLINE vi u8_shift_right(vi a, int n) { return MM(srli_epi16)(a, n) & u8_splat(0xFF >> n); }
+INLINE vi i8_adds(vi a, vi b) { return MM(adds_epi8)(a, b); }
+INLINE vi i8_max(vi a, vi b) { return MM(max_epi8)(a, b); }
+
+INLINE vi u16_splat(int value) { return MM(set1_epi16)((int16_t)value); }
+INLINE vi u16_add(vi a, vi b) { return MM(add_epi16)(a, b); }
+INLINE vi u16_sub(vi a, vi b) { return MM(sub_epi16)(a, b); }
+INLINE vi u16_adds(vi a, vi b) { return MM(adds_epu16)(a, b); }
+INLINE vi u16_subs(vi a, vi b) { return MM(subs_epu16)(a, b); }
+INLINE vi u16_multiply(vi a, vi b) { return MM(mullo_epi16)(a, b); }
+INLINE vi u16_shift_left(vi a, int n) { return MM(slli_epi16)(a, n); }
+INLINE vi u16_shift_right(vi a, int n) { return MM(srli_epi16)(a, n); }
+INLINE vi i16_shift_right(vi a, int n) { return MM(srai_epi16)(a, n); }
+INLINE vi i16_max(vi a, vi b) { return MM(max_epi16)(a, b); }
+
+INLINE vi i32_splat(uint32_t value) { return MM(set1_epi32)((int32_t)value); }
+INLINE vi i32_add(vi a, vi b) { return MM(add_epi32)(a, b); }
+INLINE vi i32_sub(vi a, vi b) { return MM(sub_epi32)(a, b); }
+INLINE vi i32_min(vi a, vi b) { return MM(min_epi32)(a, b); }
+INLINE vi i32_max(vi a, vi b) { return MM(max_epi32)(a, b); }
+INLINE vi i32_shift_left(vi a, int n) { return MM(slli_epi32)(a, n); }
+INLINE vi i32_shift_right(vi a, int n) { return MM(srai_epi32)(a, n); }
+
+INLINE vi pack_signed(words w) { return MM(packs_epi16)(w.v[0], w.v[1]); }
+INLINE vi pack_unsigned(words w) { return MM(packus_epi16)(w.v[0], w.v[1]); }
+INLINE vi pack_signs(words w) { return pack_signed(w); }
+
+/* 32 to 16 bits, saturating. */
+INLINE words pack_lanes(vi a, vi b, vi c, vi d) {
+    return (words){{MM(packs_epi32)(a, b), MM(packs_epi32)(c, d)}};
+}
+
+INLINE words high_words(floats f) {
+    return pack_lanes(i32_shift_right((vi)f.v[0], 16), i32_shift_right((vi)f.v[1], 16),
+                      i32_shift_right((vi)f.v[2], 16), i32_shift_right((vi)f.v[3], 16));
+}
+
+INLINE words low_words(floats f) {
+    UNROLLED for (int i = 0; i < 4; i++) f.v[i] = (vf)i32_shift_left((vi)f.v[i], 16);
+    return high_words(f);
+}
+
+/* Through SIMDe these run on big-endian CPUs too, where a lane's high half comes first. */
+enum { IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
+
+INLINE words interleave(vi low, vi high) {
+    vi first = IS_BIG_ENDIAN ? high : low, second = IS_BIG_ENDIAN ? low : high;
+    return (words){{MM(unpacklo_epi8)(first, second), MM(unpackhi_epi8)(first, second)}};
+}
+
+INLINE floats widen_bf16(words w) {
+    floats f;
+    UNROLLED for (int64_t i = 0; i < 2; i++) {
+        vi first = IS_BIG_ENDIAN ? w.v[i] : vi_zero(), second = IS_BIG_ENDIAN ? vi_zero() : w.v[i];
+        f.v[2 * i] = (vf)MM(unpacklo_epi16)(first, second);
+        f.v[2 * i + 1] = (vf)MM(unpackhi_epi16)(first, second);
+    }
+    return f;
+}
+
+#define HAS_STREAMING_STORES 1
+
+INLINE vi lanes_max(vi a, vi b, bool wide) { return wide ? i32_max(a, b) : i16_max(a, b); }
+
+/* Levels 0 and 1 of fold_max. */
+INLINE vi fold_max_in_16_bytes(int level, vi a, vi b, bool wide) {
+    return level == 0 ? lanes_max(MM(unpacklo_epi32)(a, b), MM(unpackhi_epi32)(a, b), wide)
+                      : lanes_max(MM(unpacklo_epi64)(a, b), MM(unpackhi_epi64)(a, b), wide);
+}
+
+#endif

@@ -1,0 +1,52 @@
+/* The words that AVX2 and AVX-512 share beyond x86/common.h. The including file also defines
+ * table16, f32_round and f64_round. */
+#ifndef LQ_CODECS_X86_NATIVE_H
+#define LQ_CODECS_X86_NATIVE_H
+
+#define HAS_LOOKUP 1
+
+INLINE vf f32_fma(vf a, vf b, vf c) { return MM(fmadd_ps)(a, b, c); }
+
+/* min and max return their second operand if either is NaN. */
+INLINE vf f32_clamp(vf x, vf least, vf most) { return MM(min_ps)(most, MM(max_ps)(least, x)); }
+INLINE vd f64_clamp(vd x, vd least, vd most) { return MM(min_pd)(most, MM(max_pd)(least, x)); }
+
+INLINE vf f32_floor(vf x) { return f32_round(x, _MM_FROUND_TO_NEG_INF); }
+INLINE vd f64_floor(vd x) { return f64_round(x, _MM_FROUND_TO_NEG_INF); }
+
+/* Adding one half would carry the number just below it up to 1, so add that number instead: a real
+ * tie still rounds up to the next integer. */
+INLINE vf f32_round_away(vf x) {
+    vi sign = (vi)x & (vi)f32_splat(-0.0F);
+    return f32_round(x + (vf)(sign | (vi)f32_splat(0x1.fffffep-2F)), _MM_FROUND_TO_ZERO);
+}
+
+INLINE vd f64_round_away(vd x) {
+    vi sign = (vi)x & (vi)f64_splat(-0.0);
+    return f64_round(x + (vd)(sign | (vi)f64_splat(0x1.fffffffffffffp-2)), _MM_FROUND_TO_ZERO);
+}
+
+INLINE void vi_stream(void *target, vi v) { MM_SI(stream)(target, v); }
+INLINE void finish_streaming(void) { _mm_sfence(); }
+
+INLINE vi lookup16(vi table, vi index) { return MM(shuffle_epi8)(table, index); }
+INLINE vi join_first_eights(vi a, vi b) { return MM(unpacklo_epi64)(a, b); }
+INLINE vi join_second_eights(vi a, vi b) { return MM(unpackhi_epi64)(a, b); }
+
+INLINE vi lookup(const uint8_t *table, int size, vi index) {
+#if defined(__AVX512VBMI__)
+    (void)size;
+    return _mm512_permutexvar_epi8(index, vi_load(table));
+#else
+    /* pshufb reads an index's low four bits, and gives 0 for a negative one. So each 16 entries
+     * undo those before them, and take effect once the index has reached them. */
+    vi result = lookup16(table16(table), index);
+    UNROLLED for (int i = 16; i < size; i += 16) {
+        vi change = table16(table + i) ^ table16(table + i - 16);
+        result ^= lookup16(change, i8_adds(index, u8_splat(-i)));
+    }
+    return result;
+#endif
+}
+
+#endif

@@ -1,0 +1,105 @@
+/* lookup/quotients.h with VBMI, which looks up all 128 mantissas at once. Everything stays in byte
+ * lanes, and nothing branches. */
+#ifndef LQ_CODECS_X86_VBMI_H
+#define LQ_CODECS_X86_VBMI_H
+
+INLINE bool has_quotient_table(lq_codec codec) { return !is_integer(codec); }
+
+/* Truncated quotients. Hybrid rounding adds a second table, which has the bit of each hif8_half set
+ * if the quotient goes up at that precision. */
+INLINE int quotient_table_bytes(lq_codec codec) {
+    return codec == CODEC_HYBRID ? 2 * BF16_MANTISSAS : BF16_MANTISSAS;
+}
+
+static inline uint8_t hybrid_decisions(uint32_t quotient) {
+    uint32_t significand = (quotient & F32_MANTISSA) | 1 << 23, threshold = quotient & 0x3FFF;
+    uint32_t decisions = significand >> 19 & 1;
+    for (int bit = 1; bit <= 4; bit++)
+        decisions |= (uint32_t)((significand >> (6 + bit) & 0x3FFF) >= threshold) << bit;
+    return (uint8_t)decisions;
+}
+
+static inline void build_quotient_table(lq_codec codec, const float *restrict quotients,
+                                        uint8_t *restrict table) {
+    const int bits = format_of(codec).mantissa_bits + 1;
+    const bool ties_away = is_hif8(codec);
+    for (int m = 0; m < BF16_MANTISSAS; m++)
+        table[m] =
+            (uint8_t)truncated(ties_away ? bits_of(quotients[m]) : nudged(quotients[m]), bits);
+    for (int m = 0; m < BF16_MANTISSAS && codec == CODEC_HYBRID; m++)
+        table[BF16_MANTISSAS + m] = hybrid_decisions(bits_of(quotients[m]));
+}
+
+/* The exponent field of x that gives binade 0 of small_codes or of codecs/hif8.h, in every byte. */
+INLINE vi quotient_bias(lq_codec codec, vi exponents) {
+    const lq_format format = format_of(codec);
+    const int offset =
+        is_hif8(codec) ? 1 - HIF8_BINADE_OF_ONE : -1 - format.bias - format.mantissa_bits;
+    return _mm512_mullo_epi32(i32_add(exponents, i32_splat((uint32_t)offset)), u8_splat(1));
+}
+
+typedef struct {
+    words quotients, decisions;
+    vi bias, sign_mask;
+} scaled_encoder;
+
+INLINE scaled_encoder load_scaled_encoder(lq_codec codec, const uint8_t *table, uint32_t bias,
+                                          uint32_t sign_mask) {
+    return (scaled_encoder){load_words(table),
+                            load_words(table + quotient_table_bytes(codec) - BF16_MANTISSAS),
+                            i32_splat(bias), i32_splat(sign_mask)};
+}
+
+INLINE vi lookup128(words table, vi index) {
+    return _mm512_permutex2var_epi8(table.v[0], index, table.v[1]);
+}
+
+INLINE vi lookup_by_half(words first, words second, bool paired, vi index) {
+    return paired ? vi_halves(lookup128(first, index), lookup128(second, index))
+                  : lookup128(first, index);
+}
+
+INLINE vi minifloat_from_quotient(lq_codec codec, vi binade, vi quotient) {
+    const int p = format_of(codec).mantissa_bits, binades = p + 4 + 2 * format_of(codec).bias;
+    /* The binade is small enough for a 16-bit shift. In MX, e2m1 never passes its table. */
+    if (codec == CODEC_E2M1)
+        return lookup(small_codes(codec), 32, u8_add(u16_shift_left(binade, 2), quotient));
+    vi start = u16_shift_left(u8_min(binade, u8_splat(binades)), p);
+    vi rounded = u8_average(quotient, vi_zero());
+    vi index = u8_add(start, u8_sub(quotient, rounded));
+    vi normal = u8_min(u8_sub(u8_add(start, rounded), u8_splat((p + 2) << p)),
+                       u8_splat(format_of(codec).largest_code));
+    __mmask64 is_subnormal = _mm512_cmplt_epu8_mask(index, u8_splat((p + 3) << p));
+    return _mm512_mask_permutexvar_epi8(normal, is_subnormal, index, vi_load(small_codes(codec)));
+}
+
+INLINE vi encode_scaled_bf16(lq_codec codec, const uint8_t *source, const scaled_encoder *first,
+                             const scaled_encoder *second, bool paired) {
+    const vi low_bytes = u16_add(u16_multiply(u16_ramp(), u16_splat(0x0404)), u16_splat(0x0200));
+    words x = load_words(source);
+    vi low = lookup128(x, low_bytes), high = lookup128(x, u8_add(low_bytes, u8_splat(1)));
+    vi exponent = u8_add(high, high);
+    exponent = _mm512_mask_add_epi8(exponent, _mm512_movepi8_mask(low), exponent, u8_splat(1));
+    vi bias = paired ? vi_halves(first->bias, second->bias) : first->bias;
+    /* Only MX has e2m1, and all its blocks share a table. */
+    vi quotient =
+        lookup_by_half(first->quotients, second->quotients, paired && codec != CODEC_E2M1, low);
+
+    if (is_hif8(codec)) {
+        exponent = _mm512_mask_adds_epu8(exponent, _mm512_test_epi8_mask(quotient, u8_splat(16)),
+                                         exponent, u8_splat(1));
+        vi binade = u8_min(u8_subs(exponent, bias), u8_splat(HIF8_OVERFLOW_BINADE));
+        vi mantissa = quotient & u8_splat(15), half = hif8_half(binade);
+        vi up = u8_min(lookup_by_half(first->decisions, second->decisions, paired, low) & half,
+                       u8_splat(1));
+        vi rounded =
+            codec == CODEC_HYBRID ? round_hif8_by(mantissa, half, up) : u8_add(mantissa, half);
+        return finish_hif8(binade, rounded, half, high, saturating_limit(codec));
+    }
+    vi magnitudes = minifloat_from_quotient(codec, u8_subs(exponent, bias), quotient);
+    if (codec == CODEC_E2M1) return magnitudes | (u16_shift_right(high, 4) & u8_splat(8));
+    return magnitudes |
+           (high & (paired ? vi_halves(first->sign_mask, second->sign_mask) : first->sign_mask));
+}
+
+#endif

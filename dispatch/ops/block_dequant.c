@@ -1,0 +1,34 @@
+#include "dispatch/blocks.h"
+#include "dispatch/conversion.h"
+
+static void decode_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+    const lq_blocks *b = job;
+    b->runner.kernels->convert(
+        strip, &(lq_conversion){.formula = FORMULA_DECODE, .block = b->block, .scale = scale});
+}
+
+static void split_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+    const lq_blocks *b = job;
+    lq_run_conversion(
+        &b->runner, *strip,
+        &(lq_conversion){.formula = FORMULA_DECODE, .block = b->block, .scale = scale}, NO_PERIOD);
+}
+
+lq_status lq_block_dequant(const lq_context *context, const lq_tensor *x, const lq_tensor *scale,
+                           const lq_tensor *group_list, const lq_tensor *y,
+                           const lq_block_dequant_options *options, lq_error *error) {
+    static const lq_block_dequant_options defaults = LQ_BLOCK_DEQUANT_DEFAULTS;
+    lq_blocks b;
+    if (!options) options = &defaults;
+    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &b.runner, error));
+    LQ_TRY(lq_check_tensor("x", x, TYPES_QUANTISED, 2, 3, &b.x, error));
+    LQ_TRY(lq_check_y(y, TYPES_FLOAT, &b.x, &b.y, error));
+    LQ_TRY(lq_check_blocks(&b, &b.x, (lq_block){options->row_block_size, options->col_block_size},
+                           group_list, options->group_list_type, scale, TYPES_SCALE, error));
+    LQ_TRY(
+        lq_check_memory(1, (const lq_arg *[]){&b.y, &b.x, &b.scale, &b.groups.list, NULL}, error));
+
+    b.tile = lq_tile_of(&b.x, &b.y, (lq_codec)b.y.type);
+    lq_run_strips(&b, decode_strip, split_strip, &b);
+    return LQ_OK;
+}

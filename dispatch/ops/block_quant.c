@@ -1,0 +1,107 @@
+#include <float.h>
+
+#include "codecs/scalar.h"
+#include "dispatch/blocks.h"
+
+typedef struct {
+    lq_blocks blocks;
+    lq_scale_rule rule;
+} quant_job;
+
+static void quantise_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+    const quant_job *quant = job;
+    quant->blocks.runner.kernels->block_quant(strip, quant->blocks.block, &quant->rule, scale);
+}
+
+/* One block that is shared among threads, in two rounds: its amax, and then its codes. */
+typedef struct {
+    const quant_job *quant;
+    lq_tile tile;
+    lq_grid scale;
+    float amax[LQ_MAX_PARTS];
+} shared_block;
+
+static void find_part_amax(void *job, lq_part part) {
+    shared_block *block = job;
+    const lq_tile tile = sub_tile(&block->tile, part.row, part.rows, part.col, part.cols);
+    block->amax[part.index] = block->quant->blocks.runner.kernels->amax(&tile);
+}
+
+static void quantise_part(void *job, lq_part part) {
+    const shared_block *block = job;
+    const lq_tile tile = sub_tile(&block->tile, part.row, part.rows, part.col, part.cols);
+    lq_scale_rule rule = block->quant->rule;
+    rule.amax = block->amax;
+    uint8_t same_scale[sizeof(float)];
+    const lq_grid scale = part.index ? (lq_grid){same_scale, 0, LQ_F32} : block->scale;
+    block->quant->blocks.runner.kernels->block_quant(&tile, (lq_block){part.rows, part.cols}, &rule,
+                                                     scale);
+}
+
+static void split_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+    const quant_job *quant = job;
+    const lq_runner *runner = &quant->blocks.runner;
+    const lq_block size = quant->blocks.block, anywhere = {1, 1};
+    for (int64_t row = 0, rows; row < strip->rows; row += rows) {
+        rows = min_i64(size.height, strip->rows - row);
+        for (int64_t col = 0, cols; col < strip->cols; col += cols) {
+            cols = min_i64(size.width, strip->cols - col);
+            shared_block block = {quant,
+                                  sub_tile(strip, row, rows, col, cols),
+                                  lq_grid_at(scale, row / size.height, col / size.width),
+                                  {0}};
+            const int64_t parts =
+                lq_run_parts(runner, rows, cols, anywhere, find_part_amax, &block);
+            for (int64_t i = 1; i < parts; i++)
+                block.amax[0] = larger_magnitude(block.amax[0], block.amax[i]);
+            lq_run_parts(runner, rows, cols, anywhere, quantise_part, &block);
+        }
+    }
+}
+
+/* Each group is given a spare row of scales, in case it starts inside a block. */
+static void fill_unused_scales(const lq_blocks *b) {
+    static const float one = 1;
+    if (!b->groups.list.rank || !b->scale.rows) return;
+    const int64_t height = b->block.height, scale_rows = b->scale.shape[b->scale.rank - 2];
+    for (int64_t first = 0; first < b->scale.rows; first += scale_rows) {
+        for (int64_t g = 0, start = 0, end; g < b->groups.count; g++, start = end) {
+            end = lq_group_end(&b->groups, g, start);
+            const int64_t unused = start / height + g + divide_up(end - start, height);
+            if (unused > end / height + g) continue;
+            uint8_t *row = b->scale.data + (first + unused) * b->scale.stride;
+            for (int64_t i = 0; i < b->scale.row_bytes; i += sizeof one)
+                memcpy(row + i, &one, sizeof one);
+        }
+    }
+}
+
+lq_status lq_block_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *group_list,
+                         const lq_tensor *y, const lq_tensor *scale,
+                         const lq_block_quant_options *options, lq_error *error) {
+    static const lq_block_quant_options defaults = LQ_BLOCK_QUANT_DEFAULTS;
+    quant_job job;
+    lq_blocks *b = &job.blocks;
+    lq_codec codec;
+    if (!options) options = &defaults;
+    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &b->runner, error));
+    LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 2, 3, &b->x, error));
+    LQ_TRY(lq_check_y(y, TYPES_FLOAT8 | TYPES_INTEGER, &b->x, &b->y, error));
+    LQ_TRY(lq_check_round_mode(options->round_mode, b->y.type, &codec, error));
+    LQ_TRY(lq_check_zero_or_within("min_scale", options->min_scale, 0, FLT_MAX, error));
+    LQ_TRY(lq_check_zero_or_within("scale_floor", options->scale_floor, 0, FLT_MAX, error));
+    LQ_TRY(lq_check_zero_or_within("dst_type_max", options->dst_type_max, 0,
+                                   format_of(CODEC_HIF8).largest, error));
+    LQ_TRY(lq_check_blocks(b, &b->y, (lq_block){options->row_block_size, options->col_block_size},
+                           group_list, options->group_list_type, scale, 1 << LQ_F32, error));
+    LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&b->y, &b->scale, &b->x, &b->groups.list, NULL},
+                           error));
+
+    const bool has_own_largest = is_hif8(codec) && !is_zero(options->dst_type_max);
+    job.rule = (lq_scale_rule){has_own_largest ? options->dst_type_max : format_of(codec).largest,
+                               options->scale_floor, options->min_scale, options->pow2_scale, NULL};
+    b->tile = lq_tile_of(&b->x, &b->y, codec);
+    fill_unused_scales(b);
+    lq_run_strips(b, quantise_strip, split_strip, &job);
+    return LQ_OK;
+}

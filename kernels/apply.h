@@ -1,0 +1,170 @@
+/* Running a loop over any tile. Loops see only whole batches and ordinary stores: short tails,
+ * narrow blocks and non-temporal stores are all handled here, once. */
+#ifndef LQ_KERNELS_APPLY_H
+#define LQ_KERNELS_APPLY_H
+
+#include "kernels/loops.h"
+
+#define OWN_STACK_FRAME static __attribute__((noinline))
+
+enum { BUFFER_BYTES = 4096 };
+
+/* Runs the columns from `col` on, which are fewer than a batch, through padded copies. */
+OWN_STACK_FRAME void run_tail(loop *run, const lq_tile *tile, const operands *ops, int64_t col) {
+    _Alignas(CACHE_LINE) uint8_t x[BUFFER_BYTES], y[BUFFER_BYTES];
+    const lq_tile tail = sub_tile(tile, 0, tile->rows, col, tile->cols - col);
+    const size_t x_bytes = (size_t)bytes_of(tile->from, tail.cols),
+                 y_bytes = (size_t)bytes_of(tile->to, tail.cols);
+    lq_tile padded = {
+        x,          y,        0,    BATCH, bytes_of(tile->from, BATCH), bytes_of(tile->to, BATCH),
+        tile->from, tile->to, false};
+    const int64_t most_rows =
+        min_i64(BUFFER_BYTES / max_i64(padded.x_stride, padded.y_stride), tile->rows);
+    memset(x, 0, (size_t)(most_rows * padded.x_stride));
+
+    operands part = *ops;
+    part.ahead = 0;
+    for (int64_t row = 0; row < tile->rows; row += most_rows) {
+        padded.rows = min_i64(most_rows, tile->rows - row);
+        part.first = ops->first + row * ops->row_step + col / ops->width;
+        for (int64_t i = 0; i < padded.rows; i++)
+            memcpy(x + i * padded.x_stride, tail.x + (row + i) * tail.x_stride, x_bytes);
+        run(&padded, &part);
+        for (int64_t i = 0; i < padded.rows; i++)
+            memcpy(tail.y + (row + i) * tail.y_stride, y + i * padded.y_stride, y_bytes);
+    }
+}
+
+static void run_cached(loop *run, const lq_tile *tile, const operands *ops) {
+    /* The last block, pair of blocks, or row of per-element factors may be short of a batch. */
+    int64_t tail = ops->width == 1 ? tile->cols : tile->cols % max_i64(ops->width, BATCH);
+    if (tail >= BATCH || !tail) {
+        run(tile, ops);
+        return;
+    }
+    lq_tile body = sub_tile(tile, 0, tile->rows, 0, tile->cols - tail);
+    if (body.cols) run(&body, ops);
+    run_tail(run, tile, ops, body.cols);
+}
+
+/* The most columns from `col`, up to `limit`, that are whole blocks or lie inside one. */
+INLINE int64_t columns_from(int64_t col, int64_t cols, int64_t width, int64_t limit) {
+    return min_i64(cols - col,
+                   width <= limit ? limit - limit % width : min_i64(limit, width - col % width));
+}
+
+#if HAS_STREAMING_STORES
+/* Only whole lines are streamed: a partial one would cost a read of memory all the same. */
+INLINE void stream_copy(uint8_t *target, const uint8_t *source, int64_t bytes) {
+    int64_t done = min_i64((int64_t)(-(uintptr_t)target % CACHE_LINE), bytes);
+    if (done) memcpy(target, source, (size_t)done);
+    for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
+        UNROLLED for (int64_t i = 0; i < CACHE_LINE; i += VECTOR_BYTES)
+            vi_stream(target + done + i, vi_load(source + done + i));
+    }
+    if (done < bytes) memcpy(target + done, source + done, (size_t)(bytes - done));
+}
+
+/* Going through a buffer in L1 is as fast as streaming from the loop, and suits any alignment. */
+OWN_STACK_FRAME void run_streaming(loop *run, const lq_tile *tile, const operands *ops) {
+    _Alignas(CACHE_LINE) uint8_t buffer[BUFFER_BYTES];
+    const int64_t capacity = BUFFER_BYTES * 8 / format_of(tile->to).bits;
+    const int64_t most_rows = max_i64(capacity / tile->cols, 1);
+    operands part = *ops;
+    for (int64_t row = 0; row < tile->rows; row += most_rows) {
+        for (int64_t col = 0, cols; col < tile->cols; col += cols) {
+            cols = columns_from(col, tile->cols, ops->width, capacity);
+            const lq_tile target =
+                sub_tile(tile, row, min_i64(most_rows, tile->rows - row), col, cols);
+            lq_tile staged = target;
+            staged.y = buffer;
+            staged.y_stride = bytes_of(tile->to, cols);
+            part.first = ops->first + row * ops->row_step + col / ops->width;
+            run_cached(run, &staged, &part);
+            const int64_t runs = target.y_stride == staged.y_stride ? 1 : target.rows;
+            for (int64_t i = 0; i < runs; i++)
+                stream_copy(target.y + i * target.y_stride, buffer + i * staged.y_stride,
+                            runs == 1 ? target.rows * staged.y_stride : staged.y_stride);
+        }
+    }
+}
+#endif
+
+static void apply_loop(loop *run, const lq_tile *tile, const operands *ops) {
+#if HAS_STREAMING_STORES
+    if (tile->stream) {
+        run_streaming(run, tile, ops);
+        return;
+    }
+#endif
+    run_cached(run, tile, ops);
+}
+
+/* Streamed stores may be overtaken by the one that tells another thread that they are done. */
+INLINE void finish_tile(const lq_tile *tile) {
+#if HAS_STREAMING_STORES
+    if (tile->stream) finish_streaming();
+#endif
+    (void)tile;
+}
+
+/* Repeats each factor over its block, for `cols` columns from `col`. Writes into the slack. */
+static void expand_row(const float *factors, int64_t width, int64_t col, int64_t cols,
+                       float *expanded) {
+    factors += col / width;
+    if (width == 1) {
+        memcpy(expanded, factors, (size_t)cols * sizeof *factors);
+        return;
+    }
+    for (int64_t begin = 0, end = width - col % width; begin < cols; begin = end, end += width) {
+        vf factor = f32_splat(*factors++);
+        for (int64_t i = begin; i < min_i64(end, cols); i += LANES) f32_store(expanded + i, factor);
+    }
+}
+
+/* Gives each element its own factors. Short rows without gaps then run as one long row. */
+OWN_STACK_FRAME void apply_by_element(method how, const lq_tile *tile, const operands *ops) {
+    enum { CAPACITY = 2048 };
+    _Alignas(CACHE_LINE) float scale[CAPACITY + SLACK], offset[CAPACITY + SLACK];
+    loop *run = find_loop(how, BY_ELEMENT, tile->from, tile->to);
+    const bool has_offset = how != METHOD_DIVIDE;
+    operands part = *ops;
+    part.scale = scale;
+    part.offset = has_offset ? offset : scale;
+    part.first = 0;
+    part.width = 1;
+    if (has_offset && !ops->offset) {
+        const float neutral = neutral_offset(how);
+        expand_row(&neutral, CAPACITY, 0, min_i64(tile->rows * tile->cols, CAPACITY), offset);
+    }
+    for (int64_t col = 0; col < tile->cols; col += CAPACITY) {
+        const int64_t cols = min_i64(CAPACITY, tile->cols - col);
+        const bool rows_share = !ops->row_step && (cols > CAPACITY / 4 || !is_gapless(tile));
+        const int64_t most_rows = rows_share ? tile->rows : min_i64(CAPACITY / cols, tile->rows);
+        part.row_step = rows_share ? 0 : cols;
+        for (int64_t row = 0; row < tile->rows; row += most_rows) {
+            lq_tile piece = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), col, cols);
+            const int64_t fresh_rows = rows_share ? 1 : row && !ops->row_step ? 0 : piece.rows;
+            for (int64_t i = 0; i < fresh_rows; i++) {
+                const int64_t first = ops->first + (row + i) * ops->row_step;
+                expand_row(ops->scale + first, ops->width, col, cols, scale + i * cols);
+                if (ops->offset)
+                    expand_row(ops->offset + first, ops->width, col, cols, offset + i * cols);
+            }
+            if (fresh_rows) fill_slack(scale + fresh_rows * cols, 1);
+            if (fresh_rows) fill_slack(offset + fresh_rows * cols, neutral_offset(how));
+            if (!rows_share) piece = flattened(&piece);
+            apply_loop(run, &piece, &part);
+        }
+    }
+}
+
+/* Runs a floating-point method in the way that suits the width of the blocks. */
+static void apply(method how, const lq_tile *tile, const operands *ops) {
+    if (ops->width >= BATCH || ops->width == BATCH / 2)
+        apply_loop(find_loop(how, BY_BLOCK, tile->from, tile->to), tile, ops);
+    else
+        apply_by_element(how, tile, ops);
+}
+
+#endif

@@ -1,0 +1,99 @@
+/* The kernel for conversions whose factors are given. */
+#ifndef LQ_KERNELS_CONVERT_H
+#define LQ_KERNELS_CONVERT_H
+
+#include "kernels/pieces.h"
+#include "kernels/result_tables.h"
+
+/* The piece's entries of a grid, as a tile that converts them to f32. */
+static lq_tile factor_tile(const piece *p, lq_grid grid, float *factors) {
+    const lq_tile tile = {grid.data + p->block_row * grid.stride +
+                              p->block_col * factor_bytes(grid),
+                          (uint8_t *)factors,
+                          p->blocks_down,
+                          p->blocks_across,
+                          grid.stride,
+                          p->blocks_across * (int64_t)sizeof *factors,
+                          (lq_codec)grid.type,
+                          CODEC_F32,
+                          false};
+    return tile;
+}
+
+static void load_factors(const piece *p, lq_grid grid, float *factors) {
+    static const float one = 1;
+    lq_tile tile = factor_tile(p, grid, factors);
+    tile = flattened(&tile);
+    if (grid.type == LQ_F32) {
+        for (int64_t row = 0; row < tile.rows; row++)
+            memcpy(tile.y + row * tile.y_stride, tile.x + row * tile.x_stride,
+                   (size_t)tile.cols * sizeof *factors);
+    } else {
+        const operands ops = {.width = max_i64(tile.cols, BATCH), .scale = &one};
+        apply(is_float(tile.from) ? METHOD_ENCODE : METHOD_DECODE, &tile, &ops);
+    }
+}
+
+static void load_deq_scales(const piece *p, lq_grid grid, float *scales, float *steps) {
+    const uint8_t *first =
+        grid.data + p->block_row * grid.stride + p->block_col * factor_bytes(grid);
+    for (int64_t row = 0; row < p->blocks_down; row++) {
+        for (int64_t col = 0; col < p->blocks_across; col++) {
+            uint64_t word;
+            memcpy(&word, first + row * grid.stride + col * (int64_t)sizeof word, sizeof word);
+            *scales++ = float_of((uint32_t)word);
+            *steps++ = float_of(power_of_two((uint8_t)(word >> 32)));
+        }
+    }
+}
+
+/* Returns whether there are offsets. */
+static bool prepare_factors(const piece *p, const lq_conversion *conversion, float *scales,
+                            float *offsets) {
+    const int64_t count = block_count(p);
+    const bool has_words = conversion->formula == FORMULA_AMCT_DEQUANT;
+    if (has_words)
+        load_deq_scales(p, conversion->scale, scales, offsets);
+    else if (conversion->scale.data)
+        load_factors(p, conversion->scale, scales);
+    else
+        for (int64_t i = 0; i < count; i += SLACK) fill_slack(scales + i, 1);
+    if (conversion->offset.data) load_factors(p, conversion->offset, offsets);
+    fill_slack(scales + count, 1);
+    fill_slack(offsets + count, 1);
+
+    for (int64_t i = 0; i < count; i += LANES) {
+        if (conversion->square_scale)
+            f32_store(scales + i, f32_load(scales + i) * f32_load(scales + i));
+        if (conversion->invert_scale) f32_store(scales + i, 1 / f32_load(scales + i));
+        if (conversion->negate_offset) f32_store(offsets + i, -f32_load(offsets + i));
+    }
+    return has_words || conversion->offset.data;
+}
+
+static void convert(const lq_tile *tile, const lq_conversion *conversion) {
+    enum { MOST_COLUMNS = 2048 };
+    _Alignas(CACHE_LINE) float scales[MOST_COLUMNS + SLACK], offsets[MOST_COLUMNS + SLACK];
+    const int64_t most_blocks = conversion->block.width == 1 ? MOST_COLUMNS : MOST_BLOCKS;
+    for (piece p = plan_pieces(tile, conversion->block, conversion->scale, conversion->offset,
+                               INT64_MAX, most_blocks);
+         next_piece(&p);) {
+        operands ops = operands_of(&p, scales);
+        if (prepare_factors(&p, conversion, scales, offsets)) ops.offset = offsets;
+        ops.constant = conversion->constant;
+        ops.nan_code = format_of(tile->to).nan_code;
+        /* The code after the largest is infinity, or NaN in e4m3. */
+        ops.limit += conversion->overflow && tile->to != CODEC_E2M1;
+#if HAS_LOOKUP
+        if (conversion->formula == FORMULA_DECODE &&
+            can_decode_by_table(&p.tile, &ops, block_count(&p))) {
+            decode_by_tables(&p.tile, ops, block_count(&p));
+            continue;
+        }
+#endif
+        apply((method)conversion->formula, &p.tile, &ops);
+    }
+    finish_tile(tile);
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* What a loop needs beside its tile. */
+#ifndef LQ_KERNELS_OPERANDS_H
+#define LQ_KERNELS_OPERANDS_H
+
+#include "codecs/vector.h"
+#include "kernels/table.h"
+
+typedef enum {
+    METHOD_ENCODE = FORMULA_ENCODE,
+    METHOD_DECODE = FORMULA_DECODE,
+    METHOD_AMCT_QUANT = FORMULA_AMCT_QUANT,
+    METHOD_AMCT_DEQUANT = FORMULA_AMCT_DEQUANT, /* `offset` holds 2^shift */
+    METHOD_DIVIDE,       /* encode0(x / scale); by block, only for regular scales (see scales.h) */
+    METHOD_TABLE_ENCODE, /* see quotient_tables.h */
+    METHOD_TABLE_DECODE  /* see result_tables.h */
+} method;
+
+/* Whether a loop takes its factors once per block or once per element. */
+typedef enum { BY_BLOCK, BY_ELEMENT } granularity;
+
+/* Arrays of factors end in SLACK spare entries, so that whole batches can be read and written. */
+enum { MOST_BLOCKS = 256, SLACK = BATCH };
+enum { CACHE_LINE = 64 };
+
+typedef struct {
+    const uint8_t *tables;
+    uint32_t table_offset[MOST_BLOCKS + SLACK], bias[MOST_BLOCKS + SLACK],
+        sign_mask[MOST_BLOCKS + SLACK];
+} quotient_plan;
+
+typedef struct {
+    /* The block at (row, col) has entry first + row * row_step + col / width of each array. */
+    int64_t first, row_step, width;
+    const float *scale, *offset;
+    const quotient_plan *plan;
+    const uint16_t (*results)[16];
+    int64_t ahead; /* bytes from the input being read to that being prefetched */
+    int64_t constant;
+    int limit, nan_code;
+} operands;
+
+/* Every block of the tile, or else every pair of half-batch blocks, covers a batch or more. */
+typedef void loop(const lq_tile *tile, const operands *ops);
+
+/* The offset that changes nothing, not even -0. */
+INLINE float neutral_offset(method how) { return how == METHOD_DECODE ? -0.0F : 0.0F; }
+
+/* Fills an array's slack, so that no lane reads undefined memory. */
+INLINE void fill_slack(float *end, float value) {
+    UNROLLED for (int64_t i = 0; i < SLACK; i += LANES) f32_store(end + i, f32_splat(value));
+}
+
+#endif

@@ -1,0 +1,99 @@
+/* Cutting a tile into pieces of whole blocks, few enough that their factors fit on the stack. */
+#ifndef LQ_KERNELS_PIECES_H
+#define LQ_KERNELS_PIECES_H
+
+#include "kernels/apply.h"
+
+/* A piece is one row of blocks, or several if blocks are one element high. */
+typedef struct {
+    lq_tile whole, tile;
+    lq_block block;
+    int64_t most_rows, most_cols;
+    int64_t row, col;             /* where it starts, in elements */
+    int64_t block_row, block_col; /* the same in blocks */
+    int64_t blocks_down, blocks_across;
+    int64_t ahead;
+} piece;
+
+INLINE int64_t factor_bytes(lq_grid grid) { return lq_type_bits(grid.type) / 8; }
+
+INLINE bool grid_is_gapless(lq_grid grid, int64_t blocks_across) {
+    return !grid.data || grid.stride == blocks_across * factor_bytes(grid);
+}
+
+/* Prepares for next_piece. `elements` is a piece's size, unless one block is larger. Where the tile
+ * and both grids allow it, rows are joined into one. */
+static piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid grid, lq_grid other_grid,
+                         int64_t elements, int64_t most_blocks) {
+    enum { PREFETCH_BYTES = 12 << 10, LEAST_COLS = 256 };
+    piece p = {.whole = *tile};
+    const bool is_one_block = block.height >= tile->rows && block.width >= tile->cols;
+    if (is_one_block) {
+        p.whole = flattened(tile);
+        block.width = max_i64(p.whole.cols, BATCH);
+    } else if (block.height == 1 && tile->rows > 1 && is_gapless(tile)) {
+        const int64_t width = min_i64(block.width, tile->cols), across = tile->cols / width;
+        if (across * width == tile->cols && grid_is_gapless(grid, across) &&
+            grid_is_gapless(other_grid, across)) {
+            p.whole = flattened(tile);
+            block.width = width;
+        }
+    }
+    const int64_t cols = p.whole.cols;
+    p.block =
+        (lq_block){min_i64(block.height, p.whole.rows), min_i64(block.width, max_i64(cols, BATCH))};
+    const int64_t wanted_cols = max_i64(elements / p.block.height, LEAST_COLS);
+    const int64_t across = max_i64(min_i64(wanted_cols / p.block.width, most_blocks), 1);
+    /* Whole vectors of factors are cheaper, and keep 4-bit pieces on byte boundaries. */
+    p.most_cols =
+        min_i64((across > LANES ? across - across % LANES : across) * p.block.width, cols);
+    p.most_rows = p.block.height;
+    if (p.block.height == 1 && p.most_cols == cols)
+        p.most_rows =
+            max_i64(min_i64(elements / cols, most_blocks / divide_up(cols, p.block.width)), 1);
+
+    p.ahead = PREFETCH_BYTES;
+    if (p.whole.rows > 1 && (p.most_rows > 1 || p.most_cols == cols))
+        p.ahead = divide_up(PREFETCH_BYTES, bytes_of(tile->from, p.most_cols)) * p.whole.x_stride;
+    return p;
+}
+
+INLINE bool next_piece(piece *p) {
+    p->col += p->tile.cols;
+    p->block_col += p->blocks_across;
+    if (p->col == p->whole.cols) {
+        p->col = p->block_col = 0;
+        p->row += p->tile.rows;
+        p->block_row += p->blocks_down;
+        if (p->row == p->whole.rows) return false;
+    }
+    const int64_t cols = min_i64(p->most_cols, p->whole.cols - p->col);
+    if (cols != p->tile.cols) p->blocks_across = divide_up(cols, p->block.width);
+    p->tile =
+        sub_tile(&p->whole, p->row, min_i64(p->most_rows, p->whole.rows - p->row), p->col, cols);
+    p->blocks_down = p->block.height == 1 ? p->tile.rows : 1;
+    return true;
+}
+
+INLINE int64_t block_count(const piece *p) { return p->blocks_down * p->blocks_across; }
+
+/* For factors that lie in row-major order from entry 0; saturating, with NaN becoming code 0. */
+INLINE operands operands_of(const piece *p, const float *scale) {
+    return (operands){.row_step = p->blocks_down > 1 ? p->blocks_across : 0,
+                      .width = p->block.width,
+                      .scale = scale,
+                      .ahead = p->ahead,
+                      .limit = format_of(p->tile.to).largest_code};
+}
+
+/* Copies the piece's factors, which lie in row-major order, to their place in the grid. */
+INLINE void store_factors(const piece *p, lq_grid grid, const void *factors, int64_t size) {
+    const int64_t row_bytes = p->blocks_across * size;
+    uint8_t *target = grid.data + p->block_row * grid.stride + p->block_col * size;
+    const int64_t runs = grid.stride == row_bytes ? 1 : p->blocks_down;
+    for (int64_t i = 0; i < runs; i++)
+        memcpy(target + i * grid.stride, (const uint8_t *)factors + i * row_bytes,
+               (size_t)(runs == 1 ? p->blocks_down * row_bytes : row_bytes));
+}
+
+#endif

@@ -1,0 +1,93 @@
+/* Choosing the tables of codecs/lookup/quotients.h for each block. */
+#ifndef LQ_KERNELS_QUOTIENT_TABLES_H
+#define LQ_KERNELS_QUOTIENT_TABLES_H
+
+#include <stdatomic.h>
+
+#include "kernels/apply.h"
+#include "kernels/scales.h"
+
+#if HAS_LOOKUP
+
+enum { LARGEST_TABLE = 2 * BF16_MANTISSAS };
+
+INLINE bool can_encode_by_table(const lq_tile *tile, int64_t width) {
+    return tile->from == CODEC_BF16 && has_quotient_table(tile->to) &&
+           (width >= BATCH || width == 32);
+}
+
+INLINE float significand_of(float value) {
+    return float_of((bits_of(value) & F32_MANTISSA) | power_of_two(0));
+}
+
+INLINE float bf16_significand(int mantissa) {
+    return float_of(power_of_two(0) | (uint32_t)mantissa << 16);
+}
+
+/* The table for x * multiplier / divisor. One of them is 1, and the quotients lie in (1/2, 2). */
+static void build_table(lq_codec codec, float multiplier, float divisor, uint8_t *table) {
+    float quotients[BF16_MANTISSAS];
+    for (int m = 0; m < BF16_MANTISSAS; m++)
+        quotients[m] = bf16_significand(m) * multiplier / divisor;
+    build_quotient_table(codec, quotients, table);
+}
+
+/* With bf16 input, amax / largest has only 128 significands: one per mantissa of amax. Their tables
+ * are built on first use and kept. A thread that finds them half built, or no room left, gets NULL
+ * and takes the floating-point path to the same bytes; none ever waits. */
+static const uint8_t *tables_by_amax(lq_codec codec, float largest) {
+    enum { SETS = 8, READY = 1 << 30 };
+    static atomic_uint keys[SETS];
+    static _Alignas(CACHE_LINE) uint8_t sets[SETS][BF16_MANTISSAS * LARGEST_TABLE];
+    const unsigned wanted = (unsigned)codec << 23 | (bits_of(largest) & F32_MANTISSA);
+    for (int i = 0; i < SETS; i++) {
+        unsigned key = atomic_load_explicit(&keys[i], memory_order_acquire);
+        if (!key && atomic_compare_exchange_strong(&keys[i], &key, wanted)) {
+            for (int m = 0; m < BF16_MANTISSAS; m++) {
+                float divisor = significand_of(bf16_significand(m) / significand_of(largest));
+                build_table(codec, 1, divisor,
+                            sets[i] + (ptrdiff_t)m * quotient_table_bytes(codec));
+            }
+            key = wanted | READY;
+            atomic_store_explicit(&keys[i], key, memory_order_release);
+        }
+        if ((key & ~(unsigned)READY) == wanted) return key & READY ? sets[i] : NULL;
+    }
+    return NULL;
+}
+
+/* The table for scales that are powers of two: those where amax has the mantissa of `largest`. */
+static const uint8_t *power_of_two_table(lq_codec codec) {
+    const float largest = format_of(codec).largest;
+    const uint8_t *tables = tables_by_amax(codec, largest);
+    return tables
+               ? tables + (ptrdiff_t)(bits_of(largest) >> 16 & 0x7F) * quotient_table_bytes(codec)
+               : NULL;
+}
+
+/* Encodes regular blocks. Each uses the table for its amax, or without `amax` the first one. */
+OWN_STACK_FRAME void encode_by_tables(const lq_tile *tile, operands ops, int64_t count,
+                                      const uint8_t *tables, const float *amax) {
+    const int table_shift = __builtin_ctz((unsigned)quotient_table_bytes(tile->to));
+    const vi mantissa_mask = i32_splat(amax ? 0x7F : 0);
+    const float *keys = amax ? amax : ops.scale;
+    _Alignas(CACHE_LINE) quotient_plan plan;
+    plan.tables = tables;
+    for (int64_t i = 0; i <= count; i += LANES) {
+        vi scale = (vi)f32_load(ops.scale + i);
+        /* Any regular exponent will do for a block of zeros. They lose their signs if its scale is
+         * 0. */
+        vi exponents = i32_max(i32_shift_right(scale, 23), i32_splat(127 - REGULAR_EXPONENT));
+        vi_store(plan.bias + i, quotient_bias(tile->to, exponents));
+        vi_store(plan.sign_mask + i, i32_greater(scale, vi_zero()) & u8_splat(0x80));
+        vi_store(plan.table_offset + i,
+                 i32_shift_left(i32_shift_right((vi)f32_load(keys + i), 16) & mantissa_mask,
+                                table_shift));
+    }
+    ops.plan = &plan;
+    apply_loop(find_loop(METHOD_TABLE_ENCODE, BY_BLOCK, tile->from, tile->to), tile, &ops);
+}
+
+#endif
+
+#endif

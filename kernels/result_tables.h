@@ -1,0 +1,52 @@
+/* Decoding to 16-bit floats with no arithmetic per element: each block scales and rounds only its
+ * format's 16 base values (codecs/lookup/decoders.h). */
+#ifndef LQ_KERNELS_RESULT_TABLES_H
+#define LQ_KERNELS_RESULT_TABLES_H
+
+#include "kernels/apply.h"
+
+#if HAS_LOOKUP
+
+/* Whether adding exponents keeps every result a normal bf16. */
+static bool scales_suit_exponents(const float *scales, int64_t count) {
+    vi unsuited = vi_zero();
+    for (int64_t i = 0; i < count; i += LANES) {
+        vi size = (vi)f32_load(scales + i) & i32_splat(F32_MAGNITUDE);
+        unsuited |= i32_greater(size, i32_splat(power_of_two(100)));
+        unsuited |= i32_greater(i32_splat(power_of_two(-100)), size) & size;
+    }
+    return !vi_any(unsuited);
+}
+
+static bool can_decode_by_table(const lq_tile *tile, const operands *ops, int64_t count) {
+    if (ops->width < BATCH || tile->from == CODEC_INT8 || tile->from == CODEC_E8M0) return false;
+    if (format_of(tile->from).bits == 4) return format_of(tile->to).bits == 16;
+    return tile->to == CODEC_BF16 && !ops->offset && scales_suit_exponents(ops->scale, count);
+}
+
+OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t count) {
+    enum { TABLES_PER_BATCH = BATCH / 16 };
+    _Alignas(CACHE_LINE) uint16_t results[MOST_BLOCKS + TABLES_PER_BATCH][16];
+    for (int i = 0; i < TABLES_PER_BATCH; i++)
+        memcpy(results[i], base_values(tile->from), sizeof *results);
+    const floats base = load_floats(CODEC_BF16, (const uint8_t *)results);
+    for (int64_t first = 0; first < count; first += TABLES_PER_BATCH) {
+        floats scaled;
+        UNROLLED for (int i = 0; i < 4; i++) {
+            const int64_t block = first + i * LANES / 16;
+            const float offset = ops.offset ? ops.offset[block] : neutral_offset(METHOD_DECODE);
+            scaled.v[i] = (base.v[i] + f32_splat(offset)) * f32_splat(ops.scale[block]);
+        }
+        if (tile->to == CODEC_F16)
+            store_floats(CODEC_F16, (uint8_t *)results[first], scaled);
+        else
+            store_floats(CODEC_BF16, (uint8_t *)results[first], scaled);
+    }
+    ops.results = (const uint16_t(*)[16])results;
+    const lq_codec from = format_of(tile->from).bits == 4 ? CODEC_INT4 : tile->from;
+    apply_loop(find_loop(METHOD_TABLE_DECODE, BY_BLOCK, from, CODEC_BF16), tile, &ops);
+}
+
+#endif
+
+#endif
