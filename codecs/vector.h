@@ -1,5 +1,6 @@
 /* The vector vocabulary. Kernels are written once against it, and compiled once per back end with
- * one of LQ_PORTABLE, LQ_AVX2, LQ_AVX512 and LQ_NEON defined. codecs/lanes.h lists the small words.
+ * one of LQ_PORTABLE, LQ_AVX2, LQ_AVX512 and LQ_NEON defined; LQ_VBMI adds to LQ_AVX512.
+ * codecs/lanes.h lists the small words.
  *
  * Kernels work a batch at a time: BATCH elements, which fill four `vf` as floats or one `vi` as
  * codes. Each back end's formats.h provides, for a batch:
@@ -57,17 +58,12 @@ INLINE floats load_batch(lq_codec codec, const uint8_t *source) {
 }
 
 /* Rounds once. Overflow gives the code `limit`, with its sign; NaN gives any code. */
-INLINE vi encode_numbers(lq_codec codec, floats values, vi limit) {
+INLINE vi encode(lq_codec codec, floats values, vi limit) {
     if (is_integer(codec)) return encode_integer(codec, values);
     if (is_hif8(codec)) return encode_hif8(codec, values, limit);
     return encode_minifloat(codec, values, limit);
 }
 
 INLINE vi saturating_limit(lq_codec codec) { return u8_splat(format_of(codec).largest_code); }
-
-INLINE vi encode(lq_codec codec, floats values, vi limit, vi nan_code) {
-    vi codes = encode_numbers(codec, values, limit);
-    return RARELY(any_nan(values)) ? vi_select(nan_bytes(values), nan_code, codes) : codes;
-}
 
 #endif

@@ -122,25 +122,56 @@ static void expand_row(const float *factors, int64_t width, int64_t col, int64_t
     }
 }
 
+enum { MOST_EXPANDED = 2048 };
+
+/* Stands in for a BY_ELEMENT loop that isn't compiled, with one that is and a cast. */
+static void through_f32(const lq_tile *tile, const operands *ops) {
+    static const float one = 1;
+    _Alignas(CACHE_LINE) float buffer[MOST_EXPANDED];
+    const bool encodes = is_float(tile->from);
+    const operands cast_ops = {
+        .width = tile->cols, .scale = &one, .ahead = encodes ? ops->ahead : 0};
+    operands part = *ops;
+    if (encodes) part.ahead = 0;
+    loop *first = encodes ? find_loop(METHOD_ENCODE, BY_BLOCK, tile->from, CODEC_F32)
+                          : find_loop(ops->how, BY_ELEMENT, tile->from, CODEC_F32);
+    loop *second = encodes ? find_loop(ops->how, BY_ELEMENT, CODEC_F32, tile->to)
+                           : find_loop(METHOD_ENCODE, BY_BLOCK, CODEC_F32, tile->to);
+    const int64_t most_rows = MOST_EXPANDED / tile->cols;
+    for (int64_t row = 0; row < tile->rows;
+         row += most_rows, part.first += most_rows * ops->row_step) {
+        lq_tile in = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), 0, tile->cols),
+                out = in;
+        out.x = in.y = (uint8_t *)buffer;
+        out.x_stride = in.y_stride = bytes_of(CODEC_F32, tile->cols);
+        first(&in, encodes ? &cast_ops : &part);
+        second(&out, encodes ? &part : &cast_ops);
+    }
+}
+
 /* Gives each element its own factors. Short rows without gaps then run as one long row. */
 OWN_STACK_FRAME void apply_by_element(method how, const lq_tile *tile, const operands *ops) {
-    enum { CAPACITY = 2048 };
-    _Alignas(CACHE_LINE) float scale[CAPACITY + SLACK], offset[CAPACITY + SLACK];
+
+    _Alignas(CACHE_LINE) float scale[MOST_EXPANDED + SLACK], offset[MOST_EXPANDED + SLACK];
     loop *run = find_loop(how, BY_ELEMENT, tile->from, tile->to);
+    if (!run) run = through_f32;
     const bool has_offset = how != METHOD_DIVIDE;
     operands part = *ops;
     part.scale = scale;
     part.offset = has_offset ? offset : scale;
     part.first = 0;
     part.width = 1;
+    part.how = how;
     if (has_offset && !ops->offset) {
         const float neutral = neutral_offset(how);
-        expand_row(&neutral, CAPACITY, 0, min_i64(tile->rows * tile->cols, CAPACITY), offset);
+        expand_row(&neutral, MOST_EXPANDED, 0, min_i64(tile->rows * tile->cols, MOST_EXPANDED),
+                   offset);
     }
-    for (int64_t col = 0; col < tile->cols; col += CAPACITY) {
-        const int64_t cols = min_i64(CAPACITY, tile->cols - col);
-        const bool rows_share = !ops->row_step && (cols > CAPACITY / 4 || !is_gapless(tile));
-        const int64_t most_rows = rows_share ? tile->rows : min_i64(CAPACITY / cols, tile->rows);
+    for (int64_t col = 0; col < tile->cols; col += MOST_EXPANDED) {
+        const int64_t cols = min_i64(MOST_EXPANDED, tile->cols - col);
+        const bool rows_share = !ops->row_step && (cols > MOST_EXPANDED / 4 || !is_gapless(tile));
+        const int64_t most_rows =
+            rows_share ? tile->rows : min_i64(MOST_EXPANDED / cols, tile->rows);
         part.row_step = rows_share ? 0 : cols;
         for (int64_t row = 0; row < tile->rows; row += most_rows) {
             lq_tile piece = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), col, cols);

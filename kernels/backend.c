@@ -3,3 +3,9 @@
 #include "kernels/quantise.h"
 
 const lq_kernels LQ_KERNELS = {convert, block_quant, mx_quant, tile_amax, quant_max};
+
+#if defined(LQ_AVX512) && !defined(LQ_VBMI)
+loop *lq_find_avx512_loop(method how, granularity per, lq_codec from, lq_codec to) {
+    return find_loop(how, per, from, to);
+}
+#endif

@@ -58,43 +58,43 @@ INLINE vd evaluate_f64(method how, vd x, vf scales, vf offsets, int64_t half, in
     return t;
 }
 
-INLINE void convert_to_f64(method how, lq_codec from, const uint8_t *x, uint8_t *y, floats scale,
-                           floats offset, int64_t constant) {
-    floats narrow = from == CODEC_F64 ? scale : load_batch(from, x);
-    UNROLLED for (int64_t i = 0; i < 8; i++) {
-        vd value =
-            from == CODEC_F64 ? f64_load(x + i * VECTOR_BYTES) : to_f64(narrow.v[i / 2], i % 2);
-        f64_store(y + i * VECTOR_BYTES,
-                  evaluate_f64(how, value, scale.v[i / 2], offset.v[i / 2], i % 2, constant));
-    }
-}
+typedef struct {
+    floats scale, offset, reciprocal;
+    vi is_nonzero;
+} batch_factors;
 
-INLINE void convert_batch(method how, lq_codec from, lq_codec to, const uint8_t *x, uint8_t *y,
-                          floats scale, floats offset, const operands *ops) {
+INLINE void convert_batch(method how, granularity per, lq_codec from, lq_codec to, const uint8_t *x,
+                          uint8_t *y, const batch_factors *f, const operands *ops) {
+    floats values = f->scale;
+    if (from != CODEC_F64) values = load_batch(from, x);
     if (to == CODEC_F64) {
-        convert_to_f64(how, from, x, y, scale, offset, ops->constant);
+        UNROLLED for (int64_t i = 0; i < 8; i++) {
+            vd value = to_f64(values.v[i / 2], i % 2);
+            if (from == CODEC_F64) value = f64_load(x + i * VECTOR_BYTES);
+            f64_store(y + i * VECTOR_BYTES, evaluate_f64(how, value, f->scale.v[i / 2],
+                                                         f->offset.v[i / 2], i % 2, ops->constant));
+        }
         return;
     }
-    floats values = load_batch(from, x);
-    UNROLLED for (int i = 0; i < 4; i++) values.v[i] =
-        evaluate_f32(how, values.v[i], scale.v[i], offset.v[i], ops->constant);
-    if (is_float(to))
-        store_floats(to, y, values);
-    else
-        store_codes(to, y, encode(to, values, u8_splat(ops->limit), u8_splat(ops->nan_code)));
-}
-
-/* Regular blocks hold no NaN. One of zeros divides 0 by 0, and its codes are masked away. */
-INLINE void divide_batch(lq_codec from, lq_codec to, const uint8_t *x, uint8_t *y, floats scale,
-                         floats reciprocal, vi is_nonzero) {
-    floats values = load_floats(from, x);
+    const bool is_regular = how == METHOD_DIVIDE && per == BY_BLOCK;
     UNROLLED for (int i = 0; i < 4; i++) {
-        if (PREFERS_RECIPROCAL && from != CODEC_F32)
-            values.v[i] = divide_by_reciprocal(values.v[i], scale.v[i], reciprocal.v[i]);
+        if (is_regular && PREFERS_RECIPROCAL && from != CODEC_F32)
+            values.v[i] = divide_by_reciprocal(values.v[i], f->scale.v[i], f->reciprocal.v[i]);
         else
-            values.v[i] /= scale.v[i];
+            values.v[i] =
+                evaluate_f32(how, values.v[i], f->scale.v[i], f->offset.v[i], ops->constant);
     }
-    store_codes(to, y, encode_numbers(to, values, saturating_limit(to)) & is_nonzero);
+    if (is_float(to)) {
+        store_floats(to, y, values);
+        return;
+    }
+    vi codes = encode(to, values, u8_splat(ops->limit));
+    /* Regular blocks hold no NaN, but one of zeros divides 0 by 0. */
+    if (is_regular)
+        codes &= f->is_nonzero;
+    else if (RARELY(any_nan(values)))
+        codes = vi_select(nan_bytes(values), u8_splat(ops->nan_code), codes);
+    store_codes(to, y, codes);
 }
 
 #endif

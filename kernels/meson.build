@@ -8,7 +8,7 @@ if host_machine.cpu_family() == 'x86_64'
   backends += {
     'avx2': ['-DLQ_AVX2', avx2_flags],
     'avx512': ['-DLQ_AVX512', avx512_flags],
-    'avx512_vbmi': ['-DLQ_AVX512', avx512_flags, '-mavx512vbmi'],
+    'avx512_vbmi': ['-DLQ_AVX512', '-DLQ_VBMI', avx512_flags, '-mavx512vbmi'],
   }
   library_args += '-DLQ_HAVE_X86'
 elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'

@@ -10,9 +10,8 @@ typedef enum {
     METHOD_DECODE = FORMULA_DECODE,
     METHOD_AMCT_QUANT = FORMULA_AMCT_QUANT,
     METHOD_AMCT_DEQUANT = FORMULA_AMCT_DEQUANT, /* `offset` holds 2^shift */
-    METHOD_DIVIDE,       /* encode0(x / scale); by block, only for regular scales (see scales.h) */
-    METHOD_TABLE_ENCODE, /* see quotient_tables.h */
-    METHOD_TABLE_DECODE  /* see result_tables.h */
+    METHOD_DIVIDE, /* encode0(x / scale); by block, only for regular scales (see scales.h) */
+    METHOD_TABLE   /* see quotient_tables.h and result_tables.h */
 } method;
 
 /* Whether a loop takes its factors once per block or once per element. */
@@ -23,7 +22,6 @@ enum { MOST_BLOCKS = 256, SLACK = BATCH };
 enum { CACHE_LINE = 64 };
 
 typedef struct {
-    const uint8_t *tables;
     uint32_t table_offset[MOST_BLOCKS + SLACK], bias[MOST_BLOCKS + SLACK],
         sign_mask[MOST_BLOCKS + SLACK];
 } quotient_plan;
@@ -33,9 +31,11 @@ typedef struct {
     int64_t first, row_step, width;
     const float *scale, *offset;
     const quotient_plan *plan;
+    const uint8_t *tables;
     const uint16_t (*results)[16];
     int64_t ahead; /* bytes from the input being read to that being prefetched */
     int64_t constant;
+    method how; /* for through_f32 */
     int limit, nan_code;
 } operands;
 
@@ -44,6 +44,17 @@ typedef void loop(const lq_tile *tile, const operands *ops);
 
 /* The offset that changes nothing, not even -0. */
 INLINE float neutral_offset(method how) { return how == METHOD_DECODE ? -0.0F : 0.0F; }
+
+/* A ragged run ends in a batch that overlaps the one before it; after that, this passes `last`. */
+INLINE int64_t next_batch(int64_t col, int64_t last) {
+    return RARELY(col + BATCH > last && col < last) ? last : col + BATCH;
+}
+
+INLINE void prefetch_batch(lq_codec from, const uint8_t *x, int64_t ahead) {
+    const int64_t bytes = bytes_of(from, BATCH);
+    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)x + (uintptr_t)(ahead + i)));
+}
 
 /* Fills an array's slack, so that no lane reads undefined memory. */
 INLINE void fill_slack(float *end, float value) {

@@ -72,7 +72,7 @@ OWN_STACK_FRAME void encode_by_tables(const lq_tile *tile, operands ops, int64_t
     const vi mantissa_mask = i32_splat(amax ? 0x7F : 0);
     const float *keys = amax ? amax : ops.scale;
     _Alignas(CACHE_LINE) quotient_plan plan;
-    plan.tables = tables;
+    ops.tables = tables;
     for (int64_t i = 0; i <= count; i += LANES) {
         vi scale = (vi)f32_load(ops.scale + i);
         /* Any regular exponent will do for a block of zeros. They lose their signs if its scale is
@@ -85,7 +85,7 @@ OWN_STACK_FRAME void encode_by_tables(const lq_tile *tile, operands ops, int64_t
                                 table_shift));
     }
     ops.plan = &plan;
-    apply_loop(find_loop(METHOD_TABLE_ENCODE, BY_BLOCK, tile->from, tile->to), tile, &ops);
+    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, tile->from, tile->to), tile, &ops);
 }
 
 #endif

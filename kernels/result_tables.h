@@ -44,7 +44,7 @@ OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t
     }
     ops.results = (const uint16_t(*)[16])results;
     const lq_codec from = format_of(tile->from).bits == 4 ? CODEC_INT4 : tile->from;
-    apply_loop(find_loop(METHOD_TABLE_DECODE, BY_BLOCK, from, CODEC_BF16), tile, &ops);
+    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, from, CODEC_BF16), tile, &ops);
 }
 
 #endif

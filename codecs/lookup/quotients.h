@@ -50,7 +50,7 @@ INLINE const uint8_t *small_codes(lq_codec codec) {
     return codec == CODEC_E4M3 ? e4m3 : codec == CODEC_E5M2 ? e5m2 : e2m1;
 }
 
-#if defined(__AVX512VBMI__) && defined(LQ_AVX512)
+#if defined(LQ_VBMI)
 #include "codecs/x86/vbmi.h"
 #else
 #include "codecs/lookup/buckets.h"

@@ -34,7 +34,7 @@ INLINE vi join_first_eights(vi a, vi b) { return MM(unpacklo_epi64)(a, b); }
 INLINE vi join_second_eights(vi a, vi b) { return MM(unpackhi_epi64)(a, b); }
 
 INLINE vi lookup(const uint8_t *table, int size, vi index) {
-#if defined(__AVX512VBMI__)
+#if defined(LQ_VBMI)
     (void)size;
     return _mm512_permutexvar_epi8(index, vi_load(table));
 #else
