@@ -1,0 +1,87 @@
+openmp = dependency('openmp', required: bench)
+if not openmp.found() or host_machine.system() == 'windows'
+  subdir_done()
+endif
+
+sources = files(
+  'cases.c',
+  'check.c',
+  'data.c',
+  'job.c',
+  'main.c',
+  'peers/openblas.c',
+  'peers/plain_tables.c',
+  'race.c',
+  'report.c',
+)
+dependencies = [lanequant_dep, openmp, dependency('dl')]
+found_peers = []
+yardsticks = []
+
+# The limits and plain C are built for each back end's instructions, and at -O3 in any build type.
+instruction_sets = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  instruction_sets += {
+    'avx2': ['-march=haswell'],
+    'avx512': ['-march=skylake-avx512', '-mprefer-vector-width=512'],
+  }
+endif
+foreach name, flags : instruction_sets
+  # Neither maths flag changes a result; they let gcc vectorise comparisons and floorf.
+  foreach part, setup : {
+    'limits': [files('limits.c'), '-ffp-contract=fast'],
+    'plain': [files('peers/plain.c', 'peers/plain_matrix.c'), ['-fno-trapping-math', '-fno-math-errno']],
+  }
+    yardsticks += static_library(
+      part + '_' + name,
+      setup[0],
+      c_args: [flags, setup[1], '-DBENCH_ISA=' + name],
+      dependencies: openmp,
+      include_directories: public_include,
+      override_options: 'optimization=3',
+    )
+  endforeach
+endforeach
+
+highway = dependency('libhwy', version: '>=1.0.3', required: false)
+if highway.found() and add_languages('cpp', native: false, required: false)
+  yardsticks += static_library(
+    'highway',
+    'peers/highway.cc',
+    cpp_args: [
+      '-ffp-contract=off',
+      '-fno-exceptions',
+      '-DHWY_WANT_AVX3_DL',
+      '-DHWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)',
+    ],
+    dependencies: highway,
+    include_directories: public_include,
+    override_options: ['cpp_std=c++17', 'optimization=3'],
+  )
+  sources += files('peers/highway_entry.c')
+  found_peers += '-DHAVE_HIGHWAY'
+endif
+
+# "noblas" stands in for the BLAS that libxsmm would call for shapes that it can't generate.
+libxsmm = dependency('libxsmmnoblas', version: ['>=1.17', '<2'], required: false)
+if libxsmm.found() and host_machine.cpu_family() == 'x86_64'
+  sources += files('peers/xsmm.c')
+  dependencies += libxsmm
+  found_peers += '-DHAVE_LIBXSMM'
+endif
+
+foreach name, symbol : {'FLAT': 'lq_flat_quant_packed', 'MATMUL': 'lq_matmul_workspace_size'}
+  if run_command('grep', '-rq', symbol, '../dispatch', check: false).returncode() == 0
+    found_peers += '-DHAVE_' + name
+  endif
+endforeach
+
+lq_bench = executable(
+  'lq-bench',
+  sources,
+  c_args: found_peers,
+  dependencies: dependencies,
+  link_with: yardsticks,
+)
+
+test('peers give the same output', lq_bench, args: '--check', suite: 'bench', timeout: 300)

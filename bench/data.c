@@ -1,0 +1,84 @@
+/* A job's memory, and the seeded data in it. */
+#define _DEFAULT_SOURCE
+#include "job.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+enum { HUGE_PAGE = 2 << 20 };
+
+/* Huge pages, which NumPy also asks for, make cache conflicts the same from run to run. Each buffer
+ * starts at another place in its page, so that loads and stores don't alias in lockstep. */
+void *job_allocate(bench_job *job, int64_t bytes) {
+    size_t stagger = (size_t)job->allocation_count * 1061 * 64;
+    size_t size = ((size_t)bytes + stagger + HUGE_PAGE) / HUGE_PAGE * HUGE_PAGE;
+    char *memory = bytes < 0 ? NULL : aligned_alloc(HUGE_PAGE, size);
+    if (!memory || job->allocation_count == COUNT_OF(job->allocations))
+        fail("%s: can't allocate %lld bytes", job->what.name, (long long)bytes);
+#ifdef MADV_HUGEPAGE
+    madvise(memory, size, MADV_HUGEPAGE);
+#endif
+    job->allocations[job->allocation_count++] = memory;
+    return memory + stagger;
+}
+
+void job_give_memory(bench_job *job, lq_tensor *tensor) {
+    int64_t bytes = lq_tensor_bytes(tensor);
+    if (bytes < 0)
+        fail("%s: the shape is too large, or odd where a type has 4 bits", job->what.name);
+    tensor->data = job_allocate(job, bytes);
+}
+
+void job_close(bench_job *job) {
+    while (job->allocation_count) free(job->allocations[--job->allocation_count]);
+}
+
+static uint32_t next_random(uint64_t *state) {
+    *state = *state * 6364136223846793005u + 1442695040888963407u;
+    return (uint32_t)(*state >> 32);
+}
+
+/* Large tensors repeat this much noise. It is no multiple of a block, so their blocks differ. */
+enum { NOISE_COUNT = (1 << 18) + 6 };
+
+static const float *gaussian_noise(void) {
+    static float noise[NOISE_COUNT];
+    if (noise[0] != 0) return noise;
+    uint64_t state = 1;
+    for (int i = 0; i < NOISE_COUNT; i++) {
+        double radius = sqrt(-2 * log((next_random(&state) + 0.5) * 0x1p-32));
+        noise[i] = (float)(radius * cos(next_random(&state) * 0x1p-31 * M_PI));
+    }
+    return noise;
+}
+
+void fill_gaussian(const lq_tensor *tensor, float mean, float spread) {
+    static float values[NOISE_COUNT];
+    const float *noise = gaussian_noise();
+    int64_t bytes = lq_tensor_bytes(tensor), bits = lq_type_bits(tensor->type);
+    int64_t count = bytes * 8 / bits < NOISE_COUNT ? bytes * 8 / bits : NOISE_COUNT;
+    for (int64_t i = 0; i < count; i++) values[i] = mean + spread * noise[i];
+
+    lq_error error;
+    if (tensor->type == LQ_F64)
+        for (int64_t i = 0; i < count; i++) ((double *)tensor->data)[i] = values[i];
+    else if (tensor->type == LQ_E8M0)
+        for (int64_t i = 0; i < count; i++)
+            ((uint8_t *)tensor->data)[i] = values[i] < 0x1p-127f ? 0 : 127 + ilogbf(values[i]);
+    else if (lq_cast_array(values, LQ_F32, tensor->data, tensor->type, count, &error))
+        fail("can't make %s data: %s", lq_type_name(tensor->type), error.message);
+
+    int64_t period = count * bits / 8;
+    for (int64_t done = period; done < bytes; done += period)
+        memcpy((char *)tensor->data + done, tensor->data,
+               bytes - done < period ? bytes - done : period);
+}
+
+void zero_random_runs(const lq_tensor *tensor) {
+    int64_t bytes = lq_tensor_bytes(tensor), run = 128 * lq_type_bits(tensor->type) / 8;
+    uint64_t state = 2;
+    for (int64_t at = 0; at + run <= bytes; at += run)
+        if (next_random(&state) >> 31) memset((char *)tensor->data + at, 0, run);
+}

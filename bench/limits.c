@@ -1,0 +1,160 @@
+/* What the hardware allows: passes that only move a job's bytes, and loops that only multiply and
+ * add. Compiled once per instruction set. */
+#include "race.h"
+
+#if defined(__AVX512F__)
+enum { VECTOR = 64, CHAINS = 24 };
+#elif defined(__AVX2__)
+enum { VECTOR = 32, CHAINS = 14 };
+#elif defined(__x86_64__)
+enum { VECTOR = 16, CHAINS = 14 };
+#else
+enum { VECTOR = 16, CHAINS = 24 };
+#endif
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+typedef uint32_t words __attribute__((vector_size(VECTOR), may_alias));
+typedef float floats __attribute__((vector_size(VECTOR)));
+
+enum { LINE = 64, PAGE = 4096 };
+
+/* Results go here, so that the compiler keeps the work. */
+static _Thread_local volatile words sink;
+
+SPECIALISED void store_line(char *line, words value, bool non_temporal) {
+    for (words *at = (words *)line; at < (words *)(line + LINE); at++) {
+        if (!non_temporal) {
+            *at = value;
+            continue;
+        }
+#if defined(__AVX512F__)
+        _mm512_stream_si512((void *)at, (__m512i)value);
+#elif defined(__AVX2__)
+        _mm256_stream_si256((__m256i *)at, (__m256i)value);
+#elif defined(__x86_64__)
+        _mm_stream_si128((__m128i *)at, (__m128i)value);
+#elif defined(__aarch64__)
+        __asm__ volatile("stnp %q1, %q1, [%0]" : : "r"(at++), "w"(value) : "memory");
+#else
+        *at = value;
+#endif
+    }
+}
+
+typedef struct stream_method {
+    int streams;  /* places that are read and written in turn */
+    int prefetch; /* bytes ahead, or 0 */
+    bool non_temporal;
+} stream_method;
+
+/* Each step reads `in` cache lines and writes `out`. The streams divide the steps among them, and
+ * lie an odd number of steps apart so that they don't share cache sets. */
+SPECIALISED void stream(const char *x, char *y, int64_t steps, int in, int out,
+                        stream_method method) {
+    int64_t length = method.streams == 1 ? steps : ((steps / method.streams - 1) | 1);
+    words total = {0};
+    for (int64_t step = 0; step < length; step++) {
+#pragma GCC unroll 8
+        for (int s = 0; s < method.streams; s++) {
+            const char *from = x + (s * length + step) * in * LINE;
+            words value = {0};
+#pragma GCC unroll 32
+            for (int at = 0; at < in * LINE; at += VECTOR) {
+                if (method.prefetch && at % LINE == 0)
+                    __builtin_prefetch(from + at + method.prefetch);
+                value |= *(const words *)(from + at);
+            }
+            if (!out) total |= value;
+#pragma GCC unroll 8
+            for (int line = 0; line < out; line++)
+                store_line(y + ((s * length + step) * out + line) * LINE, value,
+                           method.non_temporal);
+        }
+    }
+    sink = total;
+#ifdef __x86_64__
+    if (method.non_temporal) _mm_sfence();
+#endif
+}
+
+/* The first four use ordinary stores. */
+enum { READ_METHODS = 4, STREAM_METHODS = 9 };
+
+SPECIALISED void stream_by(int method, const char *x, char *y, int64_t steps, int in, int out) {
+    switch (method) {
+    case 0: stream(x, y, steps, in, out, (stream_method){1, 0, false}); break;
+    case 1: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, false}); break;
+    case 2: stream(x, y, steps, in, out, (stream_method){4, 0, false}); break;
+    case 3: stream(x, y, steps, in, out, (stream_method){4, PAGE / 2, false}); break;
+    case 4: stream(x, y, steps, in, out, (stream_method){1, 0, true}); break;
+    case 5: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, true}); break;
+    case 6: stream(x, y, steps, in, out, (stream_method){2, PAGE, true}); break;
+    case 7: stream(x, y, steps, in, out, (stream_method){4, 0, true}); break;
+    default: stream(x, y, steps, in, out, (stream_method){4, PAGE / 2, true}); break;
+    }
+}
+
+/* One thread's share of a pass over x and y, or over x alone for matmul. Scales and the last few
+ * cache lines are left out, which only makes the limit harder to reach. */
+static void stream_share(const bench_job *job, int method, int share) {
+    int in = lq_type_bits(job->x.type),
+        out = job->what.op == MATMUL ? 0 : lq_type_bits(job->y.type);
+    int unit = !out ? in / 4 : in < out ? in : out;
+    in /= unit;
+    out /= unit;
+    int64_t steps = job->rows * job->cols * unit / 8 / LINE / job->context.threads;
+    const char *x = (const char *)job->x.data + share * steps * in * LINE;
+    char *y = (char *)job->y.data + share * steps * out * LINE;
+    switch (in * 10 + out) {
+    case 40: stream_by(method, x, y, steps, 4, 0); break;
+    case 11: stream_by(method, x, y, steps, 1, 1); break;
+    case 21: stream_by(method, x, y, steps, 2, 1); break;
+    case 41: stream_by(method, x, y, steps, 4, 1); break;
+    case 81: stream_by(method, x, y, steps, 8, 1); break;
+    case 12: stream_by(method, x, y, steps, 1, 2); break;
+    case 14: stream_by(method, x, y, steps, 1, 4); break;
+    case 18: stream_by(method, x, y, steps, 1, 8); break;
+    default: fail("%s: no streaming pass for these types", job->what.name);
+    }
+}
+
+/* One thread's share of the job's arithmetic, in enough independent chains to hide the latency.
+ * This file alone is built with contraction on, so the CPU fuses if it can. */
+static void multiply_share(const bench_job *job) {
+    static const volatile floats unknown = {0x1p-40f, 0x1p-41f, 0x1p-42f, 0x1p-43f};
+    floats factor = unknown, chains[CHAINS];
+#pragma GCC unroll 24
+    for (int i = 0; i < CHAINS; i++) chains[i] = unknown;
+    int64_t steps = (int64_t)(job->flops * sizeof(float) / (2 * CHAINS * VECTOR));
+    for (int64_t step = steps / job->context.threads; step > 0; step--) {
+#pragma GCC unroll 24
+        for (int i = 0; i < CHAINS; i++) chains[i] += chains[i] * factor;
+    }
+#pragma GCC unroll 24
+    for (int i = 0; i < CHAINS; i++) sink = (words)chains[i];
+}
+
+static void run_share(const bench_job *job, int method, int share) {
+    if (job->flops > 0)
+        multiply_share(job);
+    else
+        stream_share(job, method, share);
+}
+
+static void run_limit(const bench_job *job, int method) {
+    int threads = job->context.threads;
+    if (threads == 1) {
+        run_share(job, method, 0);
+        return;
+    }
+#pragma omp parallel for num_threads(threads)
+    for (int share = 0; share < threads; share++) run_share(job, method, share);
+}
+
+void PER_ISA(enter_limit)(bench_race *race, const bench_job *job) {
+    int methods = job->flops > 0 ? 1 : job->what.op == MATMUL ? READ_METHODS : STREAM_METHODS;
+    race_enter(race, LIMIT, run_limit, methods);
+}

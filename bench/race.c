@@ -1,0 +1,64 @@
+#include "race.h"
+
+#include <math.h>
+#include <omp.h>
+#include <string.h>
+
+enum { LEAST_ROUNDS = 3, FINALISTS = 3 };
+#define SAMPLE_SECONDS 4e-4
+
+void race_enter(bench_race *race, const char *name, race_run *run, int methods) {
+    if (race->count + methods > COUNT_OF(race->entrants)) fail("no room for %s", name);
+    for (int method = 0; method < methods; method++)
+        race->entrants[race->count++] = (race_entrant){name, run, method, false, 1, INFINITY};
+}
+
+bool is_peer(const race_entrant *entrant) {
+    return strcmp(entrant->name, LIBRARY) != 0 && strcmp(entrant->name, LIMIT) != 0;
+}
+
+static void take_sample(race_entrant *entrant, const bench_job *job) {
+    /* The entrant before may have pushed the data out of cache with non-temporal stores. */
+    if (entrant->repeats > 1) entrant->run(job, entrant->method);
+    double start = omp_get_wtime();
+    for (int64_t i = 0; i < entrant->repeats; i++) entrant->run(job, entrant->method);
+    double seconds = (omp_get_wtime() - start) / (double)entrant->repeats;
+    entrant->best = fmin(entrant->best, seconds);
+    entrant->repeats = 1 + (int64_t)(SAMPLE_SECONDS / fmax(entrant->best, 1e-8));
+}
+
+static void retire_slow_methods(bench_race *race) {
+    for (int i = 0; i < race->count; i++) {
+        race_entrant *entrant = &race->entrants[i];
+        int faster = 0;
+        for (const race_entrant *rival = race->entrants; rival < race->entrants + race->count;
+             rival++) {
+            if (strcmp(rival->name, entrant->name) != 0) continue;
+            faster += rival->best < entrant->best;
+            entrant->retired |= rival->best * 1.5 < entrant->best;
+        }
+        entrant->retired |= faster >= FINALISTS;
+    }
+}
+
+/* Other programs and interrupts only ever add time, so the best sample is the result. */
+void race_time(bench_race *race, const bench_job *job, double seconds) {
+    double start = omp_get_wtime();
+    job_call_library(job, 0); /* takes the output's page faults */
+    for (int round = 0; round < LEAST_ROUNDS || omp_get_wtime() - start < seconds; round++) {
+        for (int i = 0; i < race->count; i++) {
+            race_entrant *entrant = &race->entrants[i];
+            /* One call that outlasts the whole allowance varies too little to be worth a third. */
+            if (round == LEAST_ROUNDS - 1 && entrant->best > seconds) continue;
+            if (!entrant->retired) take_sample(entrant, job);
+        }
+        if (omp_get_wtime() - start > seconds / 3) retire_slow_methods(race);
+    }
+}
+
+double race_result(const bench_race *race, const bench_job *job, const char *name) {
+    double best = INFINITY;
+    for (int i = 0; i < race->count; i++)
+        if (!strcmp(race->entrants[i].name, name)) best = fmin(best, race->entrants[i].best);
+    return best * 1e9 / (double)(job->rows * job->cols);
+}
