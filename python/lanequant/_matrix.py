@@ -20,8 +20,6 @@ from ._arrays import (
 )
 from ._types import TypeLike, type_name
 
-_CACHE_LINE = 64
-
 
 @dataclass(frozen=True, eq=False)
 class PackedFactors:
@@ -40,8 +38,7 @@ def flat_pack(
     """Packs the factors once. The result replaces them in `flat_quant` and `flat_transform`."""
     p1, p2 = view("kronecker_p1", kronecker_p1), optional_view("kronecker_p2", kronecker_p2)
     size = _native.flat_packed_size(_length(p1, -1), _length(p2, -1) if p2 else 1)
-    room = np.zeros(size + _CACHE_LINE, np.int8)
-    packed = room[-room.ctypes.data % _CACHE_LINE :][:size]
+    packed = np.zeros(size, np.int8)
     _native.flat_pack((1, isa), p1, p2, view("packed", packed), p1_transposed)
     return PackedFactors(packed)
 
