@@ -49,5 +49,5 @@ lanequant_tool = executable(
   'stream/tally.c',
   'stream/tiles.c',
   dependencies: [safetensors_dep, tool_openmp],
-  build_by_default: false,
+  install: true,
 )
