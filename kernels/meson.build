@@ -42,3 +42,5 @@ foreach name, flags : backends
     pic: true,
   ).extract_all_objects(recursive: false)
 endforeach
+
+subdir('matrix')

@@ -80,6 +80,22 @@ static lq_status mx_quant(call *c) {
     return lq_mx_quant(&c->context, x, y, output(c, "scale", scale.type, &scale), &o, &c->error);
 }
 
+static lq_status flat_quant(call *c) {
+    lq_flat_options o = LQ_FLAT_DEFAULTS;
+    o.clip_ratio = real_attribute(c, "clip_ratio", o.clip_ratio);
+    o.dst_type_max = real_attribute(c, "dst_type_max", o.dst_type_max);
+    const lq_tensor *x = input(c, "x");
+    lq_tensor y_shape, scale_shape;
+    lq_status status = lq_flat_quant_shapes(x, type_attribute(c, "dst_type", LQ_INT4), &y_shape,
+                                            &scale_shape, &c->error);
+    if (status) return status;
+    const lq_tensor *y = output(c, "y", y_shape.type, &y_shape);
+    const lq_tensor *scale = output(c, "scale", scale_shape.type, &scale_shape);
+    size_t size = lq_flat_workspace_size(&c->context, x->shape[1], x->shape[2]);
+    return lq_flat_quant(&c->context, x, input(c, "kronecker_p1"), input(c, "kronecker_p2"), y,
+                         scale, workspace(c, size), &o, &c->error);
+}
+
 static lq_status amct_quant(call *c) {
     lq_amct_quant_options o = LQ_AMCT_QUANT_DEFAULTS;
     o.dst_type = type_attribute(c, "dst_type", o.dst_type);
@@ -114,6 +130,18 @@ static lq_status amct_dequant(call *c) {
                            &c->error);
 }
 
+static lq_status matmul(call *c) {
+    lq_matmul_options o = LQ_MATMUL_DEFAULTS;
+    o.a_col_block_size = integer_attribute(c, "a_col_block_size", o.a_col_block_size);
+    o.w_row_block_size = integer_attribute(c, "w_row_block_size", o.w_row_block_size);
+    o.w_col_block_size = integer_attribute(c, "w_col_block_size", o.w_col_block_size);
+    const lq_tensor *a = input(c, "a"), *w = input(c, "w");
+    lq_tensor y = lq_matrix(NULL, LQ_F32, a->shape[0], w->shape[w->rank == 3 ? 1 : 0]);
+    return lq_matmul(&c->context, a, input(c, "a_scale"), w, input(c, "w_scale"),
+                     input(c, "group_list"), output(c, "y", y.type, &y),
+                     workspace(c, lq_matmul_workspace_size(&c->context)), &o, &c->error);
+}
+
 const operation operations[] = {
     {"cast", "x", "dst_type round_mode? saturate?", cast},
     {"block_quant", "x group_list?",
@@ -126,9 +154,13 @@ const operation operations[] = {
     {"anti_quant", "x scale offset?", "dst_type? sqrt_mode?", anti_quant},
     {"quant", "x scale offset?", "dst_type? round_mode? sqrt_mode?", quant},
     {"mx_quant", "x", "dst_type? dst_type_max?", mx_quant},
+    {"flat_quant", "x kronecker_p1 kronecker_p2?", "dst_type? clip_ratio? dst_type_max?",
+     flat_quant},
     {"amct_quant", "x", "scale offset dst_type? quant_bits?", amct_quant},
     {"amct_weight_quant", "x offset_w", "dst_type? out_type?", amct_weight_quant},
     {"amct_anti_quant", "x", "scale offset", amct_anti_quant},
     {"amct_dequant", "x deq_scale", "data_format? ksize?", amct_dequant},
+    {"matmul", "a a_scale? w w_scale group_list?",
+     "a_col_block_size? w_row_block_size? w_col_block_size?", matmul},
     {0},
 };

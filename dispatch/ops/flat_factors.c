@@ -1,0 +1,177 @@
+#include "dispatch/ops/flat_factors.h"
+
+/* The start of a packed buffer. It has no padding, and is read and written with memcpy. */
+typedef struct {
+    char maker[32];
+    uint32_t isa, m, n, has_p2;
+    uint32_t offset; /* of the factors: aligned in the original, though perhaps not in a copy */
+    uint32_t checksum;
+} packed_header;
+
+enum { HEADER_ROOM = sizeof(packed_header) + CACHE_LINE };
+
+#define MAKER "lanequant " LQ_VERSION
+
+/* FNV-1a of the other fields. */
+static uint32_t checksum_of(const packed_header *header) {
+    uint32_t hash = 0x811C9DC5;
+    for (size_t i = 0; i < offsetof(packed_header, checksum); i++)
+        hash = (uint32_t)((hash ^ ((const uint8_t *)header)[i]) * UINT64_C(0x01000193));
+    return hash;
+}
+
+lq_status lq_check_flat_options(const lq_flat_options *options, lq_flat_options *checked,
+                                lq_error *error) {
+    *checked = (lq_flat_options)LQ_FLAT_DEFAULTS;
+    if (!options) return LQ_OK;
+    LQ_TRY(lq_check_struct_size("options", options->struct_size, sizeof *options, error));
+    *checked = *options;
+    if (is_zero(options->clip_ratio) || bits_of(options->clip_ratio) > bits_of(1))
+        return lq_fail(error, LQ_BAD_VALUE, "clip_ratio is %s; it must be above 0 and at most 1",
+                       lq_format_float(options->clip_ratio).text);
+    return lq_check_zero_or_within("dst_type_max", options->dst_type_max, 6, 12, error);
+}
+
+/* `x` is NULL when the factors are checked alone. */
+static lq_status check_factor(const char *name, const lq_tensor *tensor, const lq_arg *x, int axis,
+                              lq_arg *factor, lq_error *error) {
+    if (x) {
+        int64_t shape[] = {x->shape[axis], x->shape[axis]};
+        LQ_TRY(lq_check_shaped(name, tensor, TYPES_FLOAT, 2, shape, x->name, factor, error));
+        if (factor->type == x->type) return LQ_OK;
+        return lq_fail(error, LQ_BAD_TYPE, "the type of %s is %s; it must be %s to match x", name,
+                       lq_type_name(factor->type), lq_type_name(x->type));
+    }
+    LQ_TRY(lq_check_tensor(name, tensor, TYPES_FLOAT, 2, 2, factor, error));
+    if (factor->shape[0] == factor->cols && is_flat_side(factor->cols)) return LQ_OK;
+    return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s; it must be square, and at most %d wide",
+                   name, lq_format_shape(2, factor->shape).text, LQ_FLAT_MAX_SIDE);
+}
+
+lq_status lq_check_factors(const lq_tensor *p1, const lq_tensor *p2, bool p1_transposed,
+                           const lq_arg *x, lq_factors *factors, lq_error *error) {
+    *factors = (lq_factors){.p1_transposed = p1_transposed};
+    LQ_TRY(check_factor("kronecker_p1", p1, x, 1, &factors->p1, error));
+    if (p2) LQ_TRY(check_factor("kronecker_p2", p2, x, 2, &factors->p2, error));
+    if (p2 && factors->p2.type != factors->p1.type)
+        return lq_fail(error, LQ_BAD_TYPE,
+                       "the type of kronecker_p2 is %s; it must be %s to match kronecker_p1",
+                       lq_type_name(factors->p2.type), lq_type_name(factors->p1.type));
+    factors->m = factors->p1.cols;
+    factors->n = factors->p2.cols;
+    return LQ_OK;
+}
+
+static lq_status read_header(const lq_runner *runner, lq_buffer packed, packed_header *header,
+                             lq_error *error) {
+    lq_arg arg;
+    LQ_TRY(lq_check_buffer("packed", packed, HEADER_ROOM, &arg, error));
+    LQ_TRY(lq_check_pointer("the data of packed", packed.data, error));
+    memcpy(header, packed.data, sizeof *header);
+    if (strncmp(header->maker, MAKER, sizeof header->maker) != 0 ||
+        header->checksum != checksum_of(header) || !lq_isa_name((lq_isa)header->isa) ||
+        !is_flat_side(header->m) || !is_flat_side(header->n) || header->offset > HEADER_ROOM)
+        return lq_fail(error, LQ_BAD_BUFFER,
+                       "packed is damaged, or doesn't come from this version's lq_flat_pack");
+    if (header->isa == (uint32_t)runner->isa) return LQ_OK;
+    return lq_fail(error, LQ_BAD_BUFFER, "packed is for the back end %s, but this call uses %s",
+                   lq_isa_name((lq_isa)header->isa), lq_isa_name(runner->isa));
+}
+
+lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, const lq_arg *x,
+                                  lq_factors *factors, lq_error *error) {
+    packed_header header;
+    LQ_TRY(read_header(runner, packed, &header, error));
+    int64_t m = header.m, n = header.n;
+    *factors = (lq_factors){.m = m, .n = n};
+    LQ_TRY(lq_check_buffer("packed", packed, lq_flat_packed_size(m, n), &factors->p1, error));
+    factors->packed = factors->p1.data + header.offset;
+
+    int64_t shape[] = {x->shape[0], m, header.has_p2 ? n : x->cols};
+    if (x->shape[1] == shape[1] && x->shape[2] == shape[2]) return LQ_OK;
+    return lq_fail(error, LQ_BAD_SHAPE, "x has shape %s; it must be %s to match packed",
+                   lq_format_shape(3, x->shape).text, lq_format_shape(3, shape).text);
+}
+
+typedef struct {
+    const lq_runner *runner;
+    const lq_factors *factors;
+    uint8_t *to;
+} pack_job;
+
+/* Widens some rows and columns of a factor. */
+static void widen(const pack_job *job, const lq_arg *factor, lq_part part, uint8_t *to,
+                  int64_t to_stride) {
+    lq_codec from = (lq_codec)factor->type;
+    const uint8_t *corner = factor->data + part.row * factor->stride + bytes_of(from, part.col);
+    lq_convert_floats(job->runner, &(lq_tile){corner, to, part.rows, part.cols, factor->stride,
+                                              to_stride, from, CODEC_F32, false});
+}
+
+static void pack_p1(const pack_job *job, const lq_gemm_kernels *kernels) {
+    enum { BAND = 4 };
+    const lq_arg *p1 = &job->factors->p1;
+    int64_t m = p1->cols, stride = padded_bytes(1, m);
+    if (!job->factors->p1_transposed) {
+        if (m) widen(job, p1, (lq_part){.rows = m, .cols = m}, job->to, stride);
+        return;
+    }
+    uint8_t band[BAND * LQ_FLAT_MAX_SIDE * WORD];
+    for (int64_t row = 0; row < m; row += BAND) {
+        int64_t rows = min_i64(BAND, m - row);
+        widen(job, p1, (lq_part){.row = row, .rows = rows, .cols = m}, band, stride);
+        kernels->transpose(band, stride, job->to + row * WORD, stride, rows, m);
+    }
+}
+
+static void pack(void *opaque, int64_t index) {
+    (void)index;
+    const pack_job *job = opaque;
+    const lq_gemm_kernels *kernels = lq_gemm_kernels_for(job->runner);
+    int64_t m = job->factors->m, n = job->factors->n;
+    if (m % MOST_LANES || n % MOST_LANES) memset(job->to, 0, (size_t)factors_bytes(m, n));
+    pack_p1(job, kernels);
+    for (int i = 0; i < lq_panel_count(kernels->panel, n); i++) {
+        lq_panel panel = lq_panel_at(kernels->panel, n, i);
+        lq_part part = {.rows = n, .col = panel.col, .cols = min_i64(panel.cols, n - panel.col)};
+        uint8_t *to = job->to + padded_bytes(m, m) + panel.col * n * WORD;
+        widen(job, &job->factors->p2, part, to, panel.cols * WORD);
+    }
+}
+
+void lq_pack_factors(const lq_runner *runner, lq_factors *factors, uint8_t *to) {
+    lq_run_tasks(runner, 1, pack, &(pack_job){runner, factors, to});
+    factors->packed = to;
+}
+
+size_t lq_flat_packed_size(int64_t m, int64_t n) {
+    return is_flat_side(m) && is_flat_side(n) ? HEADER_ROOM + (size_t)factors_bytes(m, n) : 0;
+}
+
+lq_status lq_flat_pack(const lq_context *context, const lq_tensor *kronecker_p1,
+                       const lq_tensor *kronecker_p2, lq_buffer packed,
+                       const lq_flat_options *options, lq_error *error) {
+    lq_runner runner;
+    lq_flat_options checked;
+    lq_factors factors;
+    lq_arg out;
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(lq_check_flat_options(options, &checked, error));
+    LQ_TRY(
+        lq_check_factors(kronecker_p1, kronecker_p2, checked.p1_transposed, NULL, &factors, error));
+    LQ_TRY(
+        lq_check_buffer("packed", packed, lq_flat_packed_size(factors.m, factors.n), &out, error));
+    LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&out, &factors.p1, &factors.p2, NULL}, error));
+
+    uint8_t *to = first_line(out.data + sizeof(packed_header));
+    packed_header header = {.maker = MAKER,
+                            .isa = runner.isa,
+                            .m = (uint32_t)factors.m,
+                            .n = (uint32_t)factors.n,
+                            .has_p2 = kronecker_p2 != NULL,
+                            .offset = (uint32_t)(to - out.data)};
+    header.checksum = checksum_of(&header);
+    memcpy(out.data, &header, sizeof header);
+    lq_pack_factors(&runner, &factors, to);
+    return LQ_OK;
+}

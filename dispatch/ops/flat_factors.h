@@ -1,0 +1,40 @@
+/* FlatQuant's Kronecker factors: as given, and packed for the GEMM. */
+#ifndef LQ_DISPATCH_OPS_FLAT_FACTORS_H
+#define LQ_DISPATCH_OPS_FLAT_FACTORS_H
+
+#include "dispatch/matrix.h"
+
+typedef struct lq_factors {
+    int64_t m, n;  /* n is 0 without P2 */
+    lq_arg p1, p2; /* as given; `p1` alone describes a packed buffer */
+    bool p1_transposed;
+    const uint8_t *packed; /* P1 by rows and then P2 by panels, in f32; NULL until packed */
+} lq_factors;
+
+static inline bool is_flat_side(int64_t length) {
+    return length >= 0 && length <= LQ_FLAT_MAX_SIDE;
+}
+
+/* The bytes of `rows` rows of f32, padded for any back end. */
+static inline int64_t padded_bytes(int64_t rows, int64_t cols) {
+    return rows * round_up(cols, MOST_LANES) * WORD;
+}
+
+static inline int64_t factors_bytes(int64_t m, int64_t n) {
+    return padded_bytes(m, m) + padded_bytes(n, n);
+}
+
+/* Checks the options, and copies them or the defaults. */
+lq_status lq_check_flat_options(const lq_flat_options *options, lq_flat_options *checked,
+                                lq_error *error);
+
+/* Each checks the factors for the tokens of x. */
+lq_status lq_check_factors(const lq_tensor *p1, const lq_tensor *p2, bool p1_transposed,
+                           const lq_arg *x, lq_factors *factors, lq_error *error);
+lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, const lq_arg *x,
+                                  lq_factors *factors, lq_error *error);
+
+/* Writes factors_bytes() at `to`, and points `factors->packed` there. */
+void lq_pack_factors(const lq_runner *runner, lq_factors *factors, uint8_t *to);
+
+#endif

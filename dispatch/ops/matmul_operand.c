@@ -1,0 +1,88 @@
+/* Reading parts of matmul's operands, which may start anywhere in a block. */
+#include "dispatch/ops/matmul.h"
+
+/* The kernel's blocks start at its tile's corner, so a part's first, partial block goes alone. */
+static int64_t next_cut(int64_t at, int64_t end, int64_t block) {
+    return at % block ? at + min_i64(end - at, block - at % block) : end;
+}
+
+static void decode(const lq_piece *piece, const lq_operand *operand, lq_part part,
+                   const lq_tile *tile) {
+    lq_block block = operand->block;
+    for (int64_t row = part.row, row_end; row < part.row + part.rows; row = row_end) {
+        row_end = next_cut(row, part.row + part.rows, block.height);
+        for (int64_t col = part.col, col_end; col < part.col + part.cols; col = col_end) {
+            col_end = next_cut(col, part.col + part.cols, block.width);
+            lq_tile cut =
+                sub_tile(tile, row - part.row, row_end - row, col - part.col, col_end - col);
+            lq_grid scale = lq_grid_at(operand->scale, row / block.height, col / block.width);
+            piece->runner->kernels->convert(
+                &cut, &(lq_conversion){.formula = FORMULA_DECODE, .block = block, .scale = scale});
+        }
+    }
+}
+
+void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, uint8_t *to,
+               int64_t to_stride) {
+    lq_tile tile = {codes_at(operand, part.row, part.col),
+                    to,
+                    part.rows,
+                    part.cols,
+                    operand->stride,
+                    to_stride,
+                    operand->codec,
+                    CODEC_F32,
+                    false};
+    if (piece->dots) {
+        for (int64_t r = 0; r < part.rows; r++)
+            piece->dots->unpack(tile.from, operand == &piece->w, tile.x + r * tile.x_stride,
+                                part.cols, to + r * to_stride);
+    } else if (is_float(tile.from)) {
+        lq_convert_floats(piece->runner, &tile);
+    } else {
+        decode(piece, operand, part, &tile);
+    }
+}
+
+void lq_find_scales(const lq_piece *piece, const lq_operand *operand, lq_part part, float *buffer,
+                    const uint8_t **rows) {
+    int64_t height = operand->block.height, width = operand->block.width;
+    int64_t first_row = part.row / height, first_col = part.col / width;
+    lq_grid grid = lq_grid_at(operand->scale, first_row, first_col);
+    if (grid.type != LQ_F32) {
+        int64_t down = (part.row + part.rows - 1) / height + 1 - first_row;
+        int64_t across = (part.col + part.cols - 1) / width + 1 - first_col;
+        lq_convert_floats(piece->runner,
+                          &(lq_tile){grid.data, (uint8_t *)buffer, down, across, grid.stride,
+                                     across * WORD, (lq_codec)grid.type, CODEC_F32, false});
+        grid = (lq_grid){(uint8_t *)buffer, across * WORD, LQ_F32};
+    }
+    for (int64_t r = 0, block = 0, inside = part.row % height; r < part.rows; r++) {
+        rows[r] = grid.data + block * grid.stride;
+        if (++inside == height) inside = 0, block++;
+    }
+}
+
+void lq_index_blocks(const lq_operand *operand, lq_part part, int64_t run, uint16_t *block_of) {
+    int64_t width = operand->block.width, inside = part.col % width;
+    for (int64_t col = 0, block = 0; col < part.cols; col += run) {
+        *block_of++ = (uint16_t)block;
+        if ((inside += run) >= width) inside = 0, block++;
+    }
+    /* A kernel's last step may reach one run further, where it finds only padding. */
+    *block_of = block_of[-1];
+}
+
+void lq_gather_a_scales(const lq_piece *piece, lq_part part, int64_t run, float *buffer,
+                        float *scales, int64_t pitch) {
+    int64_t width = piece->a.block.width, start = part.col % width;
+    for (int64_t r = 0; r < part.rows; r++) {
+        const uint8_t *row;
+        lq_find_scales(piece, &piece->a, (lq_part){part.row + r, 1, part.col, part.cols, 0}, buffer,
+                       &row);
+        for (int64_t i = 0, block = 0, inside = start; i * run < part.cols; i++) {
+            scales[i * pitch + r] = load_f32(row, block);
+            if ((inside += run) >= width) inside = 0, block++;
+        }
+    }
+}

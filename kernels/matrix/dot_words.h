@@ -1,0 +1,99 @@
+/* Integer dot products, in the best instructions that this object's flags allow:
+ *
+ *   INTEGER_BYTES        the width that int8 and int4 are unpacked to
+ *   WEIGHT_BIAS          what is added to weights, to make them unsigned
+ *   LONGEST_RUN          how many columns a lane can sum without overflow
+ *   dot(sums, w, a)      adds the products within each word of w and a to that word's sum
+ *   dot_total(sums)      the sums as 32-bit lanes */
+#ifndef LQ_KERNELS_MATRIX_DOT_WORDS_H
+#define LQ_KERNELS_MATRIX_DOT_WORDS_H
+
+#include "codecs/vector.h"
+
+#if defined(LQ_NEON) && !defined(__ARM_FEATURE_DOTPROD)
+enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 0, LONGEST_RUN = 1 << 14 };
+
+/* Two products can overflow 16 bits, so each pair widens into a lane of its own. */
+typedef struct {
+    int32x4_t first, second;
+} dot_sums;
+
+INLINE dot_sums dot_zero(void) { return (dot_sums){vdupq_n_s32(0), vdupq_n_s32(0)}; }
+INLINE vi dot_total(dot_sums sums) { return (vi)vpaddq_s32(sums.first, sums.second); }
+
+INLINE dot_sums dot(dot_sums sums, vi w, vi a) {
+    int8x16_t x = (int8x16_t)w, y = (int8x16_t)a;
+    return (dot_sums){vpadalq_s16(sums.first, vmull_s8(vget_low_s8(x), vget_low_s8(y))),
+                      vpadalq_s16(sums.second, vmull_high_s8(x, y))};
+}
+
+#else
+typedef vi dot_sums;
+
+INLINE dot_sums dot_zero(void) { return vi_zero(); }
+
+#if defined(LQ_NEON)
+enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 0, LONGEST_RUN = 1 << 14 };
+
+INLINE vi dot(vi sums, vi w, vi a) {
+    return (vi)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)w);
+}
+INLINE vi dot_total(vi sums) { return sums; }
+
+#elif defined(DOT_VNNI)
+enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 128, LONGEST_RUN = 1 << 14 };
+
+#if defined(LQ_AVX512)
+INLINE vi dot(vi sums, vi w, vi a) { return _mm512_dpbusd_epi32(sums, w, a); }
+#else
+INLINE vi dot(vi sums, vi w, vi a) { return _mm256_dpbusd_avx_epi32(sums, w, a); }
+#endif
+INLINE vi dot_total(vi sums) { return sums; }
+
+#elif defined(DOT_INT4)
+/* A pair of products is at most 2 * 15 * 8, so 16 bits hold the sum of 128 pairs. */
+enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 8, LONGEST_RUN = 512 };
+
+INLINE vi dot(vi sums, vi w, vi a) { return u16_add(sums, MM(maddubs_epi16)(w, a)); }
+INLINE vi dot_total(vi sums) { return MM(madd_epi16)(sums, u16_splat(1)); }
+
+#else
+/* pmaddubsw would saturate on int8. */
+enum { INTEGER_BYTES = 2, WEIGHT_BIAS = 0, LONGEST_RUN = 1 << 14 };
+
+INLINE vi dot(vi sums, vi w, vi a) { return i32_add(sums, MM(madd_epi16)(w, a)); }
+INLINE vi dot_total(vi sums) { return sums; }
+#endif
+#endif
+
+/* dot() with the same word of weights in every lane. */
+INLINE dot_sums dot_by_word(dot_sums sums, const uint8_t *w, vi a) {
+    uint32_t word;
+    memcpy(&word, w, sizeof word);
+    return dot(sums, i32_splat(word), a);
+}
+
+INLINE vf i32_to_f32(vi integers) {
+    typedef int32_t lanes __attribute__((vector_size(VECTOR_BYTES)));
+    return __builtin_convertvector((lanes)integers, vf);
+}
+
+/* A batch of int8 or int4 plus `bias`, in order. It fills INTEGER_BYTES vectors. */
+INLINE words load_integers(lq_codec codec, const uint8_t *source, int bias) {
+    vi bytes = load_codes(codec, source);
+    if (codec == CODEC_INT8) {
+        bytes ^= u8_splat(bias);
+    } else {
+#if HAS_LOOKUP
+        static const int8_t values[16] = {0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1};
+        bytes = lookup16(u8_add(table16(values), u8_splat(bias)), bytes);
+#else
+        bytes = u8_add(bytes ^ u8_splat(8), u8_splat(bias - 8));
+#endif
+    }
+    if (INTEGER_BYTES == 1) return (words){{bytes, bytes}};
+    words high = interleave(vi_zero(), spread_for_words(bytes));
+    return (words){{i16_shift_right(high.v[0], 8), i16_shift_right(high.v[1], 8)}};
+}
+
+#endif

@@ -1,0 +1,66 @@
+/* The f32 GEMM of FlatQuant and of matmul with many rows. Its contract is at lq_gemm. */
+#include "codecs/lanes.h"
+#include "kernels/matrix/table.h"
+#include "kernels/matrix/tile_sizes.h"
+
+typedef lq_gemm product;
+
+INLINE void multiply_tile(const lq_gemm *gemm, int64_t row, int rows, int vectors) {
+    const int64_t left_stride = gemm->left_stride, out_stride = gemm->out_stride;
+    const uint8_t *left = gemm->left + row * left_stride, *panel = gemm->panel;
+    uint8_t *out = gemm->out + row * out_stride;
+    vf sums[MOST_TILE_ROWS][PANEL_VECTORS];
+    UNROLLED for (int r = 0; r < rows; r++) {
+        UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
+            gemm->accumulate ? f32_load(out + r * out_stride + v * VECTOR_BYTES) : f32_splat(0);
+    }
+    for (int64_t k = gemm->depth; k > 0; k--, left += WORD, panel += vectors * VECTOR_BYTES) {
+        vf right[PANEL_VECTORS];
+        UNROLLED for (int v = 0; v < vectors; v++) right[v] = f32_load(panel + v * VECTOR_BYTES);
+        UNROLLED for (int r = 0; r < rows; r++) {
+            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
+                f32_fma(right[v], f32_splat(load_f32(left + r * left_stride, 0)), sums[r][v]);
+        }
+    }
+    UNROLLED for (int r = 0; r < rows; r++) {
+        UNROLLED for (int v = 0; v < vectors; v++)
+            f32_store(out + r * out_stride + v * VECTOR_BYTES, sums[r][v]);
+    }
+}
+
+#include "kernels/matrix/tiles.h"
+
+static void multiply_panel(const lq_gemm *gemm) { multiply_tiles(gemm, gemm->rows, gemm->cols); }
+
+typedef uint32_t four_words __attribute__((vector_size(4 * WORD)));
+
+INLINE void transpose_square(const uint8_t *from, int64_t from_stride, uint8_t *to,
+                             int64_t to_stride) {
+    four_words v[4];
+    UNROLLED for (int i = 0; i < 4; i++) memcpy(&v[i], from + i * from_stride, sizeof v[i]);
+    /* Interleaving row i with row i + 2, twice over, transposes. */
+    UNROLLED for (int round = 0; round < 2; round++) {
+        four_words a = v[0], b = v[1], c = v[2], d = v[3];
+        v[0] = (four_words){a[0], c[0], a[1], c[1]};
+        v[1] = (four_words){a[2], c[2], a[3], c[3]};
+        v[2] = (four_words){b[0], d[0], b[1], d[1]};
+        v[3] = (four_words){b[2], d[2], b[3], d[3]};
+    }
+    UNROLLED for (int i = 0; i < 4; i++) memcpy(to + i * to_stride, &v[i], sizeof v[i]);
+}
+
+static void transpose(const uint8_t *from, int64_t from_stride, uint8_t *to, int64_t to_stride,
+                      int64_t rows, int64_t cols) {
+    int64_t whole_rows = rows / 4 * 4, whole_cols = cols / 4 * 4;
+    for (int64_t col = 0; col < whole_cols; col += 4) {
+        for (int64_t row = 0; row < whole_rows; row += 4)
+            transpose_square(from + row * from_stride + col * WORD, from_stride,
+                             to + col * to_stride + row * WORD, to_stride);
+    }
+    for (int64_t col = whole_rows < rows ? 0 : whole_cols; col < cols; col++) {
+        for (int64_t row = col < whole_cols ? whole_rows : 0; row < rows; row++)
+            memcpy(to + col * to_stride + row * WORD, from + row * from_stride + col * WORD, WORD);
+    }
+}
+
+const lq_gemm_kernels LQ_KERNELS = {{LANES, PANEL_VECTORS}, multiply_panel, transpose};

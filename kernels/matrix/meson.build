@@ -1,0 +1,32 @@
+# Each table that table.h declares is one source, compiled with one set of flags.
+gemm_flags = {}
+dot_flags = {}
+foreach name, flags : backends
+  if name != 'avx512_vbmi'
+    gemm_flags += {name: flags}
+    dot_flags += {name: flags}
+  endif
+endforeach
+if 'avx2' in backends
+  dot_flags += {
+    'avx2_int4': [backends['avx2'], '-DDOT_INT4'],
+    'avx2_vnni': [backends['avx2'], '-DDOT_VNNI', '-mavxvnni'],
+    'avx512_int4': [backends['avx512'], '-DDOT_INT4'],
+    'avx512_vnni': [backends['avx512'], '-DDOT_VNNI', '-mavx512vnni'],
+  }
+elif 'neon' in backends
+  dot_flags += {'neon_dotprod': [backends['neon'], '-march=armv8.2-a+dotprod']}
+endif
+
+foreach kind, variants : {'gemm': gemm_flags, 'strip': backends, 'dot': dot_flags}
+  foreach name, flags : variants
+    kernel_objects += static_library(
+      kind + '_' + name,
+      kind + '.c',
+      c_args: [flags, kernel_args, '-DLQ_KERNELS=lq_@0@_@1@'.format(kind, name)],
+      include_directories: library_include,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: false)
+  endforeach
+endforeach

@@ -1,0 +1,80 @@
+/* What the float and the integer products of a strip share. The including file first declares
+ *
+ *     multiply_pass(strip, codec, pass, ahead)
+ *
+ * which is compiled here once for each size of pass. */
+#ifndef LQ_KERNELS_MATRIX_PASSES_H
+#define LQ_KERNELS_MATRIX_PASSES_H
+
+#include "codecs/vector.h"
+#include "kernels/matrix/table.h"
+#include "kernels/matrix/tile_sizes.h"
+
+/* One run along the strip's columns, with sums for rows x a_rows in registers. Rows of a that lie
+ * past the last repeat it, and their sums are dropped. */
+typedef struct {
+    int row, rows;
+    int64_t a_row;
+    int a_rows;
+} strip_pass;
+
+enum { MOST_A_ROWS = 4 };
+
+INLINE void multiply_pass(const lq_strip *strip, lq_codec codec, strip_pass pass,
+                          lq_prefetch *ahead);
+
+/* The first pass brings the weights into cache, and the others find them there. */
+INLINE void multiply_passes(const lq_strip *strip, lq_codec codec) {
+    lq_prefetch ahead = strip->ahead;
+    for (int64_t i = 0; i < strip->a_rows; i += MOST_A_ROWS) {
+        int64_t left = strip->a_rows - i;
+        if (left == 1) {
+            multiply_pass(strip, codec, (strip_pass){0, STRIP_ROWS, i, 1}, &ahead);
+            continue;
+        }
+        for (int row = 0; row < STRIP_ROWS; row += PASS_ROWS) {
+            if (left == 2)
+                multiply_pass(strip, codec, (strip_pass){row, PASS_ROWS, i, 2}, &ahead);
+            else
+                multiply_pass(strip, codec, (strip_pass){row, PASS_ROWS, i, MOST_A_ROWS}, &ahead);
+        }
+    }
+}
+
+INLINE int64_t a_row_of(const lq_strip *strip, strip_pass pass, int i) {
+    return i < 3 ? pass.a_row + i : min_i64(pass.a_row + i, strip->a_rows - 1);
+}
+
+/* Memory delivers one ascending stream faster than the strip's four, so the next rows are fetched
+ * one after the other, as quickly as these are read. */
+INLINE void prefetch_next(lq_prefetch *ahead, int64_t bytes) {
+    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch(
+        (const void *)(ahead->at + i), 0, 2); // NOLINT(performance-no-int-to-ptr)
+    ahead->at += bytes;
+    if (RARELY(ahead->at >= ahead->row_end)) {
+        ahead->at += ahead->gap;
+        ahead->row_end += ahead->stride;
+    }
+}
+
+INLINE float sum_of_lanes(vf lanes) {
+    typedef float four_floats __attribute__((vector_size(4 * WORD)));
+    union {
+        vf whole;
+        four_floats parts[LANES / 4];
+    } split = {lanes};
+    four_floats sum = split.parts[0];
+    UNROLLED for (int i = 1; i < LANES / 4; i++) sum += split.parts[i];
+    sum += (four_floats){sum[2], sum[3], sum[0], sum[1]};
+    return sum[0] + sum[1];
+}
+
+INLINE void add_sums(const lq_strip *strip, strip_pass pass, vf sums[][MOST_A_ROWS], float factor) {
+    UNROLLED for (int i = 0; i < pass.a_rows; i++) {
+        if (a_row_of(strip, pass, i) < pass.a_row + i) break;
+        UNROLLED for (int r = 0; r < pass.rows; r++) strip->sums[pass.a_row + i][pass.row + r] +=
+            factor * sum_of_lanes(sums[r][i]);
+    }
+}
+
+#endif
