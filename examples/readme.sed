@@ -1,0 +1,4 @@
+# With sed -n, prints the C example in README.md.
+/^```c$/,/^```$/{
+    /^```/!p
+}
