@@ -37,7 +37,7 @@ def flat_pack(
 ) -> PackedFactors:
     """Packs the factors once. The result replaces them in `flat_quant` and `flat_transform`."""
     p1, p2 = view("kronecker_p1", kronecker_p1), optional_view("kronecker_p2", kronecker_p2)
-    size = _native.flat_packed_size(_length(p1, -1), _length(p2, -1) if p2 else 1)
+    size = _native.flat_packed_size(_length(p1, -1), _length(p2, -1) if p2 else 0)
     packed = np.zeros(size, np.int8)
     _native.flat_pack((1, isa), p1, p2, view("packed", packed), p1_transposed)
     return PackedFactors(packed)

@@ -1,0 +1,16 @@
+cmake_minimum_required(VERSION 3.16)
+project(consumer CXX)
+set(CMAKE_CXX_STANDARD 11)
+set(CMAKE_CXX_EXTENSIONS OFF)
+
+find_package(lanequant 99 QUIET)
+if(lanequant_FOUND)
+  message(FATAL_ERROR "The package claims to be version 99")
+endif()
+find_package(lanequant 0.1 REQUIRED)
+
+foreach(library lanequant static)
+  add_executable(with_${library} consumer.cpp)
+  target_link_libraries(with_${library} PRIVATE lanequant::${library})
+  target_compile_options(with_${library} PRIVATE -Wall -Wextra -Wpedantic -Werror)
+endforeach()
