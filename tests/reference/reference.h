@@ -1,0 +1,27 @@
+/* Each operator as scalar loops over its formula. Calls must be valid, with no gap between rows. */
+#ifndef TESTS_REFERENCE_H
+#define TESTS_REFERENCE_H
+
+#include "support/call.h"
+
+/* Fills the outputs of any call but matmul. FlatQuant's sums are fused. */
+void compute_reference(const call *c);
+
+/* Fills the outputs of a FlatQuant call from its z, which is f32 [K, M, N]. */
+void finish_flat(const call *c, const lq_tensor *z);
+
+/* FlatQuant's z by a loop of fmaf. */
+lq_tensor fused_transform(const call *c);
+
+/* A sum of products in f64, and the sum of their magnitudes. */
+typedef struct exact_sum {
+    double value, magnitude;
+} exact_sum;
+
+/* One for each element of FlatQuant's z or matmul's y. */
+exact_sum *exact_sums(const call *c);
+
+/* Whether the f32 result of the call is as close to its exact sum as promised. */
+bool is_within_bound(const call *c, exact_sum exact, double result);
+
+#endif

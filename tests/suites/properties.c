@@ -1,0 +1,108 @@
+/* What holds for every operator, tried on random calls. */
+#include "support/suite.h"
+
+enum { SMALL = 3000, SEVERAL_TASKS = 400000 };
+
+static void check_random(operator_id op, int64_t elements, conditions how) {
+    call c = random_call(op, elements);
+    check(&c, how);
+    free_scratch();
+}
+
+/* The products take far longer for each element. */
+static int64_t repeats(operator_id op, int64_t count) {
+    return ceil_div(by_effort(count, 8 * count, 100 * count), op >= FLAT_QUANT ? 4 : 1);
+}
+
+static layout any_layout(void) {
+    layout l = {.after_guard = one_in(2)};
+    l.shifted = below(ALL_SLOTS + 1);
+    l.shift = (int)PICK(1, 2, 3, 4, 8, 17, 32);
+    l.gapped = one_in(2) ? below(ALL_SLOTS + 1) : 0;
+    l.gap = PICK(0, 1, 2, 6, 64, 1000);
+    return l;
+}
+
+static void any_attributes(operator_id op) {
+    for (int64_t i = repeats(op, 60); i > 0; i--) check_random(op, i % 8 ? SMALL : 20000, PLAINLY);
+}
+
+static void ragged_rows_beside_guard_pages(operator_id op) {
+    for (int64_t cols = 1; cols <= 270; cols++) {
+        for (int64_t i = by_effort(1, 4, 40); i > 0; i--) {
+            call c = random_call_of(op, between(1, 3), cols);
+            check(&c, (conditions){.layout.after_guard = (cols + i) % 4 == 0});
+        }
+        free_scratch();
+    }
+}
+
+static void odd_addresses(operator_id op) {
+    for (int64_t i = repeats(op, 16); i > 0; i--)
+        check_random(op, SMALL,
+                     (conditions){.layout = {.shifted = ALL_SLOTS, .shift = i % 64 | 1}});
+}
+
+static void row_strides(operator_id op) {
+    for (int64_t i = repeats(op, 40); i > 0; i--) {
+        layout l = any_layout();
+        l.gapped = i % 2 ? ALL_SLOTS : below(ALL_SLOTS);
+        check_random(op, SMALL, (conditions){.layout = l});
+    }
+}
+
+static void empty_tensors(operator_id op) {
+    for (int i = 0; i < 60; i++)
+        check_random(op, 0, (conditions){.layout = any_layout(), .host = {SHUFFLED, 3}});
+}
+
+/* A loop over the rows would never end. */
+static void endless_empty_rows(operator_id op) {
+    call c = typical_call(op, op >= FLAT_QUANT ? 0 : (int64_t)1 << 60, op >= FLAT_QUANT ? 16 : 0);
+    if (op == MATMUL) {
+        c = typical_call(op, 0, 0);
+        c.t[X].shape[0] = c.t[Y].shape[0] = (int64_t)1 << 60;
+    }
+    check_outputs(&c, &c, (conditions){.host = {SHUFFLED, 3}});
+}
+
+static void shuffled_tasks(operator_id op) {
+    for (int64_t i = repeats(op, 1); i > 0; i--) {
+        conditions how = {.layout = any_layout(), .host.schedule = SHUFFLED};
+        how.host.threads = (int)PICK(2, 3, 7, MOST_THREADS);
+        check_random(op, SEVERAL_TASKS, how);
+    }
+}
+
+static void threads_with_small_stacks(operator_id op) {
+    for (int64_t i = repeats(op, 16); i > 0; i--) {
+        conditions how = {.layout = any_layout(), .host = {THREADED, 3}};
+        check_random(op, i % 32 == 1 ? SEVERAL_TASKS : SMALL, how);
+    }
+}
+
+static void callers_floating_point_mode(operator_id op) {
+    for (fp_mode mode = FLUSH_TO_ZERO; mode < FP_MODES; mode++)
+        for (int64_t i = repeats(op, 16); i > 0; i--)
+            check_random(op, 600, (conditions){.host.mode = mode});
+}
+
+/* One group of inexact and subnormal work, which has to be split. */
+static void worker_threads_floating_point_mode(operator_id op) {
+    call c = typical_call(op, op == MATMUL ? 4000 : 1100, 128);
+    for (slot s = 0; s < Y; s++)
+        if (is_present(&c.t[s]) && bits_of(c.t[s].type) < 64) fill_ordinary(&c.t[s], 0);
+    for (int64_t i = 0; i < count_of(&c.t[X]); i++)
+        if (i / 128 % 5 == 1) put_bits(&c.t[X], i, get_bits(&c.t[X], i) & 0x807F);
+    c.scale = 1.1f;
+    for (fp_mode mode = FLUSH_TO_ZERO; mode < FP_MODES; mode++)
+        if (by_effort(mode == EVERYTHING, true, true))
+            check(&c, (conditions){.host = {THREADED, 2, mode}, .least_tasks = 2});
+}
+
+SUITE(TEST_EACH_OPERATOR(any_attributes), TEST_EACH_OPERATOR(ragged_rows_beside_guard_pages),
+      TEST_EACH_OPERATOR(odd_addresses), TEST_EACH_OPERATOR(row_strides),
+      TEST_EACH_OPERATOR(empty_tensors), TEST_EACH_OPERATOR(endless_empty_rows),
+      TEST_EACH_OPERATOR(shuffled_tasks), TEST_EACH_OPERATOR(threads_with_small_stacks),
+      TEST_EACH_OPERATOR(callers_floating_point_mode),
+      TEST_EACH_OPERATOR(worker_threads_floating_point_mode))

@@ -1,0 +1,330 @@
+/* Scales swept against inputs, to show that the kernels' fast paths equal the formulas. Inputs come
+ * in order, so that an odd value sends only its own block to the general path.
+ *
+ * Steps are odd, so they meet every mantissa. At full effort they are 1 where the scale has 16
+ * bits, which gives every pair of scale and input. */
+#include "support/suite.h"
+
+typedef struct encoder {
+    lq_type type;
+    lq_round_mode mode;
+    float dst_type_max;
+} encoder;
+
+#define FP8_ENCODERS                                                                        \
+    {LQ_E4M3, LQ_ROUND_RINT, 0}, {LQ_E5M2, LQ_ROUND_RINT, 0}, {LQ_HIF8, LQ_ROUND_ROUND, 0}, \
+        {LQ_HIF8, LQ_ROUND_HYBRID, 0}
+#define ENCODERS FP8_ENCODERS, {LQ_INT8, LQ_ROUND_RINT, 0}, {LQ_INT4, LQ_ROUND_RINT, 0}
+#define BLOCK_ENCODERS ENCODERS, {LQ_HIF8, LQ_ROUND_ROUND, 15}
+#define MX_ENCODERS                                                                        \
+    {LQ_E2M1, 0, 0}, {LQ_E4M3, 0, 0}, {LQ_E5M2, 0, 0}, {LQ_E2M1, 0, 7}, {LQ_E4M3, 0, 448}, \
+        {LQ_E5M2, 0, 114688}
+
+static void check_encoder(call c, encoder e) {
+    c.round_mode = e.mode;
+    c.dst_type_max = e.dst_type_max;
+    add_outputs(&c, e.type);
+    check(&c, PLAINLY);
+}
+
+static int64_t input_step(void) { return by_effort(61, 1, 1); }
+
+/* ---- Scales from amax ---------------------------------------------------------------------- */
+
+/* Blocks that each hold amax, in a different lane, and between them all magnitudes up to it. */
+static lq_tensor inputs_up_to(lq_type type, uint32_t amax, int64_t width) {
+    enum { COLS = 1536 };
+    int64_t step = input_step(), values = 2 * (amax / step + 1);
+    lq_tensor x = TENSOR(type, ceil_div(ceil_div(values, width - 1) * width, COLS), COLS);
+    for (int64_t b = 0, next = 0; b < count_of(&x) / width; b++) {
+        for (int64_t lane = 0, amax_lane = b % width; lane < width; lane++) {
+            uint32_t code = amax | b % 2 << 15;
+            if (lane != amax_lane) {
+                code = (amax - next / 2 * step) | next % 2 << 15;
+                next = (next + 1) % values;
+            }
+            put_bits(&x, b * width + lane, code);
+        }
+    }
+    return x;
+}
+
+/* The step is 1 near both ends of the range, where the fast paths stop applying. */
+static void for_each_amax(lq_type type, int64_t step, void (*visit)(lq_type, uint32_t)) {
+    int64_t infinity = code_of(type, INFINITY, NEAREST, false);
+    for (int64_t amax = 0; amax <= infinity + 1;) {
+        visit(type, amax);
+        free_scratch();
+        amax = amax < 3 || amax >= infinity - 2 ? amax + 1 : least(amax + step, infinity - 2);
+    }
+}
+
+static void check_block_quant(lq_type type, uint32_t amax) {
+    call c = new_call(BLOCK_QUANT);
+    c.col_block = PICK(32, 64, 128, 128, 192, 512);
+    c.row_block = PICK(1, 1, 1, 4);
+    c.t[X] = inputs_up_to(type, amax, c.col_block);
+    FOR_EACH (encoder, e, BLOCK_ENCODERS) check_encoder(c, e);
+    c.pow2_scale = true;
+    check_encoder(c, PICK_AS(encoder, BLOCK_ENCODERS));
+}
+
+static void block_quant_bf16(void) {
+    for_each_amax(LQ_BF16, by_effort(251, 63, 1), check_block_quant);
+}
+
+static void block_quant_f16(void) {
+    for_each_amax(LQ_F16, by_effort(251, 31, 1), check_block_quant);
+}
+
+static void check_mx_quant(lq_type type, uint32_t amax) {
+    call c = new_call(MX_QUANT);
+    c.t[X] = inputs_up_to(type, amax, 32);
+    FOR_EACH (encoder, e, MX_ENCODERS) check_encoder(c, e);
+}
+
+/* Only amax's exponent reaches the codes, so a few mantissas of each are enough for them. */
+static void mx_quant(void) {
+    for_each_amax(LQ_BF16, by_effort(251, 125, 7), check_mx_quant);
+    for_each_amax(LQ_F16, by_effort(1001, 509, 31), check_mx_quant);
+}
+
+static void every_amax_gives_its_scale(void) {
+    FOR_EACH (lq_type, type, FLOATS) {
+        int64_t step = by_effort(61, 1, 1), blocks = (1 << 15) / step;
+        call c = new_call(BLOCK_QUANT);
+        c.col_block = 32;
+        c.t[X] = TENSOR(type, 1, blocks * 32);
+        for (int64_t b = 0; b < blocks; b++) /* for f32: just under, at and over each bf16 */
+            put_bits(&c.t[X], b * 32 + b % 32,
+                     type == LQ_F32 ? (b * step << 16) + between(-1, 1) : b * step);
+        FOR_EACH (encoder, e, BLOCK_ENCODERS) {
+            c.pow2_scale = one_in(2);
+            check_encoder(c, e);
+        }
+        c.op = MX_QUANT;
+        FOR_EACH (encoder, e, MX_ENCODERS) check_encoder(c, e);
+        free_scratch();
+    }
+}
+
+/* Halfway between two neighbouring values of the format, or one of them. */
+static float any_tie(lq_type type) {
+    uint32_t code = below(1 << (bits_of(type) - 1));
+    float tie = (value_of(type, code) + value_of(type, code ? code - 1 : 1)) / 2;
+    return isfinite(tie) ? tie : largest_value(type);
+}
+
+static float nudged(float value) { return f32_from_bits(f32_bits(value) + between(-2, 2)); }
+
+/* f32 has too many inputs to sweep, so these are the ones whose quotients lie around the ties. */
+static void f32_quotients_near_ties(void) {
+    for (int64_t pass = by_effort(1, 20, 2000); pass > 0; pass--) {
+        FOR_EACH (encoder, e, BLOCK_ENCODERS) {
+            call c = plain_call(BLOCK_QUANT, LQ_F32, e.type, 32, 1024);
+            c.col_block = PICK(32, 64, 128, 256);
+            float largest = e.dst_type_max ? e.dst_type_max : largest_value(e.type);
+            for (int64_t first = 0; first < count_of(&c.t[X]); first += c.col_block) {
+                float amax = pass % 2 ? random_f32(-149, 127) : random_f32(-20, 20);
+                for (int64_t i = first; i < first + c.col_block; i++) {
+                    float x = fminf(amax, fabsf(nudged(any_tie(e.type) * (amax / largest))));
+                    put(&c.t[X], i, i % 3 ? x : -x);
+                }
+                put(&c.t[X], first + below(c.col_block), amax);
+            }
+            check_encoder(c, e);
+            c.op = MX_QUANT;
+            check_encoder(c, PICK_AS(encoder, MX_ENCODERS));
+        }
+        free_scratch();
+    }
+}
+
+/* The library keeps tables for only a few values of dst_type_max. This uses up the room for them,
+ * so it comes last. */
+static void many_values_of_dst_type_max(void) {
+    for (int64_t pass = by_effort(20, 100, 3000); pass > 0; pass--) {
+        call c = new_call(BLOCK_QUANT);
+        c.t[X] = inputs_up_to(LQ_BF16, between(0x3000, 0x5000), c.col_block);
+        check_encoder(c, (encoder){LQ_HIF8, LQ_ROUND_ROUND, random_f32(-20, 14)});
+        free_scratch();
+    }
+}
+
+/* ---- Given scales -------------------------------------------------------------------------- */
+
+static lq_tensor all_inputs(lq_type type) {
+    int64_t step = input_step(), start = below(step);
+    lq_tensor x = TENSOR(type, ceil_div(1 << 16, step * 1024), 1024);
+    for (int64_t i = 0; i < count_of(&x); i++) {
+        uint32_t code = (start + i * step) & 0xFFFF;
+        put_bits(&x, i, type == LQ_F32 ? code << 16 | PICK(0, 0, 1, 0x8000, 0xFFFF) : code);
+    }
+    return x;
+}
+
+/* A divisor of any size or, more often, one that takes some 16-bit input to within a rounding
+ * error of a tie. */
+static float any_divisor(lq_type x_type, lq_type y_type) {
+    if (one_in(8)) return PICK_REAL(1, 0x1p-149f, 0x1p-127f, FLT_MIN, 0x1p126f, 0x1p127f, FLT_MAX);
+    if (one_in(4)) return random_f32(-149, 127);
+    lq_type coarse = x_type == LQ_F16 ? LQ_F16 : LQ_BF16;
+    float x = value_of(coarse, code_of(coarse, random_f32(-12, 12), NEAREST, true));
+    return nudged(x / any_tie(y_type));
+}
+
+/* scale_floor and min_scale together pin the scale to any f32. */
+static void block_quant_pinned_scales(void) {
+    for (int64_t pass = by_effort(30, 60, 3000); pass > 0; pass--) {
+        call c = new_call(BLOCK_QUANT);
+        c.t[X] = all_inputs(PICK(FLOATS));
+        FOR_EACH (encoder, e, ENCODERS) {
+            c.col_block = PICK(32, 64, 128, 1024);
+            c.scale_floor = any_divisor(c.t[X].type, e.type);
+            c.min_scale = fminf(1 / c.scale_floor, FLT_MAX);
+            check_encoder(c, e);
+        }
+        free_scratch();
+    }
+}
+
+static void check_static_scale(lq_tensor x, encoder e, float divisor) {
+    call c = plain_call(GROUPED_QUANT_MAX, x.type, e.type, x.shape[0], x.shape[1]);
+    c.t[X] = x;
+    if (one_in(8)) divisor = -divisor;
+    put(&c.t[SCALE], 0, isfinite(1 / divisor) ? 1 / divisor : 0);
+    if (is_fp8(e.type)) check_encoder(c, e);
+
+    c = new_call(QUANT);
+    c.t[X] = x;
+    c.t[SCALE] = TENSOR(LQ_F32, one_in(6) ? cols_of(&x) : 1);
+    set_all(&c.t[SCALE], divisor);
+    if (one_in(4)) {
+        c.t[OFFSET] = tensor_like(&c.t[SCALE], LQ_F32);
+        set_all(&c.t[OFFSET], PICK_REAL(0, -0.f, 0.5f, -3, 128, 0.1f));
+    }
+    check_encoder(c, e);
+}
+
+static void static_scales(void) {
+    for (int64_t pass = by_effort(60, 256, 8192); pass > 0; pass--) {
+        lq_tensor x = all_inputs(PICK(FLOATS, LQ_BF16));
+        FOR_EACH (encoder, e, ENCODERS) check_static_scale(x, e, any_divisor(x.type, e.type));
+        free_scratch();
+    }
+}
+
+/* ---- Decoding ------------------------------------------------------------------------------ */
+
+/* Every code in each 256 columns. With `ordinary`, 1.0 replaces the codes that a fast path might
+ * hand over: NaN, infinity, zero and subnormals. */
+static lq_tensor all_codes(lq_type type, int64_t rows, bool ordinary) {
+    lq_tensor x = TENSOR(type, rows, 256);
+    float least_normal = type == LQ_E4M3 ? 0x1p-6f : 0x1p-14f;
+    for (int64_t i = 0; i < 256; i++) {
+        put_bits(&x, i, i + i / 16 * (bits_of(type) == 4));
+        double value = fabs(get(&x, i));
+        if (ordinary && !(isfinite(value) && value >= least_normal)) put(&x, i, 1);
+    }
+    for (int64_t row = 1; row < rows; row++)
+        memcpy((uint8_t *)x.data + row * row_bytes(&x), x.data, row_bytes(&x));
+    return x;
+}
+
+/* Each row of scales repeats one value. They step through the type's codes, or the top 16 bits of
+ * an f32. */
+static void fill_scale_rows(const lq_tensor *scale) {
+    int64_t rows = rows_of(scale), cols = cols_of(scale);
+    int64_t step = scale->type == LQ_E8M0 ? 1 : ((1 << 16) / rows) | 1, start = below(1 << 16);
+    for (int64_t row = 0; row < rows; row++) {
+        uint64_t code = (start + row * step) & 0xFFFF;
+        if (scale->type == LQ_F32) code = code << 16 | (one_in(4) ? 0 : below(1 << 16));
+        for (int64_t col = 0; col < cols; col++) put_bits(scale, row * cols + col, code);
+    }
+}
+
+static void check_block_dequant(lq_type from, lq_type scale_type, lq_type to, int64_t height,
+                                int64_t width) {
+    int64_t scales = scale_type == LQ_E8M0 ? 256 : by_effort(256, 2048, 1 << 16);
+    if (height > 1) scales = ceil_div(least(scales, by_effort(64, 2048, 1 << 14)), height / 4);
+    call c = new_call(BLOCK_DEQUANT);
+    c.row_block = height;
+    c.col_block = width;
+    c.t[X] = all_codes(from, scales * height, one_in(3));
+    c.t[SCALE] = new_block_scale(&c.t[X], NULL, height, width, scale_type);
+    fill_scale_rows(&c.t[SCALE]);
+    add_outputs(&c, to);
+    check(&c, PLAINLY);
+    free_scratch();
+}
+
+static void block_dequant(void) {
+    FOR_EACH (lq_type, from, QUANTISED)
+        FOR_EACH (lq_type, to, FLOATS) {
+            FOR_EACH (lq_type, scale_type, FLOATS, LQ_E8M0)
+                check_block_dequant(from, scale_type, to, 1, PICK(32, 64, 128, 256));
+            check_block_dequant(from, LQ_F32, to, 1, 128);
+            check_block_dequant(from, LQ_F32, to, PICK(16, 128), 128);
+        }
+}
+
+static void anti_quant(void) {
+    FOR_EACH (lq_type, from, LQ_E4M3, LQ_E5M2, LQ_HIF8, LQ_INT8, LQ_INT4)
+        FOR_EACH (lq_type, to, FLOATS)
+            FOR_EACH (bool, with_offset, false, true) {
+                call c = new_call(ANTI_QUANT);
+                c.t[X] = all_codes(from, by_effort(100, 2048, 1 << 16), one_in(3));
+                c.t[SCALE] =
+                    TENSOR(is_fp8(from) ? LQ_F32 : PICK(LQ_F32, LQ_BF16), rows_of(&c.t[X]), 1);
+                fill_scale_rows(&c.t[SCALE]);
+                if (with_offset) {
+                    c.t[OFFSET] = tensor_like(&c.t[SCALE], c.t[SCALE].type);
+                    fill_awkward(&c.t[OFFSET]);
+                }
+                add_outputs(&c, to);
+                check(&c, PLAINLY);
+                free_scratch();
+            }
+}
+
+/* ---- AMCT ---------------------------------------------------------------------------------- */
+
+/* Every f16, and in the wider types a neighbour of each: the values just under a half are where
+ * rounding by adding 0.5 goes wrong. */
+static lq_tensor amct_inputs(lq_type type) {
+    lq_tensor halves = all_inputs(LQ_F16), x = tensor_like(&halves, type);
+    for (int64_t i = 0; i < count_of(&x); i++) {
+        put(&x, i, get(&halves, i));
+        if (type != LQ_F16) put_bits(&x, i, get_bits(&x, i) + between(-1, 1));
+    }
+    return x;
+}
+
+static void amct(void) {
+    FOR_EACH (lq_type, type, LQ_F16, LQ_F32, LQ_F64) {
+        for (int shift = 0; shift <= 16; shift++) {
+            lq_tensor x = amct_inputs(type);
+            FOR_EACH (operator_id, op, AMCT_QUANT, AMCT_ANTI_QUANT, AMCT_DEQUANT) {
+                call c = plain_call(op, type, type, x.shape[0], x.shape[1]);
+                c.t[X] = x;
+                c.scale = shift % 2 ? random_f32(-8, 30) : PICK_REAL(1, 1, 0.5f, 256);
+                c.offset = PICK_REAL(0, -128, 5, 0.25f);
+                c.quant_bits = shift < 2 ? 8 : shift;
+                c.ksize[0] = PICK(1, 3, 7, 4097);
+                if (op == AMCT_DEQUANT) put_bits(&c.t[SCALE], 0, lq_amct_deq_scale(c.scale, shift));
+                check(&c, PLAINLY);
+            }
+            free_scratch();
+        }
+        call c = plain_call(AMCT_WEIGHT_QUANT, LQ_INT8, type, 256, 256);
+        c.t[X] = all_codes(LQ_INT8, 256, false);
+        c.t[OFFSET] = TENSOR(LQ_INT8, 256, 1);
+        for (int i = 0; i < 256; i++) put_bits(&c.t[OFFSET], i, i);
+        check(&c, PLAINLY);
+    }
+}
+
+SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(mx_quant),
+      TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
+      TEST(block_quant_pinned_scales), TEST(static_scales), TEST(block_dequant), TEST(anti_quant),
+      TEST(amct), TEST(many_values_of_dst_type_max))

@@ -1,0 +1,133 @@
+#include "support/host.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "support/random.h"
+
+#if defined(__x86_64__)
+#include <xmmintrin.h>
+/* MXCSR: FTZ and DAZ; the masks of invalid, divide-by-zero and overflow. Bits 0-5 are no mode. */
+static const uint64_t flush_switches = 0x8040, other_switches = 0x0680;
+static uint64_t read_switches(void) { return _mm_getcsr() & ~0x3Fu; }
+static void flip_switches(uint64_t bits) { _mm_setcsr(_mm_getcsr() ^ bits); }
+#elif defined(__aarch64__)
+/* FPCR: FZ and FZ16; default NaN and Arm's alternative half precision. */
+static const uint64_t flush_switches = 1 << 24 | 1 << 19, other_switches = 3 << 25;
+static uint64_t read_switches(void) {
+    uint64_t fpcr;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(fpcr));
+    return fpcr;
+}
+static void flip_switches(uint64_t bits) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(read_switches() ^ bits));
+}
+#else
+/* RISC-V and s390x have no flush-to-zero. */
+static const uint64_t flush_switches = 0, other_switches = 0;
+static uint64_t read_switches(void) { return 0; }
+static void flip_switches(uint64_t bits) { (void)bits; }
+#endif
+
+static uint64_t current_mode(void) { return read_switches() << 16 | (uint64_t)fegetround(); }
+
+static void set_mode(fp_mode mode) {
+    static const int directions[FP_MODES] = {FE_TONEAREST, FE_TONEAREST,  FE_UPWARD,
+                                             FE_DOWNWARD,  FE_TOWARDZERO, FE_UPWARD};
+    fesetenv(FE_DFL_ENV); /* NOLINT(performance-no-int-to-ptr) */
+    fesetround(directions[mode]);
+    if (mode == FLUSH_TO_ZERO || mode == EVERYTHING) flip_switches(flush_switches);
+    if (mode == EVERYTHING) flip_switches(other_switches);
+}
+
+void run_on_threads(int count, void *(*body)(void *), void *argument) {
+    pthread_t threads[MOST_THREADS];
+    pthread_attr_t attributes;
+    if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, 128 << 10))
+        abort();
+    for (int i = 0; i < count; i++)
+        if (pthread_create(&threads[i], &attributes, body, argument)) abort();
+    for (int i = 0; i < count; i++) pthread_join(threads[i], NULL);
+    pthread_attr_destroy(&attributes);
+}
+
+typedef struct session {
+    host host;
+    lq_isa isa;
+    const call *call;
+    outcome outcome;
+    atomic_bool changed_mode;
+
+    /* The parallel_for in progress. */
+    lq_task *task;
+    void *job;
+    int64_t count, *order;
+    _Atomic int64_t next;
+} session;
+
+static void *take_tasks(void *argument) {
+    session *s = argument;
+    set_mode(s->host.mode);
+    uint64_t mode = current_mode();
+    /* Relaxed, so that the pool orders nothing and ThreadSanitizer sees races between tasks. */
+    for (int64_t i;
+         (i = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->count;) {
+        s->task(s->job, s->order[i]);
+        if (current_mode() != mode) s->changed_mode = true;
+    }
+    return NULL;
+}
+
+static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
+    session *s = pool;
+    s->task = task;
+    s->job = job;
+    s->count = count;
+    s->next = 0;
+    s->order = scratch(count * (int64_t)sizeof *s->order);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t j = below(i + 1);
+        s->order[i] = s->order[j];
+        s->order[j] = i;
+    }
+    if (count > s->outcome.most_tasks) s->outcome.most_tasks = count;
+
+    fenv_t library_mode;
+    fegetenv(&library_mode);
+    if (s->host.schedule == THREADED)
+        run_on_threads(context_of(s->host, s->isa).threads, take_tasks, s);
+    else
+        take_tasks(s);
+    fesetenv(&library_mode);
+}
+
+lq_context context_of(host h, lq_isa isa) {
+    lq_context context = LQ_CONTEXT_DEFAULTS;
+    context.isa = isa;
+    if (h.threads) context.threads = h.threads;
+    if (h.schedule != NO_POOL) context.parallel_for = parallel_for;
+    return context;
+}
+
+static void *make_call(void *argument) {
+    session *s = argument;
+    lq_context context = context_of(s->host, s->isa);
+    context.pool = s;
+    set_mode(s->host.mode);
+    uint64_t mode = current_mode();
+    s->outcome.status = invoke(s->call, &context, &s->outcome.error);
+    s->outcome.changed_mode = s->changed_mode || current_mode() != mode;
+    set_mode(USUAL_MODE);
+    return NULL;
+}
+
+outcome invoke_from(host h, lq_isa isa, const call *c) {
+    session s = {.host = h, .isa = isa, .call = c};
+    if (h.schedule == THREADED)
+        run_on_threads(1, make_call, &s);
+    else
+        make_call(&s);
+    return s.outcome;
+}

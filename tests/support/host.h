@@ -1,0 +1,46 @@
+/* The things that a host program does around a call: thread pools and floating-point modes. */
+#ifndef TESTS_HOST_H
+#define TESTS_HOST_H
+
+#include "support/call.h"
+
+typedef enum schedule {
+    NO_POOL,
+    SHUFFLED, /* tasks run on the calling thread, in a random order */
+    THREADED  /* the call and its tasks run on threads with 128 KiB of stack */
+} schedule;
+
+typedef enum fp_mode {
+    USUAL_MODE,
+    FLUSH_TO_ZERO,
+    UPWARD,
+    DOWNWARD,
+    TOWARD_ZERO,
+    EVERYTHING, /* flushes, rounds upward and turns on the CPU's other switches, such as traps */
+    FP_MODES
+} fp_mode;
+
+enum { MOST_THREADS = 16 };
+
+typedef struct host {
+    schedule schedule;
+    int threads;  /* 0 means 1 */
+    fp_mode mode; /* of the caller and of its workers */
+} host;
+
+typedef struct outcome {
+    lq_status status;
+    lq_error error;
+    int64_t most_tasks; /* in one parallel_for */
+    bool changed_mode;  /* the call or a task left its thread in another mode */
+} outcome;
+
+/* Enough for size queries: its `pool` is not set. */
+lq_context context_of(host h, lq_isa isa);
+
+outcome invoke_from(host h, lq_isa isa, const call *c);
+
+/* Runs body(argument) on `count` threads at once. */
+void run_on_threads(int count, void *(*body)(void *), void *argument);
+
+#endif
