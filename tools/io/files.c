@@ -24,6 +24,18 @@ void file_read(const file *source, void *data, int64_t size, int64_t offset) {
     }
 }
 
+/* Sends data to the disk every so often without waiting, which leaves little for file_finish. */
+static void start_flushing(const file *target, int64_t size) {
+#ifdef SYNC_FILE_RANGE_WRITE
+    enum { INTERVAL = 32 << 20 };
+    static _Atomic int64_t total;
+    if ((total += size) % INTERVAL < size)
+        sync_file_range(target->descriptor, 0, 0, SYNC_FILE_RANGE_WRITE);
+#else
+    (void)target, (void)size;
+#endif
+}
+
 void file_write(const file *target, const void *data, int64_t size, int64_t offset) {
     for (int64_t done = 0; done < size;) {
         ssize_t count =
@@ -31,6 +43,7 @@ void file_write(const file *target, const void *data, int64_t size, int64_t offs
         if (count < 0) die_of_errno(target->path);
         done += count;
     }
+    start_flushing(target, size);
 }
 
 void file_close(file *opened) {
