@@ -4,13 +4,13 @@
  * word says how it reads the lanes. A cast between the three keeps the bits. Memory needs no
  * alignment.
  *
- *   f32_, f64_   splat load store floor round_away; clamp(x, least, most), which lets NaN through
- *   f32_         fma, which is unfused on the portable back end; f32_first_f64, f32_second_f64
- *   vi_          zero load store; load_partial(p, bytes), zero-filled; select(mask, a, b); any;
- *                halves(a, b), a's first half and b's second; stream(p, v), which needs alignment
- *   u8_ i8_ u16_ i16_ i32_   splat add sub min max, as far as they are used; adds and subs
- * saturate; select_equal(a, b, x, y) is a == b ? x : y, and select_greater likewise fold_max(level,
- * a, b, wide)   see fold_all_max below
+ *   f32_, f64_   splat load store round_away; floor, up to 2^22; clamp(x, least, most), which lets
+ * NaN through f32_         fma, which is unfused on the portable back end; f32_first_f64,
+ * f32_second_f64 vi_          zero load store; load_partial(p, bytes), zero-filled; select(mask, a,
+ * b); any; halves(a, b), a's first half and b's second; stream(p, v), which needs alignment u8_ i8_
+ * u16_ i16_ i32_   splat add sub min max, as far as they are used; adds and subs saturate;
+ * select_equal(a, b, x, y) is a == b ? x : y, and select_greater likewise fold_max(level, a, b,
+ * wide)   see fold_all_max below
  *
  * Changes of width work on a whole batch. x86 does them inside each 16 bytes, so its narrow lanes
  * are in a scrambled order, which lane-by-lane code doesn't notice:

@@ -65,6 +65,10 @@ lq_status lq_check_tensor(const char *name, const lq_tensor *tensor, unsigned ty
 lq_status lq_check_shaped(const char *name, const lq_tensor *tensor, unsigned types, int rank,
                           const int64_t *shape, const char *source, lq_arg *arg, lq_error *error);
 
+/* Checks that a tensor, if there is one, has the type of `other`. */
+lq_status lq_check_same_type(const char *name, const lq_tensor *tensor, const lq_arg *other,
+                             lq_error *error);
+
 /* Checks the output y, which has x's shape. Messages call its type dst_type. */
 lq_status lq_check_y(const lq_tensor *tensor, unsigned types, const lq_arg *x, lq_arg *y,
                      lq_error *error);
@@ -91,12 +95,6 @@ lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_codec to);
 
 static inline lq_grid lq_grid_of(const lq_arg *arg) {
     return (lq_grid){arg->data, arg->stride, arg->type};
-}
-
-/* The same grid from the block at that row and column. */
-static inline lq_grid lq_grid_at(lq_grid grid, int64_t row, int64_t col) {
-    if (grid.data) grid.data += row * grid.stride + col * (lq_type_bits(grid.type) / 8);
-    return grid;
 }
 
 #endif

@@ -67,7 +67,6 @@ lq_status lq_check_broadcast(const lq_arg *factors, const lq_arg *x, lq_block *b
 
 lq_grid lq_broadcast_grid(const lq_arg *factors) {
     lq_grid grid = lq_grid_of(factors);
-    if (factors->rank == 1)
-        grid.stride = lq_type_bits(factors->type) / 8; /* it may be read as a column */
+    if (factors->rank == 1) grid.stride = factor_bytes(grid); /* it may be read as a column */
     return grid;
 }

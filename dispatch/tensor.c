@@ -100,6 +100,14 @@ lq_status lq_check_shaped(const char *name, const lq_tensor *tensor, unsigned ty
                    source);
 }
 
+lq_status lq_check_same_type(const char *name, const lq_tensor *tensor, const lq_arg *other,
+                             lq_error *error) {
+    if (!tensor || tensor->type == other->type) return LQ_OK;
+    if (!has_type_in(tensor, TYPES_ANY)) return refuse_type(name, tensor->type, TYPES_ANY, error);
+    return lq_fail(error, LQ_BAD_TYPE, "the type of %s is %s; it must be %s to match %s", name,
+                   lq_type_name(tensor->type), lq_type_name(other->type), other->name);
+}
+
 lq_status lq_check_y(const lq_tensor *tensor, unsigned types, const lq_arg *x, lq_arg *y,
                      lq_error *error) {
     if (tensor) LQ_TRY(lq_check_type("dst_type (the type of y)", tensor->type, types, error));

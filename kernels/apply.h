@@ -190,10 +190,14 @@ OWN_STACK_FRAME void apply_by_element(method how, const lq_tile *tile, const ope
     }
 }
 
+INLINE bool suits_block_loops(int64_t width) { return width >= BATCH || width == BATCH / 2; }
+
 /* Runs a floating-point method in the way that suits the width of the blocks. */
 static void apply(method how, const lq_tile *tile, const operands *ops) {
-    if (ops->width >= BATCH || ops->width == BATCH / 2)
-        apply_loop(find_loop(how, BY_BLOCK, tile->from, tile->to), tile, ops);
+    loop *run =
+        suits_block_loops(ops->width) ? find_loop(how, BY_BLOCK, tile->from, tile->to) : NULL;
+    if (run)
+        apply_loop(run, tile, ops);
     else
         apply_by_element(how, tile, ops);
 }

@@ -7,8 +7,7 @@
 
 /* The piece's entries of a grid, as a tile that converts them to f32. */
 static lq_tile factor_tile(const piece *p, lq_grid grid, float *factors) {
-    const lq_tile tile = {grid.data + p->block_row * grid.stride +
-                              p->block_col * factor_bytes(grid),
+    const lq_tile tile = {lq_grid_at(grid, p->block_row, p->block_col).data,
                           (uint8_t *)factors,
                           p->blocks_down,
                           p->blocks_across,
@@ -35,8 +34,7 @@ static void load_factors(const piece *p, lq_grid grid, float *factors) {
 }
 
 static void load_deq_scales(const piece *p, lq_grid grid, float *scales, float *steps) {
-    const uint8_t *first =
-        grid.data + p->block_row * grid.stride + p->block_col * factor_bytes(grid);
+    const uint8_t *first = lq_grid_at(grid, p->block_row, p->block_col).data;
     for (int64_t row = 0; row < p->blocks_down; row++) {
         for (int64_t col = 0; col < p->blocks_across; col++) {
             uint64_t word;

@@ -10,11 +10,18 @@
 
 // clang-format off
 #define TO_FLOATS(X, ...) X(__VA_ARGS__, F32) X(__VA_ARGS__, F16) X(__VA_ARGS__, BF16)
-#define TO_CODES(X, ...) X(__VA_ARGS__, E4M3) X(__VA_ARGS__, E5M2) X(__VA_ARGS__, HIF8) \
-                         X(__VA_ARGS__, HYBRID) X(__VA_ARGS__, INT8) X(__VA_ARGS__, INT4)
+#define TO_NEAREST(X, ...) X(__VA_ARGS__, E4M3) X(__VA_ARGS__, E5M2) X(__VA_ARGS__, HIF8) \
+                           X(__VA_ARGS__, INT8) X(__VA_ARGS__, INT4)
+#define TO_CODES(X, ...) TO_NEAREST(X, __VA_ARGS__) X(__VA_ARGS__, HYBRID)
 
-#define FROM_FLOAT(X, from) TO_FLOATS(X, ENCODE, BY_BLOCK, from) X(ENCODE, BY_BLOCK, from, E2M1) \
-                            TO_CODES(X, ENCODE, BY_BLOCK, from) TO_CODES(X, DIVIDE, BY_BLOCK, from)
+#if defined(LQ_PORTABLE) /* which has no fused multiply-add */
+#define DIVISIONS(X, from) TO_CODES(X, DIVIDE, BY_BLOCK, from)
+#else
+#define DIVISIONS(X, from) TO_NEAREST(X, RECIPROCAL, BY_BLOCK, from) X(DIVIDE, BY_BLOCK, from, HYBRID)
+#endif
+
+#define FROM_FLOAT(X, from) TO_FLOATS(X, ENCODE, BY_BLOCK, from) TO_CODES(X, ENCODE, BY_BLOCK, from) \
+                            X(ENCODE, BY_BLOCK, from, E2M1)
 #define FROM_INTEGER(X, from) TO_FLOATS(X, DECODE, BY_BLOCK, from) TO_FLOATS(X, DECODE, BY_ELEMENT, from)
 #define FROM_MINIFLOAT(X, from) TO_FLOATS(X, DECODE, BY_BLOCK, from) X(DECODE, BY_ELEMENT, from, F32)
 #define AMCT(X, type) X(AMCT_QUANT, BY_BLOCK, type, type) \
@@ -22,6 +29,7 @@
 
 #define COMMON_LOOPS(X)                                                                      \
     FROM_FLOAT(X, F32) FROM_FLOAT(X, F16) FROM_FLOAT(X, BF16)                                \
+    TO_CODES(X, DIVIDE, BY_BLOCK, F32) DIVISIONS(X, F16) DIVISIONS(X, BF16)                  \
     X(ENCODE, BY_BLOCK, F16, HYBRID_F16) X(ENCODE, BY_BLOCK, BF16, HYBRID_BF16)              \
     TO_CODES(X, ENCODE, BY_ELEMENT, F32) X(ENCODE, BY_ELEMENT, F32, E2M1)                    \
     X(ENCODE, BY_ELEMENT, F16, INT8) X(ENCODE, BY_ELEMENT, BF16, INT8)                       \
@@ -37,7 +45,7 @@
 #define TABLE_DECODERS(X) X(E4M3, BF16) X(E5M2, BF16) X(HIF8, BF16) X(INT4, BF16)
 
 #if defined(LQ_VBMI) /* only the loops that gain from it; the others are those of plain AVX-512 */
-#define FLOAT_LOOPS(X) X(DIVIDE, BY_BLOCK, F32, HIF8) X(DIVIDE, BY_BLOCK, F16, HIF8) \
+#define FLOAT_LOOPS(X) X(DIVIDE, BY_BLOCK, F32, HIF8) X(RECIPROCAL, BY_BLOCK, F16, HIF8) \
     X(ENCODE, BY_BLOCK, F32, HIF8) X(ENCODE, BY_BLOCK, F16, HIF8) X(ENCODE, BY_BLOCK, BF16, HIF8)
 #define TABLE_LOOPS(X) TABLE_ENCODERS(X) X(BF16, HIF8) X(BF16, HYBRID)
 #elif HAS_LOOKUP

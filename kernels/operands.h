@@ -10,8 +10,9 @@ typedef enum {
     METHOD_DECODE = FORMULA_DECODE,
     METHOD_AMCT_QUANT = FORMULA_AMCT_QUANT,
     METHOD_AMCT_DEQUANT = FORMULA_AMCT_DEQUANT, /* `offset` holds 2^shift */
-    METHOD_DIVIDE, /* encode0(x / scale); by block, only for regular scales (see scales.h) */
-    METHOD_TABLE   /* see quotient_tables.h and result_tables.h */
+    METHOD_DIVIDE,                              /* x / scale */
+    METHOD_RECIPROCAL, /* x * scale + x * offset, with no NaN; see split_reciprocals */
+    METHOD_TABLE       /* see quotient_tables.h and result_tables.h */
 } method;
 
 /* Whether a loop takes its factors once per block or once per element. */

@@ -15,8 +15,6 @@ typedef struct {
     int64_t ahead;
 } piece;
 
-INLINE int64_t factor_bytes(lq_grid grid) { return lq_type_bits(grid.type) / 8; }
-
 INLINE bool grid_is_gapless(lq_grid grid, int64_t blocks_across) {
     return !grid.data || grid.stride == blocks_across * factor_bytes(grid);
 }
@@ -25,7 +23,7 @@ INLINE bool grid_is_gapless(lq_grid grid, int64_t blocks_across) {
  * and both grids allow it, rows are joined into one. */
 static piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid grid, lq_grid other_grid,
                          int64_t elements, int64_t most_blocks) {
-    enum { PREFETCH_BYTES = 12 << 10, LEAST_COLS = 256 };
+    enum { PREFETCH_BYTES = 8 << 10, LEAST_COLS = 256 };
     piece p = {.whole = *tile};
     const bool is_one_block = block.height >= tile->rows && block.width >= tile->cols;
     if (is_one_block) {

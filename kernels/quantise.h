@@ -7,7 +7,7 @@
 #include "kernels/quotient_tables.h"
 
 static piece plan_two_passes(const lq_tile *tile, lq_block block, lq_grid scale) {
-    enum { L1_PIECE_BYTES = 8 << 10, L2_PIECE_BYTES = 256 << 10, LEAST_ROW_BYTES = 8 << 10 };
+    enum { L1_PIECE_BYTES = 16 << 10, L2_PIECE_BYTES = 256 << 10, LEAST_ROW_BYTES = 8 << 10 };
     const int64_t height = min_i64(block.height, tile->rows);
     const int64_t bytes =
         height == 1 ? L1_PIECE_BYTES
@@ -25,21 +25,30 @@ static void encode_blocks(const piece *p, const lq_scale_rule *rule, const float
         ops.ahead = p->col + p->tile.cols < p->whole.cols
                         ? bytes_of(p->tile.from, p->tile.cols)
                         : p->tile.rows * p->tile.x_stride - bytes_of(p->tile.from, p->col);
-    if (!traits.regular) {
-        apply_by_element(METHOD_DIVIDE, &p->tile, &ops);
-        return;
-    }
 #if HAS_LOOKUP
-    if (can_encode_by_table(&p->tile, ops.width) && (rule->pow2_scale || traits.proportional)) {
+    const bool has_tables = rule->pow2_scale ? rule->min_scale == 0 : traits.proportional;
+    if (traits.regular && has_tables && can_encode_by_table(&p->tile, ops.width)) {
         const uint8_t *tables = rule->pow2_scale ? power_of_two_table(p->tile.to)
                                                  : tables_by_amax(p->tile.to, rule->largest);
         if (tables) {
-            encode_by_tables(&p->tile, ops, block_count(p), tables, rule->pow2_scale ? NULL : amax);
+            encode_by_tables(&p->tile, &ops, block_count(p), tables,
+                             rule->pow2_scale ? scales : amax);
             return;
         }
     }
 #endif
-    (void)rule, (void)amax;
+#if !defined(LQ_PORTABLE)
+    loop *run = find_loop(METHOD_RECIPROCAL, BY_BLOCK, p->tile.from, p->tile.to);
+    if (traits.regular && run && suits_block_loops(ops.width)) {
+        _Alignas(CACHE_LINE) float high[MOST_BLOCKS + SLACK], low[MOST_BLOCKS + SLACK];
+        split_reciprocals(scales, block_count(p), high, low);
+        ops.scale = high;
+        ops.offset = low;
+        apply_loop(run, &p->tile, &ops);
+        return;
+    }
+#endif
+    (void)rule, (void)amax, (void)traits;
     apply(METHOD_DIVIDE, &p->tile, &ops);
 }
 
@@ -74,7 +83,7 @@ static void mx_quant(const lq_tile *tile, float dst_type_max, lq_grid scale) {
                                    ? power_of_two_table(tile->to)
                                    : NULL;
         if (table) {
-            encode_by_tables(&p.tile, ops, count, table, NULL);
+            encode_by_tables(&p.tile, &ops, count, table, scales);
             continue;
         }
 #endif
@@ -88,35 +97,32 @@ static void mx_quant(const lq_tile *tile, float dst_type_max, lq_grid scale) {
 static float quant_max(const lq_tile *tile, float scale) {
     enum { RUN = 1024 }; /* stands in for a block, to get pieces that fit in L1 */
     const lq_tile flat = flattened(tile);
-    float amax = 0;
+    loop *by_table = NULL,
+         *by_arithmetic = find_loop(METHOD_ENCODE, BY_BLOCK, tile->from, tile->to);
+    piece p = plan_two_passes(&flat, (lq_block){1, RUN}, (lq_grid){0});
+    operands ops = {.width = INT64_MAX,
+                    .scale = &scale,
+                    .ahead = p.ahead,
+                    .limit = format_of(tile->to).largest_code};
 #if HAS_LOOKUP
-    /* scale is 2^k times a significand in (1/2, 1], which the table multiplies by. */
     enum { WORTH_A_TABLE = 2048 };
     _Alignas(CACHE_LINE) uint8_t table[LARGEST_TABLE];
-    float divisor[SLACK];
-    const bool by_table = can_encode_by_table(tile, RUN) &&
-                          flat.rows * flat.cols >= WORTH_A_TABLE &&
-                          scale >= float_of(power_of_two(-REGULAR_EXPONENT)) &&
-                          scale <= float_of(power_of_two(REGULAR_EXPONENT));
-    if (by_table) {
-        fill_slack(divisor, 1 / float_of((bits_of(scale) + F32_MANTISSA) & F32_INFINITY));
-        build_table(tile->to, scale * divisor[0], 1, table);
+    _Alignas(CACHE_LINE) quotient_plan plan;
+    if (can_encode_by_table(tile, RUN) && flat.rows * flat.cols >= WORTH_A_TABLE &&
+        is_regular_scale(scale)) {
+        by_table = plan_multiplier(tile->to, scale, table, &plan);
+        ops.tables = table;
+        ops.plan = &plan;
     }
 #endif
-    for (piece p = plan_two_passes(&flat, (lq_block){1, RUN}, (lq_grid){0}); next_piece(&p);) {
+    /* Encoding comes first, as it hides the wait for memory better. If amax then shows that the
+     * table couldn't cope, the piece is done again. */
+    float amax = 0;
+    while (next_piece(&p)) {
+        apply_loop(by_table ? by_table : by_arithmetic, &p.tile, &ops);
         const float most = tile_amax(&p.tile);
+        if (by_table && !(most * scale < 0x1p32F)) apply_loop(by_arithmetic, &p.tile, &ops);
         amax = larger_magnitude(amax, most);
-        operands ops = operands_of(&p, &scale);
-        ops.row_step = 0;
-        ops.width = max_i64(p.tile.cols, BATCH);
-#if HAS_LOOKUP
-        if (by_table && is_finite(most)) {
-            ops.scale = divisor;
-            encode_by_tables(&p.tile, ops, 1, table, NULL);
-            continue;
-        }
-#endif
-        apply(METHOD_ENCODE, &p.tile, &ops);
     }
     finish_tile(tile);
     return amax;

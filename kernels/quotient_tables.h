@@ -65,27 +65,37 @@ static const uint8_t *power_of_two_table(lq_codec codec) {
                : NULL;
 }
 
-/* Encodes regular blocks. Each uses the table for its amax, or without `amax` the first one. */
-OWN_STACK_FRAME void encode_by_tables(const lq_tile *tile, operands ops, int64_t count,
-                                      const uint8_t *tables, const float *amax) {
-    const int table_shift = __builtin_ctz((unsigned)quotient_table_bytes(tile->to));
-    const vi mantissa_mask = i32_splat(amax ? 0x7F : 0);
-    const float *keys = amax ? amax : ops.scale;
+/* Plans for LANES regular blocks from `first`. Bits 22..16 of `keys` choose their tables. */
+INLINE void plan_blocks(lq_codec codec, vi scales, vi keys, int64_t first, quotient_plan *plan) {
+    /* Any regular exponent will do for a block of zeros. They lose their signs if its scale is 0.
+     */
+    vi exponents = i32_max(i32_shift_right(scales, 23), i32_splat(127 - REGULAR_EXPONENT));
+    vi tables = i32_shift_right(keys, 16) & i32_splat(0x7F);
+    vi_store(plan->bias + first, quotient_bias(codec, exponents));
+    vi_store(plan->sign_mask + first, i32_greater(scales, vi_zero()) & u8_splat(0x80));
+    vi_store(plan->table_offset + first,
+             i32_shift_left(tables, __builtin_ctz((unsigned)quotient_table_bytes(codec))));
+}
+
+/* Encodes regular blocks. A key is amax, or a scale that is a power of two, for the first table. */
+OWN_STACK_FRAME void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count,
+                                      const uint8_t *tables, const float *keys) {
     _Alignas(CACHE_LINE) quotient_plan plan;
-    ops.tables = tables;
-    for (int64_t i = 0; i <= count; i += LANES) {
-        vi scale = (vi)f32_load(ops.scale + i);
-        /* Any regular exponent will do for a block of zeros. They lose their signs if its scale is
-         * 0. */
-        vi exponents = i32_max(i32_shift_right(scale, 23), i32_splat(127 - REGULAR_EXPONENT));
-        vi_store(plan.bias + i, quotient_bias(tile->to, exponents));
-        vi_store(plan.sign_mask + i, i32_greater(scale, vi_zero()) & u8_splat(0x80));
-        vi_store(plan.table_offset + i,
-                 i32_shift_left(i32_shift_right((vi)f32_load(keys + i), 16) & mantissa_mask,
-                                table_shift));
-    }
-    ops.plan = &plan;
-    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, tile->from, tile->to), tile, &ops);
+    for (int64_t i = 0; i <= count; i += LANES)
+        plan_blocks(tile->to, vi_load(ops->scale + i), vi_load(keys + i), i, &plan);
+    ops->tables = tables;
+    ops->plan = &plan;
+    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, tile->from, tile->to), tile, ops);
+    ops->plan = NULL;
+}
+
+/* Prepares one block that multiplies by a regular scale: the table by a significand in (1/2, 1],
+ * and the plan by a power of two. */
+static loop *plan_multiplier(lq_codec codec, float scale, uint8_t *table, quotient_plan *plan) {
+    const float divisor = 1 / float_of((bits_of(scale) + F32_MANTISSA) & F32_INFINITY);
+    build_table(codec, scale * divisor, 1, table);
+    plan_blocks(codec, (vi)f32_splat(divisor), vi_zero(), 0, plan);
+    return find_loop(METHOD_TABLE, BY_BLOCK, CODEC_BF16, codec);
 }
 
 #endif

@@ -7,13 +7,13 @@
 
 #if HAS_LOOKUP
 
-/* Whether adding exponents keeps every result a normal bf16. */
+/* Whether each is +0, or positive and such that adding exponents gives a normal bf16. */
 static bool scales_suit_exponents(const float *scales, int64_t count) {
     vi unsuited = vi_zero();
     for (int64_t i = 0; i < count; i += LANES) {
-        vi size = (vi)f32_load(scales + i) & i32_splat(F32_MAGNITUDE);
-        unsuited |= i32_greater(size, i32_splat(power_of_two(100)));
-        unsuited |= i32_greater(i32_splat(power_of_two(-100)), size) & size;
+        vi scale = vi_load(scales + i);
+        unsuited |= i32_greater(scale, i32_splat(power_of_two(100)));
+        unsuited |= i32_greater(i32_splat(power_of_two(-100)), scale) & scale;
     }
     return !vi_any(unsuited);
 }

@@ -49,6 +49,16 @@ typedef struct lq_grid {
     lq_type type;
 } lq_grid;
 
+INLINE int64_t factor_bytes(lq_grid grid) {
+    return grid.type == LQ_UINT64 ? 8 : bytes_of((lq_codec)grid.type, 1);
+}
+
+/* The same grid from the block at that row and column. */
+INLINE lq_grid lq_grid_at(lq_grid grid, int64_t row, int64_t col) {
+    if (grid.data) grid.data += row * grid.stride + col * factor_bytes(grid);
+    return grid;
+}
+
 typedef enum lq_formula {
     FORMULA_ENCODE,      /* float x: x * scale - offset */
     FORMULA_DECODE,      /* quantised x: (x + offset) * scale */

@@ -46,8 +46,7 @@ INLINE void walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_t
                 tables.second = encoder_of(to, &ops, index + paired);
             } else {
                 tables.results = load_result_table(ops.results[index]);
-                tables.is_nonzero = i32_greater(
-                    (vi)f32_splat(ops.scale[index]) & i32_splat(F32_MAGNITUDE), vi_zero());
+                tables.is_nonzero = i32_greater((vi)f32_splat(ops.scale[index]), vi_zero());
             }
             const int64_t cols = width ? step : min_i64(step, left);
             if (width) {

@@ -9,16 +9,13 @@ INLINE floats splat_halves(float first, float second) {
     return (floats){{f32_splat(first), f32_splat(first), f32_splat(second), f32_splat(second)}};
 }
 
-/* For one block, or for two that share a batch. A loop uses few of the fields, and the compiler
- * drops the rest. */
+/* For one block, or for two that share a batch. */
 INLINE batch_factors block_factors(method how, const operands *ops, int64_t first, int64_t second) {
-    const float neutral = neutral_offset(how);
-    batch_factors f;
-    f.scale = splat_halves(ops->scale[first], ops->scale[second]);
-    f.offset = splat_halves(ops->offset ? ops->offset[first] : neutral,
-                            ops->offset ? ops->offset[second] : neutral);
-    f.reciprocal = splat_halves(1 / ops->scale[first], 1 / ops->scale[second]);
-    f.is_nonzero = i32_greater(vi_halves((vi)f.scale.v[0], (vi)f.scale.v[2]), vi_zero());
+    batch_factors f = {.scale = splat_halves(ops->scale[first], ops->scale[second])};
+    if (how == METHOD_RECIPROCAL || ops->offset)
+        f.offset = splat_halves(ops->offset[first], ops->offset[second]);
+    else
+        f.offset = splat_halves(neutral_offset(how), neutral_offset(how));
     return f;
 }
 
@@ -44,7 +41,7 @@ INLINE void walk(method how, granularity per, lq_codec from, lq_codec to,
                         load_floats(CODEC_F32, (const uint8_t *)(ops.offset + index + col));
                 }
                 prefetch_batch(from, x + bytes_of(from, col), ops.ahead);
-                convert_batch(how, per, from, to, x + bytes_of(from, col), y + bytes_of(to, col),
+                convert_batch(how, from, to, x + bytes_of(from, col), y + bytes_of(to, col),
                               &factors, &ops);
             }
         }

@@ -15,9 +15,9 @@ INLINE const uint16_t *base_values(lq_codec codec) {
         /* Codes 0 to 7 likewise, then infinity and NaN. */
         [CODEC_E5M2] = {0, 0x3780, 0x3800, 0x3840, 0x3880, 0x38A0, 0x38C0, 0x38E0, 0x7F80, 0x7FC0,
                         0x7FC0, 0x7FC0},
-        /* 2^-23 with each mantissa of three, two and one bits, then infinity and zero. */
-        [CODEC_HIF8] = {0x3400, 0x3410, 0x3420, 0x3430, 0x3440, 0x3450, 0x3460, 0x3470, 0x3400,
-                        0x3420, 0x3440, 0x3460, 0x3400, 0x3440, 0x7F80, 0},
+        /* 2^-23 with each mantissa of no, one, two and three bits, then infinity. */
+        [CODEC_HIF8] = {0x3400, 0x3400, 0x3440, 0x3400, 0x3420, 0x3440, 0x3460, 0x3400, 0x3410,
+                        0x3420, 0x3430, 0x3440, 0x3450, 0x3460, 0x3470, 0x7F80},
         [CODEC_E2M1] = {0, 0x3F00, 0x3F80, 0x3FC0, 0x4000, 0x4040, 0x4080, 0x40C0, 0x8000, 0xBF00,
                         0xBF80, 0xBFC0, 0xC000, 0xC040, 0xC080, 0xC0C0},
         [CODEC_INT4] = {0, 0x3F80, 0x4000, 0x4040, 0x4080, 0x40A0, 0x40C0, 0x40E0, 0xC100, 0xC0E0,
@@ -61,7 +61,7 @@ INLINE split_code split_minifloat(lq_codec codec, vi magnitude) {
 /* A code's bits 6..3 say how its last three divide into exponent and mantissa. */
 INLINE split_code split_hif8(vi magnitude) {
     static const uint8_t mantissa_masks[16] = {0, 7, 7, 7, 7, 7, 7, 7, 3, 3, 3, 3, 1, 1, 1, 1};
-    static const uint8_t first_indices[16] = {0, 0, 0, 0, 0, 0, 0, 0, 8, 8, 8, 8, 12, 12, 12, 12};
+
     static const uint8_t least_exponents[16] = {0,  23, 24, 22, 25, 26, 21, 20,
                                                 27, 29, 18, 16, 31, 35, 12, 8};
     /* XOR with a key turns the exponent's bits into an index of `exponent_steps`: 8 to 15 for three
@@ -69,18 +69,15 @@ INLINE split_code split_hif8(vi magnitude) {
     static const uint8_t keys[16] = {8, 0, 0, 0, 0, 0, 0, 0, 1, 1, 5, 5, 0, 0, 6, 6};
     static const uint8_t exponent_steps[16] = {0, 0, 1, 0, 2, 1, 3, 0, 0, 1, 2, 3, 4, 5, 6, 7};
     vi head = u8_shift_right(magnitude, 3), tail = magnitude & u8_splat(7);
-    vi mantissa = tail & lookup16(table16(mantissa_masks), head);
+    vi mask = lookup16(table16(mantissa_masks), head), mantissa = tail & mask;
     vi steps = lookup16(table16(exponent_steps), tail ^ mantissa ^ lookup16(table16(keys), head));
-    vi index = mantissa | lookup16(table16(first_indices), head);
     vi exponent = u8_add(lookup16(table16(least_exponents), head), steps);
-
-    vi is_infinite = u8_equal(magnitude, u8_splat(HIF8_INFINITY));
-    index = u8_select_equal(magnitude, vi_zero(), u8_splat(15), u8_sub(index, is_infinite));
-    return (split_code){index, exponent & ~is_infinite};
+    /* An index of all ones looks up 0. */
+    return (split_code){u8_add(mask, mantissa) | u8_equal(magnitude, vi_zero()), exponent};
 }
 
-/* For the 8-bit formats the table is bf16, and adding exponents must not leave its normal range.
- * Zeros in `keep_exponent` serve a table that was scaled by 0. */
+/* For the 8-bit formats the table is bf16 and not negative, and adding exponents must not leave its
+ * normal range. Zeros in `keep_exponent` serve a table that was scaled by 0. */
 INLINE words decode_by_table(lq_codec codec, vi codes, result_table table, vi keep_exponent) {
     if (format_of(codec).bits == 4)
         return interleave(lookup16(table.low, codes), lookup16(table.high, codes));
@@ -88,18 +85,24 @@ INLINE words decode_by_table(lq_codec codec, vi codes, result_table table, vi ke
     split_code split =
         codec == CODEC_HIF8 ? split_hif8(magnitude) : split_minifloat(codec, magnitude);
     vi low = lookup16(table.low, split.index),
-       high = lookup16(table.high, split.index) ^ codes ^ magnitude;
-    /* The two formats with a single NaN get all ones, which the saturating add below keeps. */
+       high = lookup16(table.high, split.index) | (codes ^ magnitude);
+    vi exponent = split.exponent & keep_exponent;
+    /* Without a base value of its own, NaN becomes all ones, which the saturating add keeps. */
     if (codec == CODEC_E4M3) {
         low = u8_select_equal(magnitude, u8_splat(0x7F), u8_splat(0xFF), low);
         high = u8_select_equal(magnitude, u8_splat(0x7F), u8_splat(0xFF), high);
     }
-    if (codec == CODEC_HIF8) {
-        low = u8_select_equal(codes, u8_splat(0x80), u8_splat(0xFF), low);
-        high = u8_select_equal(codes, u8_splat(0x80), u8_splat(0xFF), high);
+    if (codec == CODEC_HIF8 &&
+        RARELY(u8_either_equal(magnitude, u8_splat(HIF8_INFINITY), codes, u8_splat(0x80)))) {
+        vi is_infinite = u8_equal(magnitude, u8_splat(HIF8_INFINITY)),
+           is_nan = u8_equal(codes, u8_splat(0x80));
+        low = vi_select(is_infinite, lookup16(table.low, u8_splat(15)), low) | is_nan;
+        high =
+            vi_select(is_infinite, lookup16(table.high, u8_splat(15)) | (codes ^ magnitude), high) |
+            is_nan;
+        exponent &= ~is_infinite;
     }
-    words results = interleave(low, high),
-          exponents = interleave(split.exponent & keep_exponent, vi_zero());
+    words results = interleave(low, high), exponents = interleave(exponent, vi_zero());
     UNROLLED for (int i = 0; i < 2; i++) results.v[i] =
         u16_adds(results.v[i], u16_shift_left(exponents.v[i], 7 - exponent_shift(codec)));
     return results;

@@ -12,7 +12,8 @@
  *   encode_scaled_bf16(codec, x, first, second, paired)   a batch, saturating; if `paired`, its
  *                                                         second half has its own scale
  *
- * x holds no NaN, and scales lie in [2^-60, 2^60], which sends every subnormal x to zero. */
+ * x holds no NaN, and scales lie in [2^-60, 2^60], which sends every subnormal x to zero. Results
+ * stay below 2^32. */
 #ifndef LQ_CODECS_LOOKUP_QUOTIENTS_H
 #define LQ_CODECS_LOOKUP_QUOTIENTS_H
 

@@ -56,6 +56,9 @@ INLINE vi u8_subs(vi a, vi b) { return vqsubq_u8(a, b); }
 INLINE vi u8_min(vi a, vi b) { return vminq_u8(a, b); }
 INLINE vi u8_shift_right(vi a, int n) { return a >> (uint8_t)n; }
 INLINE vi u8_equal(vi a, vi b) { return vceqq_u8(a, b); }
+INLINE bool u8_either_equal(vi a, vi b, vi c, vi d) {
+    return vi_any(u8_equal(a, b) | u8_equal(c, d));
+}
 INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a, b), x, y); }
 INLINE vi i8_adds(vi a, vi b) { return (vi)vqaddq_s8((int8x16_t)a, (int8x16_t)b); }
 INLINE vi i8_max(vi a, vi b) { return (vi)vmaxq_s8((int8x16_t)a, (int8x16_t)b); }

@@ -20,45 +20,33 @@ INLINE vf f32_fma(vf a, vf b, vf c) { return a * b + c; }
 INLINE vd f32_first_f64(vf v) { return simde_mm_cvtps_pd(v); }
 INLINE vd f32_second_f64(vf v) { return simde_mm_cvtps_pd(simde_mm_movehl_ps(v, v)); }
 
-INLINE vi f32_greater(vf a, vf b) { return (vi)(a > b); }
-INLINE vi f64_greater(vd a, vd b) { return (vi)(a > b); }
-
-INLINE vf f32_clamp(vf x, vf least, vf most) {
-    x = (vf)vi_select(f32_greater(least, x), (vi)least, (vi)x);
-    return (vf)vi_select(f32_greater(x, most), (vi)most, (vi)x);
-}
-
-INLINE vd f64_clamp(vd x, vd least, vd most) {
-    x = (vd)vi_select(f64_greater(least, x), (vi)least, (vi)x);
-    return (vd)vi_select(f64_greater(x, most), (vi)most, (vi)x);
-}
-
-/* SSE2 can't round. Adding and subtracting 2^23 with x's sign gives the nearest integer, which is
- * one too high at most; from 2^23 up, x is an integer already. */
+/* SSE2 can't round, but adding and subtracting a number whose step is 1 gives the nearest integer,
+ * with ties to even. That is one too high at most. */
 INLINE vf f32_floor(vf x) {
-    vi sign = (vi)x & (vi)f32_splat(-0.0F), big = (vi)f32_splat(0x1p23F);
-    vf shift = (vf)((f32_greater((vf)big, (vf)((vi)x ^ sign)) & big) | sign);
-    vf nearest = (x + shift) - shift;
-    return (vf)((vi)(nearest - (vf)(f32_greater(nearest, x) & (vi)f32_splat(1))) | sign);
+    vf nearest = (x + 0x1.8p23F) - 0x1.8p23F;
+    return (vf)((vi)(nearest - (vf)((vi)(nearest > x) & (vi)f32_splat(1))) |
+                ((vi)x & (vi)f32_splat(-0.0F)));
 }
 
 INLINE vd f64_floor(vd x) {
-    vi sign = (vi)x & (vi)f64_splat(-0.0), big = (vi)f64_splat(0x1p52);
-    vd shift = (vd)((f64_greater((vd)big, (vd)((vi)x ^ sign)) & big) | sign);
-    vd nearest = (x + shift) - shift;
-    return (vd)((vi)(nearest - (vd)(f64_greater(nearest, x) & (vi)f64_splat(1))) | sign);
+    vd nearest = (x + 0x1.8p52) - 0x1.8p52;
+    return (vd)((vi)(nearest - (vd)((vi)(nearest > x) & (vi)f64_splat(1))) |
+                ((vi)x & (vi)f64_splat(-0.0)));
 }
 
-/* The addend is the number just below one half, as in x86/native.h. */
+/* Likewise, moving up the ties that went down. From 2^23 on, x is an integer already. */
 INLINE vf f32_round_away(vf x) {
     vi sign = (vi)x & (vi)f32_splat(-0.0F);
-    return (vf)((vi)f32_floor((vf)(((vi)x | sign) ^ sign) + f32_splat(0x1.fffffep-2F)) | sign);
+    vf size = (vf)((vi)x ^ sign), shift = (vf)((vi)(size < 0x1p23F) & (vi)f32_splat(0x1p23F));
+    vf nearest = (size + shift) - shift;
+    return (vf)((vi)(nearest + (vf)((vi)(size - nearest == 0.5F) & (vi)f32_splat(1))) | sign);
 }
 
 INLINE vd f64_round_away(vd x) {
     vi sign = (vi)x & (vi)f64_splat(-0.0);
-    return (vd)((vi)f64_floor((vd)(((vi)x | sign) ^ sign) + f64_splat(0x1.fffffffffffffp-2)) |
-                sign);
+    vd size = (vd)((vi)x ^ sign), shift = (vd)((vi)(size < 0x1p52) & (vi)f64_splat(0x1p52));
+    vd nearest = (size + shift) - shift;
+    return (vd)((vi)(nearest + (vd)((vi)(size - nearest == 0.5) & (vi)f64_splat(1))) | sign);
 }
 
 INLINE void vi_stream(void *target, vi v) { simde_mm_stream_si128(target, v); }

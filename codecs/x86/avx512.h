@@ -37,6 +37,10 @@ INLINE bool i8_any_greater(vi a, vi b) { return _mm512_cmpgt_epi8_mask(a, b); }
 
 INLINE vi u8_equal(vi a, vi b) { return _mm512_movm_epi8(_mm512_cmpeq_epi8_mask(a, b)); }
 
+INLINE bool u8_either_equal(vi a, vi b, vi c, vi d) {
+    return !_kortestz_mask64_u8(_mm512_cmpeq_epi8_mask(a, b), _mm512_cmpeq_epi8_mask(c, d));
+}
+
 INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) {
     return _mm512_mask_mov_epi8(y, _mm512_cmpeq_epi8_mask(a, b), x);
 }

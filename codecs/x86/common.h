@@ -19,6 +19,10 @@ INLINE vd f64_splat(double value) { return MM(set1_pd)(value); }
 INLINE vd f64_load(const void *source) { return (vd)MM_SI(loadu)(source); }
 INLINE void f64_store(void *target, vd v) { MM_SI(storeu)(target, (vi)v); }
 
+/* min and max return their second operand if either is NaN. */
+INLINE vf f32_clamp(vf x, vf least, vf most) { return MM(min_ps)(most, MM(max_ps)(least, x)); }
+INLINE vd f64_clamp(vd x, vd least, vd most) { return MM(min_pd)(most, MM(max_pd)(least, x)); }
+
 INLINE vi vi_zero(void) { return MM_SI(setzero)(); }
 INLINE vi vi_load(const void *source) { return MM_SI(loadu)(source); }
 INLINE void vi_store(void *target, vi v) { MM_SI(storeu)(target, v); }

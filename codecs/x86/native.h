@@ -7,10 +7,6 @@
 
 INLINE vf f32_fma(vf a, vf b, vf c) { return MM(fmadd_ps)(a, b, c); }
 
-/* min and max return their second operand if either is NaN. */
-INLINE vf f32_clamp(vf x, vf least, vf most) { return MM(min_ps)(most, MM(max_ps)(least, x)); }
-INLINE vd f64_clamp(vd x, vd least, vd most) { return MM(min_pd)(most, MM(max_pd)(least, x)); }
-
 INLINE vf f32_floor(vf x) { return f32_round(x, _MM_FROUND_TO_NEG_INF); }
 INLINE vd f64_floor(vd x) { return f64_round(x, _MM_FROUND_TO_NEG_INF); }
 

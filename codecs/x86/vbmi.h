@@ -59,24 +59,45 @@ INLINE vi lookup_by_half(words first, words second, bool paired, vi index) {
                   : lookup128(first, index);
 }
 
+INLINE vi u8_ramp(void) {
+    return u16_add(u16_multiply(u16_ramp(), u16_splat(0x0202)), u16_splat(0x0100));
+}
+
+/* A result's position counts half steps: 2^(P + 1) for each binade, plus the quotient. Counted from
+ * binade P + 2, whose exponent field would be 0, it rounds to a normal code by halving. The binades
+ * up to that one are looked up instead, by the position's low seven bits. The binade is below 64.
+ */
 INLINE vi minifloat_from_quotient(lq_codec codec, vi binade, vi quotient) {
-    const int p = format_of(codec).mantissa_bits, binades = p + 4 + 2 * format_of(codec).bias;
-    /* The binade is small enough for a 16-bit shift. In MX, e2m1 never passes its table. */
-    if (codec == CODEC_E2M1)
+    const int p = format_of(codec).mantissa_bits, origin = p + 2, per_binade = 2 << p;
+    if (codec == CODEC_E2M1) /* in MX it never passes its table */
         return lookup(small_codes(codec), 32, u8_add(u16_shift_left(binade, 2), quotient));
-    vi start = u16_shift_left(u8_min(binade, u8_splat(binades)), p);
-    vi rounded = u8_average(quotient, vi_zero());
-    vi index = u8_add(start, u8_sub(quotient, rounded));
-    vi normal = u8_min(u8_sub(u8_add(start, rounded), u8_splat((p + 2) << p)),
-                       u8_splat(format_of(codec).largest_code));
-    __mmask64 is_subnormal = _mm512_cmplt_epu8_mask(index, u8_splat((p + 3) << p));
-    return _mm512_mask_permutexvar_epi8(normal, is_subnormal, index, vi_load(small_codes(codec)));
+
+    /* These tables are constants, which the compiler lifts out of the loop. */
+    vi starts = u8_sub(u8_ramp(), u8_splat(origin));
+    starts = u16_shift_left(starts & u8_splat(0xFF / per_binade), p + 1);
+    starts |= _mm512_movm_epi8(~UINT64_C(0) << (origin + 0x100 / per_binade));
+    words small;
+    UNROLLED for (int i = 0; i < 2; i++) {
+        vi position = u8_add(u8_ramp(), u8_splat(64 * i));
+        vi index =
+            u8_shift_right(u8_add(position, u8_splat(origin * per_binade)) & u8_splat(0x7F), 1);
+        small.v[i] = lookup(small_codes(codec), 48, index);
+    }
+    small.v[0] = _mm512_mask_avg_epu8(small.v[0], ((UINT64_C(1) << per_binade) - 1) << per_binade,
+                                      u8_ramp(), vi_zero());
+
+    vi start = _mm512_permutexvar_epi8(binade, starts);
+    vi normal = u8_min(u8_average(start, quotient), u8_splat(format_of(codec).largest_code));
+    __mmask64 is_small = _mm512_cmple_epu8_mask(binade, u8_splat(origin));
+    vi position = _mm512_mask_add_epi8(normal, is_small, start, quotient);
+    return _mm512_mask2_permutex2var_epi8(small.v[0], position, is_small, small.v[1]);
 }
 
 INLINE vi encode_scaled_bf16(lq_codec codec, const uint8_t *source, const scaled_encoder *first,
                              const scaled_encoder *second, bool paired) {
-    const vi low_bytes = u16_add(u16_multiply(u16_ramp(), u16_splat(0x0404)), u16_splat(0x0200));
+    const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
     words x = load_words(source);
+    __asm__("" : "+v"(x.v[0]), "+v"(x.v[1])); /* or gcc loads each twice */
     vi low = lookup128(x, low_bytes), high = lookup128(x, u8_add(low_bytes, u8_splat(1)));
     vi exponent = u8_add(high, high);
     exponent = _mm512_mask_add_epi8(exponent, _mm512_movepi8_mask(low), exponent, u8_splat(1));

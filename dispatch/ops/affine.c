@@ -9,9 +9,10 @@ static lq_status run_affine(const lq_runner *runner, const lq_arg *x, const lq_t
     LQ_TRY(lq_check_tensor("scale", scale, 1 << LQ_F32 | 1 << LQ_BF16, 1, LQ_MAX_RANK, &scales,
                            error));
     LQ_TRY(lq_check_broadcast(&scales, x, &conversion.block, &period, error));
+    LQ_TRY(lq_check_same_type("offset", offset, &scales, error));
     if (offset)
-        LQ_TRY(lq_check_shaped("offset", offset, 1U << scales.type, scales.rank, scales.shape,
-                               "scale", &offsets, error));
+        LQ_TRY(lq_check_shaped("offset", offset, TYPES_ANY, scales.rank, scales.shape, "scale",
+                               &offsets, error));
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){y, x, &scales, &offsets, NULL}, error));
 
     conversion.scale = lq_broadcast_grid(&scales);

@@ -8,8 +8,8 @@ enum { TYPES_SIMULATED = 1 << LQ_F16 | 1 << LQ_F32 | 1 << LQ_F64, LARGEST_SHIFT 
 static lq_status check_pair(const lq_tensor *x, const lq_tensor *y, lq_arg *input, lq_arg *output,
                             lq_error *error) {
     LQ_TRY(lq_check_tensor("x", x, TYPES_SIMULATED, 1, LQ_MAX_RANK, input, error));
-    return lq_check_shaped("y", y, 1U << input->type, input->rank, input->shape, "x", output,
-                           error);
+    LQ_TRY(lq_check_same_type("y", y, input, error));
+    return lq_check_shaped("y", y, TYPES_ANY, input->rank, input->shape, "x", output, error);
 }
 
 static lq_status run_with_scalars(const lq_runner *runner, const lq_tensor *x, float scale,

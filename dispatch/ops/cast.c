@@ -10,8 +10,10 @@ lq_status lq_cast(const lq_context *context, const lq_tensor *x, const lq_tensor
     LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_SCALE | TYPES_QUANTISED, 1, LQ_MAX_RANK, &input, error));
     const bool encodes = is_float((lq_codec)input.type);
-    LQ_TRY(lq_check_y(y, encodes ? TYPES_FLOAT | TYPES_QUANTISED : TYPES_FLOAT, &input, &output,
-                      error));
+    if (y && !encodes)
+        LQ_TRY(lq_check_type("x is not float, and dst_type (the type of y)", y->type, TYPES_FLOAT,
+                             error));
+    LQ_TRY(lq_check_y(y, TYPES_FLOAT | TYPES_QUANTISED, &input, &output, error));
     LQ_TRY(lq_check_round_mode(options->round_mode, output.type, &codec, error));
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, NULL}, error));
 

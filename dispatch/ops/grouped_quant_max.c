@@ -93,8 +93,9 @@ lq_status lq_grouped_quant_max(const lq_context *context, const lq_tensor *x,
     LQ_TRY(lq_check_groups(group_list, LQ_GROUP_ENDS, input.shape[0], "x", &job.groups, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_F32, 1, &job.groups.count, "group_list",
                            &job.scale, error));
-    LQ_TRY(lq_check_shaped("amax", amax, 1U << input.type, 1, &job.groups.count, "group_list",
-                           &job.amax, error));
+    LQ_TRY(lq_check_same_type("amax", amax, &input, error));
+    LQ_TRY(lq_check_shaped("amax", amax, TYPES_ANY, 1, &job.groups.count, "group_list", &job.amax,
+                           error));
     LQ_TRY(lq_check_memory(
         2, (const lq_arg *[]){&output, &job.amax, &input, &job.scale, &job.groups.list, NULL},
         error));
