@@ -213,20 +213,20 @@ const char *argument_name(operator_id op, slot s) {
 }
 
 static void print_if_changed(const char *name, double value, double usual) {
-    if (value != usual) printf(" %s=%.9g", name, value);
+    if (value != usual) fprintf(stderr, " %s=%.9g", name, value);
 }
 
 void print_call(const call *c) {
-    printf("%s", operator_name(c->op));
+    fprintf(stderr, "%s", operator_name(c->op));
     for (slot s = 0; s < SLOTS; s++) {
         const lq_tensor *t = &c->t[s];
         if (!is_present(t)) continue;
         const char *type = lq_type_name(t->type);
-        printf(" %s=%s[", argument_name(c->op, s), type ? type : "?");
+        fprintf(stderr, " %s=%s[", argument_name(c->op, s), type ? type : "?");
         for (int axis = 0; axis < least(t->rank, LQ_MAX_RANK); axis++)
-            printf("%s%" PRId64, axis ? "," : "", t->shape[axis]);
-        printf("]");
-        if (t->row_stride) printf("(row_stride %" PRId64 ")", t->row_stride);
+            fprintf(stderr, "%s%" PRId64, axis ? "," : "", t->shape[axis]);
+        fprintf(stderr, "]");
+        if (t->row_stride) fprintf(stderr, "(row_stride %" PRId64 ")", t->row_stride);
     }
     call usual = new_call(c->op);
 #define SHOW(field) print_if_changed(#field, (double)c->field, (double)usual.field)
@@ -235,5 +235,5 @@ void print_call(const call *c) {
     SHOW(ksize[1]), SHOW(min_scale), SHOW(dst_type_max), SHOW(scale_floor), SHOW(clip_ratio);
     SHOW(scale), SHOW(offset), SHOW(saturate), SHOW(pow2_scale), SHOW(sqrt_mode);
     SHOW(p1_transposed), SHOW(null_options), SHOW(prepacked);
-    printf("\n");
+    fprintf(stderr, "\n");
 }

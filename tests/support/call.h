@@ -71,6 +71,7 @@ lq_status invoke(const call *c, const lq_context *context, lq_error *error);
 const char *operator_name(operator_id op);
 /* What the library's messages call the argument. */
 const char *argument_name(operator_id op, slot s);
+/* On stderr, the part of a long log that Meson shows. */
 void print_call(const call *c);
 
 static inline bool is_output(slot s) { return s >= Y; }

@@ -114,14 +114,15 @@ static bool row_holds(const call *staged, slot s, int64_t row, const lq_tensor *
         got.data = row_at(t, row) + first * bits_of(t->type) / 8;
         int64_t i = first_difference(&got, &want);
         if (i < 0) continue;
-        printf("%s, row %" PRId64 ", column %" PRId64 ": got %.9g (%" PRIX64
-               "), want %.9g (%" PRIX64 ")\n",
-               argument_name(staged->op, s), row, first + i, get(&got, i), get_bits(&got, i),
-               get(&want, i), get_bits(&want, i));
+        fprintf(stderr,
+                "%s, row %" PRId64 ", column %" PRId64 ": got %.9g (%" PRIX64
+                "), want %.9g (%" PRIX64 ")\n",
+                argument_name(staged->op, s), row, first + i, get(&got, i), get_bits(&got, i),
+                get(&want, i), get_bits(&want, i));
         if (s == Y && rows_of(x) == rows_of(t) && cols_of(x) == cols_of(t)) {
             lq_tensor input = {.data = row_at(x, row), .type = x->type};
-            printf("x there is %.9g (%" PRIX64 ")\n", get(&input, first + i),
-                   get_bits(&input, first + i));
+            fprintf(stderr, "x there is %.9g (%" PRIX64 ")\n", get(&input, first + i),
+                    get_bits(&input, first + i));
         }
         return false;
     }
@@ -139,8 +140,8 @@ bool staged_holds(const call *staged, slot s, const lq_tensor *pattern) {
         if (row < rows - 1) around.end = end + margin;
         if (pattern && !row_holds(staged, s, row, pattern)) return false;
         if (is_filler(around.first, pattern ? first : end) && is_filler(end, around.end)) continue;
-        printf("%s was written %s row %" PRId64 "\n", argument_name(staged->op, s),
-               pattern ? "beside" : "in or beside", row);
+        fprintf(stderr, "%s was written %s row %" PRId64 "\n", argument_name(staged->op, s),
+                pattern ? "beside" : "in or beside", row);
         return false;
     }
     return true;

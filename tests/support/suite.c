@@ -8,7 +8,7 @@ int64_t by_effort(int64_t light, int64_t normal, int64_t full) {
     if (!effort || strcmp(effort, "normal") == 0) return normal;
     if (strcmp(effort, "light") == 0) return light;
     if (strcmp(effort, "full") == 0) return full;
-    printf("LANEQUANT_TEST_EFFORT is %s, not light, normal or full\n", effort);
+    fprintf(stderr, "LANEQUANT_TEST_EFFORT is %s, not light, normal or full\n", effort);
     exit(2);
 }
 
@@ -37,9 +37,10 @@ static void report_current(void) {
     const layout *l = &current.how.layout;
     const host *h = &current.how.host;
     print_call(&current.call);
-    printf("on %s, after_guard=%d shifted=0x%X shift=%d schedule=%d threads=%d fp_mode=%d\n",
-           lq_isa_name(current.isa), l->after_guard, l->shifted, l->shift, h->schedule, h->threads,
-           h->mode);
+    fprintf(stderr,
+            "on %s, after_guard=%d shifted=0x%X shift=%d schedule=%d threads=%d fp_mode=%d\n",
+            lq_isa_name(current.isa), l->after_guard, l->shifted, l->shift, h->schedule, h->threads,
+            h->mode);
 }
 
 static void check_on(lq_isa isa, const call *c, const call *shapes, conditions how) {

@@ -62,7 +62,8 @@ void check_outputs(const call *c, const call *shapes, conditions how);
 void invoke_plainly(const call *c, lq_isa isa);
 
 /* Prints the call and fails the test. */
-#define FAIL_CALL(c, ...) (print_call(c), printf(__VA_ARGS__), printf("\n"), fail_test())
+#define FAIL_CALL(c, ...) \
+    (print_call(c), fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), fail_test())
 _Noreturn void fail_test(void);
 
 #endif
