@@ -69,6 +69,7 @@ if get_option('default_library') == 'both' and get_option('b_sanitize') == 'none
   )
 endif
 
+subdir('tool')
 if get_option('fuzz')
   subdir('fuzz')
 endif

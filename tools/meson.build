@@ -3,9 +3,14 @@ tool = tool.require(
   host_machine.endian() == 'little' and host_machine.system() != 'windows',
   error_message: 'the command needs a little-endian POSIX system',
 )
+# Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
+tool = tool.require(
+  cc.has_function('omp_get_wtime', prefix: '#include <omp.h>', args: '-fopenmp'),
+  error_message: 'the command needs OpenMP',
+)
+tool_openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 jansson = dependency('jansson', required: tool)
-tool_openmp = dependency('openmp', required: tool)
-if not (jansson.found() and tool_openmp.found())
+if not jansson.found()
   subdir_done()
 endif
 

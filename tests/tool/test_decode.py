@@ -173,3 +173,10 @@ def test_codes_are_never_taken_for_numbers():
         assert "scale is missing" in refuse("quantize", "in", "out")
     write("in", {UP: scales(4, 32), SCALE: scales(4, 1)})
     assert f"{SCALE} is a scale" in refuse("quantize", "in", "out")
+
+
+@pytest.mark.parametrize("size", [128, [128], ["128", "128"], [128.5, 128], [0, 128]])
+def test_a_malformed_block_size(size):
+    config = DEEPSEEK | {"weight_block_size": size}
+    write_folder("in", {UP: codes(256, 256), SCALE_INV: scales(2, 2)}, quantization_config=config)
+    assert "not a pair of positive integers" in refuse("dequantize", "in", "out")

@@ -55,12 +55,15 @@ typedef struct fitting {
     int64_t rows, cols, scale_rows, scale_cols;
     int declared;
     block found; /* {0, 0} until one fits */
-    bool conflict;
+    bool malformed, conflict;
 } fitting;
 
 static void try_block(fitting *f, block size) {
     f->declared++;
-    if (size.rows < 0 || size.cols < 0) return;
+    if (size.rows < 0 || size.cols < 0) {
+        f->malformed = true;
+        return;
+    }
     size = block_within(size, f->rows, f->cols);
     if (divide_up(f->rows, size.rows) != f->scale_rows ||
         divide_up(f->cols, size.cols) != f->scale_cols)
@@ -69,7 +72,7 @@ static void try_block(fitting *f, block size) {
     f->found = size;
 }
 
-/* A malformed side fits nothing. */
+/* -1 if it is malformed. */
 static int64_t side(const json_t *number) {
     return json_integer_value(number) > 0 ? json_integer_value(number) : -1;
 }
@@ -106,6 +109,16 @@ static bool measure(const weight *w, fitting *f) {
     return axes >= 0 && axes <= 2 && (!stacked || scale->shape[0] == view.shape[0]);
 }
 
+static const char *fault(const fitting *f, bool declared) {
+    if (f->conflict)
+        return "its block size is ambiguous, since the model declares two that fit: pass "
+               "--input-block-size";
+    if (f->malformed) return "the declared block size is not a pair of positive integers";
+    if (declared) return "the scale's shape doesn't fit the declared block size";
+    return "its block size is ambiguous: give weight_block_size in " CONFIG_NAME
+           ", or pass --input-block-size";
+}
+
 bool find_block(const checkpoint *model, const block *given, weight *w, problem *why) {
     fitting f;
     bool ranks_fit = measure(w, &f);
@@ -127,14 +140,8 @@ bool find_block(const checkpoint *model, const block *given, weight *w, problem 
     if (ranks_fit && f.found.rows && !f.conflict) return true;
 
     lq_tensor view = weight_view(w);
-    const char *fault = "its block size is ambiguous: name the model's folder, whose " CONFIG_NAME
-                        " should give weight_block_size, or pass --input-block-size";
-    if (f.conflict)
-        fault = "its block size is ambiguous, since the model declares two that fit: "
-                "pass --input-block-size";
-    else if (declared || !ranks_fit)
-        fault = "the scale's shape doesn't fit the declared block size";
     return refuse(why, "%s is %s and %s is %s; %s", w->name,
                   format_shape(view.rank, view.shape).text, w->scale.tensor->name,
-                  format_shape(w->scale.tensor->rank, w->scale.tensor->shape).text, fault);
+                  format_shape(w->scale.tensor->rank, w->scale.tensor->shape).text,
+                  fault(&f, declared || !ranks_fit));
 }
