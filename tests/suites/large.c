@@ -46,7 +46,9 @@ static void check_streaming(call c) {
     static const conditions ways[] = {
         {.layout = {.shifted = 1 << Y, .shift = 1, .gapped = 1 << Y, .gap = 7}},
         {.layout.after_guard = true},
-        {.layout = {.shifted = ALL_SLOTS, .shift = 16}, .host = {THREADED, 2}, .least_tasks = 2},
+        {.layout = {.shifted = ALL_SLOTS, .shift = 16},
+         .host = {THREADED, 2, USUAL_MODE},
+         .least_tasks = 2},
         {.layout = {.gapped = ALL_SLOTS, .gap = 64}},
     };
     fill_pattern(&c);

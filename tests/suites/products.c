@@ -4,7 +4,7 @@
 
 static void check_threaded(call c) {
     int threads = (int)between(1, 5);
-    check(&c, (conditions){.host = {one_in(3) ? THREADED : SHUFFLED, threads}});
+    check(&c, (conditions){.host = {one_in(3) ? THREADED : SHUFFLED, threads, USUAL_MODE}});
     free_scratch();
 }
 

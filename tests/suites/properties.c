@@ -53,7 +53,8 @@ static void row_strides(operator_id op) {
 
 static void empty_tensors(operator_id op) {
     for (int i = 0; i < 60; i++)
-        check_random(op, 0, (conditions){.layout = any_layout(), .host = {SHUFFLED, 3}});
+        check_random(op, 0,
+                     (conditions){.layout = any_layout(), .host = {SHUFFLED, 3, USUAL_MODE}});
 }
 
 /* A loop over the rows would never end. */
@@ -63,7 +64,7 @@ static void endless_empty_rows(operator_id op) {
         c = typical_call(op, 0, 0);
         c.t[X].shape[0] = c.t[Y].shape[0] = (int64_t)1 << 60;
     }
-    check_outputs(&c, &c, (conditions){.host = {SHUFFLED, 3}});
+    check_outputs(&c, &c, (conditions){.host = {SHUFFLED, 3, USUAL_MODE}});
 }
 
 static void shuffled_tasks(operator_id op) {
@@ -76,7 +77,7 @@ static void shuffled_tasks(operator_id op) {
 
 static void threads_with_small_stacks(operator_id op) {
     for (int64_t i = repeats(op, 16); i > 0; i--) {
-        conditions how = {.layout = any_layout(), .host = {THREADED, 3}};
+        conditions how = {.layout = any_layout(), .host = {THREADED, 3, USUAL_MODE}};
         check_random(op, i % 32 == 1 ? SEVERAL_TASKS : SMALL, how);
     }
 }

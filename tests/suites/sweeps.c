@@ -188,6 +188,49 @@ static void block_quant_pinned_scales(void) {
     }
 }
 
+/* One block of the 1024 values that f16 has in [1, 2). */
+static call one_to_two(lq_type x_type, lq_type y_type) {
+    call c = plain_call(BLOCK_QUANT, x_type, y_type, 1, 1024);
+    for (int i = 0; i < 1024; i++) put(&c.t[X], i, 1 + i / 1024.0);
+    c.col_block = 0;
+    add_outputs(&c, y_type);
+    return c;
+}
+
+/* Checks f16 values divided by `scale` against the same values in f32, where the
+ * kernels really divide. That is many times quicker than the reference, which checks a sample. */
+static void check_significands(call *narrow, call *wide, float scale) {
+    narrow->scale_floor = wide->scale_floor = scale;
+    if (one_in(4096)) check(wide, PLAINLY);
+    assert_int_equal(invoke(wide, NULL, NULL), LQ_OK);
+    lq_context context = LQ_CONTEXT_DEFAULTS;
+    FOR_EACH_BACK_END (isa) {
+        context.isa = isa;
+        if (invoke(narrow, &context, NULL) || memcmp(narrow->t[Y].data, wide->t[Y].data, 1024) != 0)
+            FAIL_CALL(narrow, "differs from f32 on %s", lq_isa_name(isa));
+    }
+}
+
+/* 16-bit input is divided by multiplying with a reciprocal in two parts, and this is its proof. The
+ * last two exponents put the quotients around half of e4m3's least subnormal. */
+static void every_significand_of_a_divisor(void) {
+    static const struct {
+        lq_type type;
+        int exponent;
+    } ranges[] = {{LQ_INT8, -6}, {LQ_INT8, -5}, {LQ_E4M3, 0}, {LQ_E4M3, 9}, {LQ_E4M3, 10}};
+    const int64_t step = by_effort(1 << 17, 1 << 11, 1), last = (1 << 23) - 1;
+    for (int r = 0; r < COUNT(ranges); r++) {
+        call narrow = one_to_two(LQ_F16, ranges[r].type), wide = one_to_two(LQ_F32, ranges[r].type);
+        uint32_t power = f32_bits(ldexpf(1, ranges[r].exponent));
+        for (int64_t i = 0; i * step <= last; i++) {
+            check_significands(&narrow, &wide, f32_from_bits(power + i * step));
+            if (step == 1) continue;
+            FOR_EACH (int64_t, mantissa, i, last - i, below(last))
+                check_significands(&narrow, &wide, f32_from_bits(power + mantissa));
+        }
+    }
+}
+
 static void check_static_scale(lq_tensor x, encoder e, float divisor) {
     call c = plain_call(GROUPED_QUANT_MAX, x.type, e.type, x.shape[0], x.shape[1]);
     c.t[X] = x;
@@ -326,5 +369,5 @@ static void amct(void) {
 
 SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(mx_quant),
       TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
-      TEST(block_quant_pinned_scales), TEST(static_scales), TEST(block_dequant), TEST(anti_quant),
-      TEST(amct), TEST(many_values_of_dst_type_max))
+      TEST(block_quant_pinned_scales), TEST(every_significand_of_a_divisor), TEST(static_scales),
+      TEST(block_dequant), TEST(anti_quant), TEST(amct), TEST(many_values_of_dst_type_max))
