@@ -40,7 +40,7 @@ configure_with_clang() {
     CC=clang-19 CXX=clang++-19 configure "$@" -Dtests=enabled -Dwerror=true
 }
 
-configure_clang() { configure_with_clang clang -Dtool=enabled; }
+configure_clang() { configure_with_clang clang -Dtool=enabled -Dbench=enabled; }
 
 sanitizer_options=(-Doptimization=1 -Ddefault_library=static -Db_lundef=false -Dbench=disabled)
 
