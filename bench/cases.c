@@ -67,7 +67,6 @@ static const struct {
     {"anti_quant+per_row/int8/f16", IN_CACHE},
     {"amct_dequant+per_column/f32/f32", IN_CACHE},
 
-#ifdef HAVE_FLAT
     {"flat_quant/bf16/int4/64x64", IN_CACHE},
     {"flat_quant/bf16/int4/64x80", IN_CACHE},
     {"flat_quant/bf16/int4/86x128", IN_CACHE},
@@ -75,9 +74,7 @@ static const struct {
     {"flat_quant/bf16/int4/128x224", IN_CACHE},
     {"flat_quant/bf16/e2m1/64x64", IN_CACHE},
     {"flat_quant+one_token/bf16/int4/64x64", IN_CACHE},
-#endif
 
-#ifdef HAVE_MATMUL
     {"matmul/bf16/e4m3/m1", FROM_MEMORY},
     {"matmul/bf16/e2m1/m1", FROM_MEMORY},
     {"matmul/bf16/hif8/m1", FROM_MEMORY},
@@ -91,7 +88,6 @@ static const struct {
     {"matmul/int4/int4/m256", IN_CACHE},
     {"matmul/int8/int8/m32", IN_CACHE},
     {"matmul+blocks/int4/int4/m32", IN_CACHE},
-#endif
 };
 
 static const char *const operator_names[] = {

@@ -32,7 +32,6 @@ bool check_peers(bench_race *race, const bench_job *job) {
     int count =
         op == BLOCK_QUANT || op == MX_QUANT || op == GROUPED_QUANT_MAX || op == FLAT_QUANT ? 2 : 1;
     void *expected[2];
-    job_call_library(job, 0);
     for (int i = 0; i < count; i++) {
         if (!(expected[i] = malloc(lq_tensor_bytes(outputs[i])))) fail("out of memory");
         memcpy(expected[i], outputs[i]->data, lq_tensor_bytes(outputs[i]));

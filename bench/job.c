@@ -126,7 +126,6 @@ static void open_elementwise(bench_job *job) {
 }
 
 static void open_flat_quant(bench_job *job) {
-#ifdef HAVE_FLAT
     const bench_case *what = &job->what;
     int64_t m = what->m, n = what->n;
     lq_tensor x = lq_view(NULL, what->input, 3, (int64_t[]){job->rows, m, n});
@@ -139,8 +138,6 @@ static void open_flat_quant(bench_job *job) {
     job->p2 = new_input(job, lq_matrix(NULL, what->input, n, n));
     job->flops = 2.0 * (double)(job->rows * job->cols * (m + n));
     job->scratch = new_scratch(job, 4 * flat_scratch_pitch(job));
-#endif
-    (void)job;
 }
 
 /* Weights in their usual layouts: FP8 in 128 x 128 blocks, MXFP4 in 1 x 32, int4 beside float
@@ -190,11 +187,7 @@ static void reserve(bench_job *job, lq_buffer *buffer, size_t size) {
 void job_use(bench_job *job, const lq_context *context) {
     const bench_case *what = &job->what;
     job->context = *context;
-    (void)what, (void)reserve;
-#ifdef HAVE_MATMUL
     if (what->op == MATMUL) reserve(job, &job->workspace, lq_matmul_workspace_size(context));
-#endif
-#ifdef HAVE_FLAT
     if (what->op == FLAT_QUANT)
         reserve(job, &job->workspace, lq_flat_workspace_size(context, what->m, what->n));
     if (what->variant == ONE_TOKEN) {
@@ -202,7 +195,7 @@ void job_use(bench_job *job, const lq_context *context) {
         reserve(job, &job->packed, lq_flat_packed_size(what->m, what->n));
         require(job, lq_flat_pack(context, &job->p1, &job->p2, job->packed, NULL, &error), &error);
     }
-#endif
+    job_call_library(job, 0);
 }
 
 static const lq_tensor *optional(const lq_tensor *tensor) { return tensor->data ? tensor : NULL; }
@@ -250,20 +243,16 @@ static lq_status call(const bench_job *job, lq_error *error) {
     case AMCT_DEQUANT: return lq_amct_dequant(context, x, scale, y, NULL, error);
     case AMCT_ANTI_QUANT: return lq_amct_anti_quant(context, x, AMCT_SCALE, AMCT_OFFSET, y, error);
     case FLAT_QUANT:
-#ifdef HAVE_FLAT
         if (job->what.variant == ONE_TOKEN)
             return lq_flat_quant_packed(context, x, job->packed, y, scale, job->workspace, NULL,
                                         error);
         return lq_flat_quant(context, x, &job->p1, &job->p2, y, scale, job->workspace, NULL, error);
-#endif
     case MATMUL: {
-#ifdef HAVE_MATMUL
         lq_matmul_options options = LQ_MATMUL_DEFAULTS;
         options.a_col_block_size = options.w_col_block_size = job->block_cols;
         options.w_row_block_size = job->block_rows;
         return lq_matmul(context, &job->a, optional(&job->a_scale), x, scale, groups, y,
                          job->workspace, &options, error);
-#endif
     }
     }
     fail("%s: no such operator", job->what.name);

@@ -47,6 +47,8 @@ static inline flat_scratch flat_scratch_of(const bench_job *job) {
 
 /* rows and cols are 0 for the size's usual shape. These exit with a message on failure. */
 void job_open(bench_job *job, const bench_case *what, int size, int64_t rows, int64_t cols);
+/* Also makes a first call, which checks the arguments, takes the page faults and fills the outputs.
+ */
 void job_use(bench_job *job, const lq_context *context);
 void job_call_library(const bench_job *job, int unused);
 void job_close(bench_job *job);

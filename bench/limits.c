@@ -124,7 +124,8 @@ static void stream_share(const bench_job *job, int method, int share) {
 /* One thread's share of the job's arithmetic, in enough independent chains to hide the latency.
  * This file alone is built with contraction on, so the CPU fuses if it can. */
 static void multiply_share(const bench_job *job) {
-    static const volatile floats unknown = {0x1p-40f, 0x1p-41f, 0x1p-42f, 0x1p-43f};
+    volatile floats unknown; /* so that the compiler can't merge the chains */
+    for (int lane = 0; lane < VECTOR / 4; lane++) unknown[lane] = 0x1.234568p-40f;
     floats factor = unknown, chains[CHAINS];
 #pragma GCC unroll 24
     for (int i = 0; i < CHAINS; i++) chains[i] = unknown;

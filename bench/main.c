@@ -15,7 +15,7 @@ static const char usage[] =
     "  --case NAME        run one case, listed or not (repeatable)\n"
     "  --isa NAME         portable, avx2, avx512 or neon, or a -base form (repeatable);\n"
     "                     the default is each back end that this CPU can run\n"
-    "  --size NAME        cache (64x4096) or memory (16384x8192); the default is the case's own\n"
+    "  --size NAME        only cache (64x4096) or memory (16384x8192); a lone case takes either\n"
     "  --shape ROWSxCOLS  your own shape: of matmul's w, or else of x; for flat_quant, ROWS "
     "tokens\n"
     "  --threads N        for lanequant and the limit; peers are timed only when N is 1\n"
@@ -125,7 +125,11 @@ static void parse_options(int argc, char **argv, bench_options *options) {
                 fail("--size '%s' must be cache or memory", optarg);
             break;
         case 'x': parse_shape(options, optarg); break;
-        case 't': options->threads = (int)parse_number("--threads", optarg, 1, 1024); break;
+        case 't':
+            options->threads = (int)parse_number("--threads", optarg, 1, 1024);
+            if (options->threads != strtod(optarg, NULL))
+                fail("--threads '%s' must be whole", optarg);
+            break;
         case 's': options->seconds = parse_number("--seconds", optarg, 0, 3600); break;
         case 'n': options->no_peers = true; break;
         case 'j': options->json = true; break;
@@ -178,12 +182,18 @@ static void enter_all(bench_race *race, const bench_job *job, bool peers) {
     enter_openblas(race, job);
 }
 
-static void print_checked(const bench_job *job, const bench_race *race) {
+/* False if there was no peer to check. */
+static bool print_checked(const bench_job *job, const bench_race *race) {
+    int peers = 0;
     printf("%s on %s:", job->what.name, lq_isa_name(job->context.isa));
-    for (int i = 0; i < race->count; i++)
-        if (is_peer(&race->entrants[i]) && !race->entrants[i].method)
-            printf(" %s", race->entrants[i].name);
-    putchar('\n');
+    for (const race_entrant *entrant = race->entrants; entrant < race->entrants + race->count;
+         entrant++) {
+        if (!is_peer(entrant) || entrant->method) continue;
+        printf(" %s", entrant->name);
+        peers++;
+    }
+    puts(peers ? "" : " no peer");
+    return peers > 0;
 }
 
 /* False if a peer's output differs from the library's. */
@@ -205,7 +215,7 @@ static bool run_job(const bench_options *options, bench_job *job, bench_report *
         if (options->check || (peers && job->rows * job->cols < 1 << 23))
             agreed &= check_peers(&race, job);
         if (options->check) {
-            print_checked(job, &race);
+            agreed &= print_checked(job, &race);
             continue;
         }
         race_time(&race, job, options->seconds);

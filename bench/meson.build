@@ -70,12 +70,6 @@ if libxsmm.found() and host_machine.cpu_family() == 'x86_64'
   found_peers += '-DHAVE_LIBXSMM'
 endif
 
-foreach name, symbol : {'FLAT': 'lq_flat_quant_packed', 'MATMUL': 'lq_matmul_workspace_size'}
-  if run_command('grep', '-rq', symbol, '../dispatch', check: false).returncode() == 0
-    found_peers += '-DHAVE_' + name
-  endif
-endforeach
-
 lq_bench = executable(
   'lq-bench',
   sources,

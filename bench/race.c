@@ -44,7 +44,7 @@ static void retire_slow_methods(bench_race *race) {
 /* Other programs and interrupts only ever add time, so the best sample is the result. */
 void race_time(bench_race *race, const bench_job *job, double seconds) {
     double start = omp_get_wtime();
-    job_call_library(job, 0); /* takes the output's page faults */
+
     for (int round = 0; round < LEAST_ROUNDS || omp_get_wtime() - start < seconds; round++) {
         for (int i = 0; i < race->count; i++) {
             race_entrant *entrant = &race->entrants[i];

@@ -35,7 +35,8 @@ void race_time(bench_race *race, const bench_job *job, double seconds);
 double race_result(const bench_race *race, const bench_job *job, const char *name);
 bool is_peer(const race_entrant *entrant);
 
-/* Runs each peer once. Those whose output isn't the library's are reported and leave the race. */
+/* Runs each peer once, straight after job_use. Those that give other outputs than the library's are
+ * reported and leave the race. */
 bool check_peers(bench_race *race, const bench_job *job);
 
 /* Each of these enters the race if it can do the job on the job's back end. */

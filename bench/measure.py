@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Takes every measurement in docs/performance.md and writes them to docs/performance.json.
+It first installs what it needs, and builds in build-bench/. Run it on an idle machine."""
+
+import argparse
+import json
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build-bench"
+LQ_BENCH = BUILD / "c/bench/lq-bench"
+PYTHON = BUILD / "venv/bin/python"
+TIME_PEERS = ROOT / "bench/python/time_peers.py"
+TOOLS = ["gcc", "g++", "meson", "ninja-build", "pkg-config", "libsimde-dev"]
+PYTHON_TOOLS = ["python3-dev", "python3-venv"]
+C_PEERS = ["libhwy-dev", "libopenblas0"] + ["libxsmm-dev"] * (platform.machine() == "x86_64")
+PYTHON_PEERS = ["numkong", "ml_dtypes", "en_dtypes"]
+MAIN = "block_quant/bf16/e4m3/1x128"
+
+Row = dict[str, Any]
+
+
+def run(*command: str | Path) -> str:
+    finished = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
+    if finished.returncode:
+        sys.exit(f"{finished.stdout}\nThis failed: {' '.join(map(str, command))}")
+    return finished.stdout
+
+
+def vector_back_ends() -> list[str]:
+    names = run(PYTHON, "-c", "import lanequant; print(*lanequant.isas())").split()
+    return [isa for isa in ("avx512", "avx2", "neon") if isa in names]
+
+
+def prepare(python: str) -> None:
+    run(ROOT / "scripts/install-packages", *TOOLS, *PYTHON_TOOLS, *C_PEERS)
+    if not (BUILD / "c/build.ninja").exists():
+        run("meson", "setup", BUILD / "c", "-Dauto_features=disabled", "-Dbench=enabled")
+    run("ninja", "-C", BUILD / "c", "bench/lq-bench")
+    run(python, "-m", "venv", "--clear", "--system-site-packages", BUILD / "venv")
+    run(PYTHON, "-m", "pip", "install", "--quiet", ROOT, *PYTHON_PEERS)
+    for isa in vector_back_ends():  # fills torch.compile's cache
+        run(PYTHON, TIME_PEERS, "--isa", isa, "--seconds", "0")
+
+
+def one_pass(tenfold: bool) -> dict[str, list[Row]]:
+    isas = vector_back_ends()
+    vector = [f"--isa={isa}" for isa in isas]
+    runs = [[], ["--threads=2", "--size=memory", *vector]]
+    if "avx512" in isas:
+        runs.append(["--isa=avx512-base", "--size=cache", f"--case={MAIN}"])
+    if tenfold:
+        case = MAIN.replace("/", "+tenfold/", 1)
+        runs.append([f"--case={case}", "--size=memory", "--no-peers", *vector])
+    return {
+        "results": [row for flags in runs for row in json.loads(run(LQ_BENCH, "--json", *flags))],
+        "python": [
+            row
+            for isa in isas
+            for row in json.loads(run(PYTHON, TIME_PEERS, "--json", "--isa", isa))
+        ],
+    }
+
+
+def keep_best(best: Row, row: Row) -> None:
+    """Another pass is more rounds of the same race, so every contender keeps its best time."""
+    for key, better in ("ns", min), ("limit_ns", min), ("gb_per_s", max), ("gflops", max):
+        if key in row:
+            best[key] = better(best[key], row[key])
+    best["peers"] = {name: min(ns, row["peers"][name]) for name, ns in best["peers"].items()}
+
+
+def describe_machine() -> dict[str, str]:
+    compilers = json.loads(run("meson", "introspect", "--compilers", BUILD / "c"))["host"]["c"]
+    installed = json.loads(run(PYTHON, "-m", "pip", "list", "--format=json"))
+    wanted = ["torch", "numpy", *PYTHON_PEERS]
+    software = [f"{compilers['id']} {compilers['version']}"]
+    for line in run(
+        "dpkg-query", "-W", "-f=${Package} ${source:Upstream-Version}\n", *C_PEERS
+    ).split("\n")[:-1]:
+        software.append(line)
+    software += [
+        f"{p['name']} {p['version']}" for p in installed if p["name"].replace("-", "_") in wanted
+    ]
+    banner = run(LQ_BENCH, f"--case={MAIN}", "--shape=1x128", "--seconds=0", "--no-peers")
+    return {"cpu": banner.splitlines()[0].removeprefix("CPU: "), "software": ", ".join(software)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--python", default="/usr/bin/python3", help="PyTorch is timed if this interpreter has it")
+    add("--passes", type=int, default=2, help="keep each best time of this many (default 2)")
+    add("--only", choices=["prepare", "time"], help="only install and build, or only time")
+    add("--no-tenfold", action="store_true", help="leave out the case that needs 4 GiB of memory")
+    add("--output", type=Path, default=ROOT / "docs/performance.json")
+    options = parser.parse_args()
+    if options.only != "time":
+        prepare(options.python)
+    if options.only == "prepare":
+        return
+    if not (LQ_BENCH.exists() and PYTHON.exists()):
+        parser.error("nothing is built yet: run with --only prepare first")
+
+    best = one_pass(not options.no_tenfold)
+    for _ in range(options.passes - 1):
+        for section, rows in one_pass(not options.no_tenfold).items():
+            for kept, row in zip(best[section], rows, strict=True):
+                keep_best(kept, row)
+    text = json.dumps({**describe_machine(), "passes": options.passes, **best})
+    options.output.write_text(text.replace('{"case"', '\n{"case"').replace(" \n", "\n") + "\n")
+    print(f"Wrote {options.output}. bench/publish.py redraws the chart and the tables from it.")
+
+
+if __name__ == "__main__":
+    main()
