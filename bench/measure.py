@@ -42,7 +42,8 @@ def prepare(python: str) -> None:
         run("meson", "setup", BUILD / "c", "-Dauto_features=disabled", "-Dbench=enabled")
     run("ninja", "-C", BUILD / "c", "bench/lq-bench")
     run(python, "-m", "venv", "--clear", "--system-site-packages", BUILD / "venv")
-    run(PYTHON, "-m", "pip", "install", "--quiet", ROOT, *PYTHON_PEERS)
+    keep_objects = f"--config-settings=build-dir={BUILD / 'wheel'}"
+    run(PYTHON, "-m", "pip", "install", "--quiet", keep_objects, ROOT, *PYTHON_PEERS)
     for isa in vector_back_ends():  # fills torch.compile's cache
         run(PYTHON, TIME_PEERS, "--isa", isa, "--seconds", "0")
 
