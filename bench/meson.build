@@ -1,7 +1,16 @@
-openmp = dependency('openmp', required: bench)
-if not openmp.found() or host_machine.system() == 'windows'
+# Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
+bench = bench.require(
+  host_machine.system() != 'windows' and cc.has_function(
+    'omp_get_wtime',
+    prefix: '#include <omp.h>',
+    args: '-fopenmp',
+  ),
+  error_message: 'the benchmark needs OpenMP and a POSIX system',
+)
+if not bench.allowed()
   subdir_done()
 endif
+openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 
 sources = files(
   'cases.c',
@@ -15,6 +24,7 @@ sources = files(
   'report.c',
 )
 dependencies = [lanequant_dep, openmp, dependency('dl')]
+plain_c = files('peers/plain.c', 'peers/plain_matrix.c')
 found_peers = []
 yardsticks = []
 
@@ -27,10 +37,10 @@ if host_machine.cpu_family() == 'x86_64'
   }
 endif
 foreach name, flags : instruction_sets
-  # Neither maths flag changes a result; they let gcc vectorise comparisons and floorf.
   foreach part, setup : {
     'limits': [files('limits.c'), '-ffp-contract=fast'],
-    'plain': [files('peers/plain.c', 'peers/plain_matrix.c'), ['-fno-trapping-math', '-fno-math-errno']],
+    # Neither flag changes a result; they let gcc vectorise comparisons and floorf.
+    'plain': [plain_c, ['-fno-trapping-math', '-fno-math-errno']],
   }
     yardsticks += static_library(
       part + '_' + name,
@@ -76,6 +86,7 @@ lq_bench = executable(
   c_args: found_peers,
   dependencies: dependencies,
   link_with: yardsticks,
+  link_language: 'c', # the C++ compiler may come with another OpenMP runtime
 )
 
 test('peers give the same output', lq_bench, args: '--check', suite: 'bench', timeout: 300)
