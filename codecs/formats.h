@@ -55,9 +55,6 @@ INLINE lq_format format_of(lq_codec codec) {
     return formats[codec];
 }
 
-/* codecs/hif8.h numbers the binades from 2^-24. */
-enum { HIF8_BINADE_OF_ONE = 24, HIF8_OVERFLOW_BINADE = 40, HIF8_INFINITY = 0x6F };
-
 INLINE bool is_float(lq_codec codec) { return codec <= CODEC_BF16; }
 
 INLINE bool is_hif8(lq_codec codec) { return codec == CODEC_HIF8 || codec >= CODEC_HYBRID; }

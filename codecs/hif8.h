@@ -1,34 +1,28 @@
-/* The HiFloat8 encoder, in byte lanes. A value is split into
+/* The HiFloat8 encoder, in byte lanes. A value is split into its binade, as an index of HIF8_BINADES,
+ * and its top four mantissa bits. Each back end provides:
  *
- *   binade     floor(log2 |v|) + HIF8_BINADE_OF_ONE, held between 0 and HIF8_OVERFLOW_BINADE
- *   mantissa   its top four mantissa bits
- *
- * and each back end provides
- *
- *   hif8_half(binade)   half a step there, in the mantissa's units: 1, 2, 4 or 8; 16 in the binade
- *                       under the least denormal, where the implicit one decides; 0 below that
- *   hif8_magnitude(binade, mantissa, half)   the code, dropping the mantissa's bits from `half`
- * down */
+ *   hif8_half(binade)                      half a step there
+ *   hif8_nearest(binade, mantissa, half)   the magnitude's code, with ties away from zero */
 #ifndef LQ_CODECS_HIF8_H
 #define LQ_CODECS_HIF8_H
 
 #include "codecs/lanes.h"
 
-/* `rounded` is the mantissa after rounding, so 16 or more has carried. Bit 7 of `signs` counts. */
-INLINE vi finish_hif8(vi binade, vi rounded, vi half, vi signs, vi limit) {
-    vi code =
-        hif8_magnitude(u8_increment_where_greater(binade, rounded, u8_splat(15)), rounded, half);
+/* Bit 7 of `signs` counts. */
+INLINE vi finish_hif8(vi binade, vi mantissa, vi half, vi signs, vi limit) {
+    vi code = hif8_nearest(binade, mantissa, half);
     code = u8_select_equal(code, u8_splat(HIF8_INFINITY), limit, code);
     vi unless_zero = u8_add(code, u8_splat(0x7F)); /* 0x80 is NaN, not -0 */
     return code | (signs & unless_zero & u8_splat(0x80));
 }
 
-/* Sets the dropped bits, so that `up`, which is 0 or 1, carries into the kept ones. */
-INLINE vi round_hif8_by(vi mantissa, vi half, vi up) {
-    return u8_add(mantissa | u8_min(u8_sub(u8_add(half, half), u8_splat(1)), u8_splat(15)), up);
+/* Makes rounding to nearest go the way of `up`, by putting its bit in the place of half a step. If
+ * that clears the implicit one, the mantissa turns negative: it is in the binade below. */
+INLINE vi steered(vi mantissa, vi half, vi up) {
+    return u8_sub(vi_select(half, up, mantissa | u8_splat(16)), u8_splat(16));
 }
 
-/* Whether hybrid rounding goes up, as 0 or 1, outside [1/8, 16). It compares the fraction of a step
+/* Whether hybrid rounding goes up, as a mask, outside [1/8, 16). It compares the fraction of a step
  * with the threshold, both moved to the top of 16 bits. */
 INLINE vi hybrid_goes_up(lq_codec codec, floats values, vi half) {
     words high = high_words(values), low = low_words(values), shortfall;
@@ -49,7 +43,7 @@ INLINE vi hybrid_goes_up(lq_codec codec, floats values, vi half) {
         }
         shortfall.v[i] = u16_subs(threshold, fraction);
     }
-    return u8_subs(u8_splat(1), pack_signed(shortfall));
+    return u8_equal(pack_signed(shortfall), vi_zero());
 }
 
 INLINE vi encode_hif8(lq_codec codec, floats values, vi limit) {
@@ -61,15 +55,13 @@ INLINE vi encode_hif8(lq_codec codec, floats values, vi limit) {
     vi binade = u8_subs(pack_unsigned(exponents), u8_splat(127 - HIF8_BINADE_OF_ONE));
     binade = u8_min(binade, u8_splat(HIF8_OVERFLOW_BINADE));
     vi mantissa = pack_unsigned(mantissas), half = hif8_half(binade);
-    vi rounded = u8_add(mantissa, half);
     if (codec != CODEC_HIF8) {
         /* Hybrid rounds to nearest in [1/8, 16), and from 40960 up, where that always goes up. */
-        vi nearest = u8_min(mantissa & half, u8_splat(1));
-        vi up = u8_select_equal(half, u8_splat(1), nearest, hybrid_goes_up(codec, values, half));
-        up |= u8_select_equal(binade, u8_splat(HIF8_OVERFLOW_BINADE - 1), nearest, vi_zero());
-        rounded = round_hif8_by(mantissa, half, u8_min(up, half));
+        vi up = u8_select_equal(half, u8_splat(1), mantissa, hybrid_goes_up(codec, values, half));
+        up |= mantissa & u8_equal(binade, u8_splat(HIF8_OVERFLOW_BINADE - 1));
+        mantissa = steered(mantissa, half, up);
     }
-    return gather_from_floats(finish_hif8(binade, rounded, half, pack_signs(high), limit));
+    return gather_from_floats(finish_hif8(binade, mantissa, half, pack_signs(high), limit));
 }
 
 #endif

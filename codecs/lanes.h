@@ -7,7 +7,7 @@
  *   f32_, f64_   splat load store round_away; floor, up to 2^22; clamp(x, least, most), which lets
  * NaN through f32_         fma, which is unfused on the portable back end; f32_first_f64,
  * f32_second_f64 vi_          zero load store; load_partial(p, bytes), zero-filled; select(mask, a,
- * b); any; halves(a, b), a's first half and b's second; stream(p, v), which needs alignment u8_ i8_
+ * b); any; halves(a, b), a's first half and b's second; any u8_ i8_
  * u16_ i16_ i32_   splat add sub min max, as far as they are used; adds and subs saturate;
  * select_equal(a, b, x, y) is a == b ? x : y, and select_greater likewise fold_max(level, a, b,
  * wide)   see fold_all_max below
@@ -29,9 +29,10 @@
 #define LQ_CODECS_LANES_H
 
 #include "codecs/formats.h"
+#include "codecs/hif8_binades.h"
 #include "codecs/scalar.h"
 
-#define RARELY(condition) __builtin_expect(!!(condition), 0)
+#define RARELY(condition) __builtin_expect_with_probability(!!(condition), 0, 0.999)
 /* For short loops over vectors, which must be unrolled to stay in registers. */
 #define UNROLLED _Pragma("GCC unroll 16")
 

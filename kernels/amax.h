@@ -121,7 +121,8 @@ OWN_STACK_FRAME void tall_block_amax(const lq_tile *tile, int64_t width, float *
     _Alignas(CACHE_LINE) uint8_t maxima[BUFFER_BYTES];
     const int64_t capacity = BUFFER_BYTES / bytes_of(tile->from, 1);
     for (int64_t col = 0, cols; col < tile->cols; col += cols) {
-        cols = columns_from(col, tile->cols, width, capacity);
+        /* Whole blocks, or part of one. */
+        cols = min_i64(tile->cols - col, width <= capacity ? capacity - capacity % width : min_i64(capacity, width - col % width));
         lq_tile part = sub_tile(tile, 0, tile->rows, col, cols);
         if (tile->from == CODEC_F32)
             column_maxima(&part, true, maxima);

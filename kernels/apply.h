@@ -1,5 +1,5 @@
-/* Running a loop over any tile. Loops see only whole batches and ordinary stores: short tails,
- * narrow blocks and non-temporal stores are all handled here, once. */
+/* Running a loop over any tile. Loops see only whole batches: short tails and narrow blocks are
+ * handled here, once. */
 #ifndef LQ_KERNELS_APPLY_H
 #define LQ_KERNELS_APPLY_H
 
@@ -35,7 +35,7 @@ OWN_STACK_FRAME void run_tail(loop *run, const lq_tile *tile, const operands *op
     }
 }
 
-static void run_cached(loop *run, const lq_tile *tile, const operands *ops) {
+static void apply_loop(loop *run, const lq_tile *tile, const operands *ops) {
     /* The last block, pair of blocks, or row of per-element factors may be short of a batch. */
     int64_t tail = ops->width == 1 ? tile->cols : tile->cols % max_i64(ops->width, BATCH);
     if (tail >= BATCH || !tail) {
@@ -47,65 +47,9 @@ static void run_cached(loop *run, const lq_tile *tile, const operands *ops) {
     run_tail(run, tile, ops, body.cols);
 }
 
-/* The most columns from `col`, up to `limit`, that are whole blocks or lie inside one. */
-INLINE int64_t columns_from(int64_t col, int64_t cols, int64_t width, int64_t limit) {
-    return min_i64(cols - col,
-                   width <= limit ? limit - limit % width : min_i64(limit, width - col % width));
-}
-
-#if HAS_STREAMING_STORES
-/* Only whole lines are streamed: a partial one would cost a read of memory all the same. */
-INLINE void stream_copy(uint8_t *target, const uint8_t *source, int64_t bytes) {
-    int64_t done = min_i64((int64_t)(-(uintptr_t)target % CACHE_LINE), bytes);
-    if (done) memcpy(target, source, (size_t)done);
-    for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
-        UNROLLED for (int64_t i = 0; i < CACHE_LINE; i += VECTOR_BYTES)
-            vi_stream(target + done + i, vi_load(source + done + i));
-    }
-    if (done < bytes) memcpy(target + done, source + done, (size_t)(bytes - done));
-}
-
-/* Going through a buffer in L1 is as fast as streaming from the loop, and suits any alignment. */
-OWN_STACK_FRAME void run_streaming(loop *run, const lq_tile *tile, const operands *ops) {
-    _Alignas(CACHE_LINE) uint8_t buffer[BUFFER_BYTES];
-    const int64_t capacity = BUFFER_BYTES * 8 / format_of(tile->to).bits;
-    const int64_t most_rows = max_i64(capacity / tile->cols, 1);
-    operands part = *ops;
-    for (int64_t row = 0; row < tile->rows; row += most_rows) {
-        for (int64_t col = 0, cols; col < tile->cols; col += cols) {
-            cols = columns_from(col, tile->cols, ops->width, capacity);
-            const lq_tile target =
-                sub_tile(tile, row, min_i64(most_rows, tile->rows - row), col, cols);
-            lq_tile staged = target;
-            staged.y = buffer;
-            staged.y_stride = bytes_of(tile->to, cols);
-            part.first = ops->first + row * ops->row_step + col / ops->width;
-            run_cached(run, &staged, &part);
-            const int64_t runs = target.y_stride == staged.y_stride ? 1 : target.rows;
-            for (int64_t i = 0; i < runs; i++)
-                stream_copy(target.y + i * target.y_stride, buffer + i * staged.y_stride,
-                            runs == 1 ? target.rows * staged.y_stride : staged.y_stride);
-        }
-    }
-}
-#endif
-
-static void apply_loop(loop *run, const lq_tile *tile, const operands *ops) {
-#if HAS_STREAMING_STORES
-    if (tile->stream) {
-        run_streaming(run, tile, ops);
-        return;
-    }
-#endif
-    run_cached(run, tile, ops);
-}
-
 /* Streamed stores may be overtaken by the one that tells another thread that they are done. */
 INLINE void finish_tile(const lq_tile *tile) {
-#if HAS_STREAMING_STORES
     if (tile->stream) finish_streaming();
-#endif
-    (void)tile;
 }
 
 /* Repeats each factor over its block, for `cols` columns from `col`. Writes into the slack. */
@@ -142,6 +86,7 @@ static void through_f32(const lq_tile *tile, const operands *ops) {
          row += most_rows, part.first += most_rows * ops->row_step) {
         lq_tile in = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), 0, tile->cols),
                 out = in;
+        in.stream = false;
         out.x = in.y = (uint8_t *)buffer;
         out.x_stride = in.y_stride = bytes_of(CODEC_F32, tile->cols);
         first(&in, encodes ? &cast_ops : &part);

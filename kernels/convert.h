@@ -3,7 +3,11 @@
 #define LQ_KERNELS_CONVERT_H
 
 #include "kernels/pieces.h"
+#if HAS_LOOKUP
 #include "kernels/result_tables.h"
+#else
+#include "kernels/code_tables.h"
+#endif
 
 /* The piece's entries of a grid, as a tile that converts them to f32. */
 static lq_tile factor_tile(const piece *p, lq_grid grid, float *factors) {
@@ -82,14 +86,9 @@ static void convert(const lq_tile *tile, const lq_conversion *conversion) {
         ops.nan_code = format_of(tile->to).nan_code;
         /* The code after the largest is infinity, or NaN in e4m3. */
         ops.limit += conversion->overflow && tile->to != CODEC_E2M1;
-#if HAS_LOOKUP
-        if (conversion->formula == FORMULA_DECODE &&
+if (conversion->formula == FORMULA_DECODE &&
             can_decode_by_table(&p.tile, &ops, block_count(&p))) {
-            decode_by_tables(&p.tile, ops, block_count(&p));
-            continue;
-        }
-#endif
-        apply((method)conversion->formula, &p.tile, &ops);
+            decode_by_tables(&p.tile, ops, block_count(&p)); } else { apply((method)conversion->formula, &p.tile, &ops); }
     }
     finish_tile(tile);
 }

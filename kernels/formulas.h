@@ -48,8 +48,13 @@ typedef struct {
     floats scale, offset;
 } batch_factors;
 
+typedef struct {
+ vi limit, nan_code;
+ int64_t constant;
+} call_constants;
+
 INLINE void convert_batch(method how, lq_codec from, lq_codec to, const uint8_t *x, uint8_t *y,
-                          const batch_factors *f, const operands *ops) {
+                          const batch_factors *f, call_constants call) {
     floats values = f->scale;
     if (from != CODEC_F64) values = load_batch(from, x);
     if (to == CODEC_F64) {
@@ -57,19 +62,19 @@ INLINE void convert_batch(method how, lq_codec from, lq_codec to, const uint8_t 
             vd value = to_f64(values.v[i / 2], i % 2);
             if (from == CODEC_F64) value = f64_load(x + i * VECTOR_BYTES);
             f64_store(y + i * VECTOR_BYTES, evaluate_f64(how, value, f->scale.v[i / 2],
-                                                         f->offset.v[i / 2], i % 2, ops->constant));
+                                                         f->offset.v[i / 2], i % 2, call.constant));
         }
         return;
     }
     UNROLLED for (int i = 0; i < 4; i++) values.v[i] =
-        evaluate_f32(how, values.v[i], f->scale.v[i], f->offset.v[i], ops->constant);
+        evaluate_f32(how, values.v[i], f->scale.v[i], f->offset.v[i], call.constant);
     if (is_float(to)) {
         store_floats(to, y, values);
         return;
     }
-    vi codes = encode(to, values, u8_splat(ops->limit));
+    vi codes = encode(to, values, call.limit);
     if (how != METHOD_RECIPROCAL && RARELY(any_nan(values)))
-        codes = vi_select(nan_bytes(values), u8_splat(ops->nan_code), codes);
+        codes = vi_select(nan_bytes(values), call.nan_code, codes);
     store_codes(to, y, codes);
 }
 

@@ -25,6 +25,7 @@ enum { CACHE_LINE = 64 };
 typedef struct {
     uint32_t table_offset[MOST_BLOCKS + SLACK], bias[MOST_BLOCKS + SLACK],
         sign_mask[MOST_BLOCKS + SLACK];
+const uint8_t *tables;
 } quotient_plan;
 
 typedef struct {
@@ -32,7 +33,8 @@ typedef struct {
     int64_t first, row_step, width;
     const float *scale, *offset;
     const quotient_plan *plan;
-    const uint8_t *tables;
+    
+    float *amax; /* if not NULL, a table encoder raises this to the amax of x */
     const uint16_t (*results)[16];
     int64_t ahead; /* bytes from the input being read to that being prefetched */
     int64_t constant;
@@ -45,17 +47,6 @@ typedef void loop(const lq_tile *tile, const operands *ops);
 
 /* The offset that changes nothing, not even -0. */
 INLINE float neutral_offset(method how) { return how == METHOD_DECODE ? -0.0F : 0.0F; }
-
-/* A ragged run ends in a batch that overlaps the one before it; after that, this passes `last`. */
-INLINE int64_t next_batch(int64_t col, int64_t last) {
-    return RARELY(col + BATCH > last && col < last) ? last : col + BATCH;
-}
-
-INLINE void prefetch_batch(lq_codec from, const uint8_t *x, int64_t ahead) {
-    const int64_t bytes = bytes_of(from, BATCH);
-    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)x + (uintptr_t)(ahead + i)));
-}
 
 /* Fills an array's slack, so that no lane reads undefined memory. */
 INLINE void fill_slack(float *end, float value) {

@@ -7,14 +7,15 @@
 #include "kernels/apply.h"
 #include "kernels/scales.h"
 
+/* The tables and loop for a tile, or NULL where there are none. */
+typedef struct {
+    const uint8_t *tables;
+    loop *run;
+} table_set;
+
 #if HAS_LOOKUP
 
 enum { LARGEST_TABLE = 2 * BF16_MANTISSAS };
-
-INLINE bool can_encode_by_table(const lq_tile *tile, int64_t width) {
-    return tile->from == CODEC_BF16 && has_quotient_table(tile->to) &&
-           (width >= BATCH || width == 32);
-}
 
 INLINE float significand_of(float value) {
     return float_of((bits_of(value) & F32_MANTISSA) | power_of_two(0));
@@ -22,14 +23,6 @@ INLINE float significand_of(float value) {
 
 INLINE float bf16_significand(int mantissa) {
     return float_of(power_of_two(0) | (uint32_t)mantissa << 16);
-}
-
-/* The table for x * multiplier / divisor. One of them is 1, and the quotients lie in (1/2, 2). */
-static void build_table(lq_codec codec, float multiplier, float divisor, uint8_t *table) {
-    float quotients[BF16_MANTISSAS];
-    for (int m = 0; m < BF16_MANTISSAS; m++)
-        quotients[m] = bf16_significand(m) * multiplier / divisor;
-    build_quotient_table(codec, quotients, table);
 }
 
 /* With bf16 input, amax / largest has only 128 significands: one per mantissa of amax. Their tables
@@ -45,7 +38,7 @@ static const uint8_t *tables_by_amax(lq_codec codec, float largest) {
         if (!key && atomic_compare_exchange_strong(&keys[i], &key, wanted)) {
             for (int m = 0; m < BF16_MANTISSAS; m++) {
                 float divisor = significand_of(bf16_significand(m) / significand_of(largest));
-                build_table(codec, 1, divisor,
+                build_quotient_table(codec, (table_scale){1, divisor},
                             sets[i] + (ptrdiff_t)m * quotient_table_bytes(codec));
             }
             key = wanted | READY;
@@ -56,13 +49,17 @@ static const uint8_t *tables_by_amax(lq_codec codec, float largest) {
     return NULL;
 }
 
-/* The table for scales that are powers of two: those where amax has the mantissa of `largest`. */
-static const uint8_t *power_of_two_table(lq_codec codec) {
-    const float largest = format_of(codec).largest;
-    const uint8_t *tables = tables_by_amax(codec, largest);
-    return tables
-               ? tables + (ptrdiff_t)(bits_of(largest) >> 16 & 0x7F) * quotient_table_bytes(codec)
-               : NULL;
+INLINE bool has_tables(const lq_tile *tile) { return tile->from == CODEC_BF16 && has_quotient_table(tile->to); }
+
+/* For scales of amax / largest; or if that is 0, the one table for powers of two. */
+static table_set find_tables(const lq_tile *tile, int64_t width, float largest) {
+    if (!has_tables(tile) || (width < BATCH && width != 32)) return (table_set){0};
+    const float own_largest = format_of(tile->to).largest;
+    const uint8_t *tables = tables_by_amax(tile->to, largest > 0 ? largest : own_largest);
+    if (!tables) return (table_set){0};
+    /* The scale is a power of two where amax has the mantissa of `largest`. */
+    const ptrdiff_t first = largest > 0 ? 0 : bits_of(own_largest) >> 16 & 0x7F;
+    return (table_set){tables + first * quotient_table_bytes(tile->to), find_loop(METHOD_TABLE, BY_BLOCK, CODEC_BF16, tile->to)};
 }
 
 /* Plans for LANES regular blocks from `first`. Bits 22..16 of `keys` choose their tables. */
@@ -77,26 +74,43 @@ INLINE void plan_blocks(lq_codec codec, vi scales, vi keys, int64_t first, quoti
              i32_shift_left(tables, __builtin_ctz((unsigned)quotient_table_bytes(codec))));
 }
 
-/* Encodes regular blocks. A key is amax, or a scale that is a power of two, for the first table. */
-OWN_STACK_FRAME void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count,
-                                      const uint8_t *tables, const float *keys) {
+/* Encodes regular blocks. A block's key is its amax, or its scale if that is a power of two. */
+INLINE void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count, const table_set *set, const float *keys) {
     _Alignas(CACHE_LINE) quotient_plan plan;
     for (int64_t i = 0; i <= count; i += LANES)
         plan_blocks(tile->to, vi_load(ops->scale + i), vi_load(keys + i), i, &plan);
-    ops->tables = tables;
+    plan.tables = set->tables;
     ops->plan = &plan;
-    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, tile->from, tile->to), tile, ops);
+    apply_loop(set->run, tile, ops);
     ops->plan = NULL;
 }
 
-/* Prepares one block that multiplies by a regular scale: the table by a significand in (1/2, 1],
- * and the plan by a power of two. */
-static loop *plan_multiplier(lq_codec codec, float scale, uint8_t *table, quotient_plan *plan) {
+/* Multiplies a tile by one scale, finding its amax on the way. False if it hasn't: either a table
+ * doesn't suit, or amax has shown that it couldn't cope. */
+static bool multiply_by_table(const lq_tile *tile, const operands *shared_ops, float *amax) {
+    enum { WORTH_A_TABLE = 2048 };
+    const float scale = *shared_ops->scale;
+    if (!has_tables(tile) || tile->rows * tile->cols < WORTH_A_TABLE || !is_regular_scale(scale)) return false;
+    /* The table takes a significand in (1/2, 1], and the plan a power of two. */
+    _Alignas(CACHE_LINE) uint8_t table[LARGEST_TABLE];
+    _Alignas(CACHE_LINE) quotient_plan plan;
     const float divisor = 1 / float_of((bits_of(scale) + F32_MANTISSA) & F32_INFINITY);
-    build_table(codec, scale * divisor, 1, table);
-    plan_blocks(codec, (vi)f32_splat(divisor), vi_zero(), 0, plan);
-    return find_loop(METHOD_TABLE, BY_BLOCK, CODEC_BF16, codec);
+    build_quotient_table(tile->to, (table_scale){scale * divisor, 1}, table);
+    plan_blocks(tile->to, (vi)f32_splat(divisor), vi_zero(), 0, &plan);
+
+    operands ops = *shared_ops;
+    plan.tables = table;
+    ops.plan = &plan;
+    ops.amax = amax;
+    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, CODEC_BF16, tile->to), tile, &ops);
+    return *amax * scale < 0x1p32F;
 }
+
+#else /* without look-ups there are no tables */
+
+#define find_tables(...) ((table_set){0})
+#define encode_by_tables(...) ((void)0)
+#define multiply_by_table(...) false
 
 #endif
 

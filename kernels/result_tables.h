@@ -5,8 +5,6 @@
 
 #include "kernels/apply.h"
 
-#if HAS_LOOKUP
-
 /* Whether each is +0, or positive and such that adding exponents gives a normal bf16. */
 static bool scales_suit_exponents(const float *scales, int64_t count) {
     vi unsuited = vi_zero();
@@ -46,7 +44,5 @@ OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t
     const lq_codec from = format_of(tile->from).bits == 4 ? CODEC_INT4 : tile->from;
     apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, from, CODEC_BF16), tile, &ops);
 }
-
-#endif
 
 #endif

@@ -53,26 +53,24 @@ static scale_traits block_scales(const float *amax, int64_t count, const lq_scal
     return (scale_traits){!vi_any(irregular), !vi_any(adjusted)};
 }
 
-#if !defined(LQ_PORTABLE)
-/* Division without a divide, for regular scales: 1 / s as high + low, so that x / s is
+/* Division without a divide, for regular scales: 1 / s as high + low, in place, so that x / s is
  * fma(x, high, x * low). That is now and then one f32 step off, but a sweep of every 16-bit
  * significand against every scale's shows that it never crosses a tie of nine bits or fewer. So it
  * serves every rounding but hybrid, which reads the low bits.
  *
  * `high` is rounded down, because a negative `low` would turn -0 into +0. A scale of 0 wants just
  * that, and gets +0 and -0. */
-static void split_reciprocals(const float *scales, int64_t count, float *high, float *low) {
+static void split_reciprocals(float *scales, float *low, int64_t count) {
     const vf one = f32_splat(1);
     for (int64_t i = 0; i <= count; i += LANES) {
         vf scale = f32_load(scales + i), nearest = one / scale;
         vf below = (vf)i32_add((vi)nearest, i32_shift_right((vi)f32_fma(nearest, -scale, one), 31));
         vf rest = f32_fma(below, -scale, one) / scale;
         vi is_nonzero = i32_greater((vi)scale, vi_zero());
-        vi_store(high + i, (vi)below & is_nonzero);
+        vi_store(scales + i, (vi)below & is_nonzero);
         vi_store(low + i, vi_select(is_nonzero, (vi)rest, (vi)f32_splat(-0.0F)));
     }
 }
-#endif
 
 /* Both MX rules are an addition to amax's bits, whose exponent field is then the e8m0 code. With
  * dst_type_max, the mantissas carry into it if amax's is the larger. */

@@ -3,6 +3,7 @@
 #ifndef LQ_KERNELS_WALK_H
 #define LQ_KERNELS_WALK_H
 
+#include "kernels/batch.h"
 #include "kernels/formulas.h"
 
 INLINE floats splat_halves(float first, float second) {
@@ -19,31 +20,32 @@ INLINE batch_factors block_factors(method how, const operands *ops, int64_t firs
     return f;
 }
 
-INLINE void walk(method how, granularity per, lq_codec from, lq_codec to,
-                 const lq_tile *shared_tile, const operands *shared_ops) {
-    /* Copies, because a store of bytes might otherwise change any field. */
-    const lq_tile tile = *shared_tile;
-    const operands ops = *shared_ops;
-    const bool paired = per == BY_BLOCK && ops.width < BATCH;
-    const int64_t step = per == BY_ELEMENT ? tile.cols : max_i64(ops.width, BATCH);
-    for (int64_t row = 0; row < tile.rows; row++) {
-        const uint8_t *x = tile.x + row * tile.x_stride;
-        uint8_t *y = tile.y + row * tile.y_stride;
-        int64_t index = ops.first + row * ops.row_step;
-        for (int64_t begin = 0; begin < tile.cols; begin += step, index += 1 + paired) {
-            batch_factors factors = block_factors(how, &ops, index, index + paired);
-            const int64_t last = min_i64(begin + step, tile.cols) - BATCH;
-            for (int64_t col = begin; col <= last; col = next_batch(col, last)) {
-                if (per == BY_ELEMENT) {
-                    factors.scale =
-                        load_floats(CODEC_F32, (const uint8_t *)(ops.scale + index + col));
-                    factors.offset =
-                        load_floats(CODEC_F32, (const uint8_t *)(ops.offset + index + col));
-                }
-                prefetch_batch(from, x + bytes_of(from, col), ops.ahead);
-                convert_batch(how, from, to, x + bytes_of(from, col), y + bytes_of(to, col),
-                              &factors, &ops);
+INLINE void walk(method how, granularity per, lq_codec from, lq_codec to, const lq_tile *tile, const operands *ops) {
+    stream_slot slot;
+    const call_constants constants = {u8_splat(ops->limit), u8_splat(ops->nan_code), ops->constant};
+    for (int64_t row = 0; row < tile->rows; row++) {
+        cursor at = start_of_row(tile, ops, row);
+        int64_t index = ops->first + row * ops->row_step;
+        for (int64_t row_left = tile->cols; row_left > 0;) {
+            int64_t left = per == BY_ELEMENT ? row_left : min_i64(max_i64(ops->width, BATCH), row_left);
+            row_left -= left;
+            batch_factors factors;
+            if (per == BY_BLOCK) {
+                const int64_t second = index + (ops->width < BATCH);
+                factors = block_factors(how, ops, index, second);
+                index = second + 1;
             }
+            do {
+                const int64_t step = step_from(left);
+                if (per == BY_ELEMENT) {
+                    factors.scale = load_floats(CODEC_F32, (const uint8_t *)(ops->scale + index));
+                    factors.offset = load_floats(CODEC_F32, (const uint8_t *)(ops->offset + index));
+                    index += step;
+                }
+                convert_batch(how, from, to, at.x, begin_batch(&at, from, to, &slot), &factors, constants);
+                end_batch(&at, from, to, &slot, step);
+                left -= step;
+            } while (left > 0);
         }
     }
 }

@@ -20,24 +20,26 @@ INLINE int quotient_table_bytes(lq_codec codec) {
     return 2 * BUCKETS;
 }
 
-static inline void build_quotient_table(lq_codec codec, const float *quotients, uint8_t *table) {
+/* The least correction with which each mantissa reaches its result of `bits` mantissa bits. */
+INLINE vi needed_correction(vi mantissas, vi results, int bits) {
+    return i32_sub(i32_shift_left(results, 7 - bits), i32_sub(mantissas, i32_splat(CORRECTION_OFFSET)));
+}
+
+static inline void build_quotient_table(lq_codec codec, table_scale scale, uint8_t *table) {
     const int p = format_of(codec).mantissa_bits, small_bits = small_code_bits(codec);
-    uint8_t needed[2][BF16_MANTISSAS];
-    for (int m = 0; m < BF16_MANTISSAS; m++) {
-        uint32_t quotient = nudged(quotients[m]);
-        int rounded = (truncated(quotient, p + 1) + 1) >> 1;
-        needed[0][m] = (uint8_t)((rounded << (7 - p)) - m + CORRECTION_OFFSET);
-        needed[1][m] = (uint8_t)((truncated(quotient, small_bits) << (7 - small_bits)) - m +
-                                 CORRECTION_OFFSET);
-    }
-    for (int bucket = 0; bucket < 2 * BUCKETS; bucket++) {
-        uint8_t most = 0;
+    int32_t corrections[2 * BUCKETS];
+    for (int first = 0; first < BUCKETS; first += LANES) {
+        vi rounding = vi_zero(), small = vi_zero();
         for (int i = 0; i < 8; i++) {
-            uint8_t correction = needed[bucket / BUCKETS][bucket % BUCKETS * 8 + i];
-            most = correction > most ? correction : most;
+            vi mantissas = mantissas_from(8 * first + i, 8), quotients = nudged(quotients_of(mantissas, scale));
+            vi rounded = i32_shift_right(i32_add(truncated(quotients, p + 1), i32_splat(1)), 1);
+            rounding = i32_max(rounding, needed_correction(mantissas, rounded, p));
+            small = i32_max(small, needed_correction(mantissas, truncated(quotients, small_bits), small_bits));
         }
-        table[bucket] = most;
+        vi_store(corrections + first, rounding);
+        vi_store(corrections + BUCKETS + first, small);
     }
+    for (int i = 0; i < 2 * BUCKETS; i++) table[i] = (uint8_t)corrections[i];
 }
 
 /* What to subtract from a bf16 whose sign bit has been set, in both halves of each lane. */
@@ -78,10 +80,10 @@ INLINE vi encode_small(lq_codec codec, words x, const scaled_encoder *first,
                   i8_adds(index, u8_splat(p << bits)));
 }
 
-INLINE vi encode_scaled_bf16(lq_codec codec, const uint8_t *source, const scaled_encoder *first,
+INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *first,
                              const scaled_encoder *second, bool paired) {
     const int p = format_of(codec).mantissa_bits;
-    words x = load_words(source);
+    
     if (codec == CODEC_E2M1) {
         vi signs = u16_shift_right(pack_signs(x) & u8_splat(0x80), 4);
         return gather_from_words(encode_small(codec, x, first, second) | signs);

@@ -75,6 +75,8 @@ INLINE vi u16_multiply(vi a, vi b) { return (vi)vmulq_u16((uint16x8_t)a, (uint16
 INLINE vi u16_shift_left(vi a, int n) { return (vi)((uint16x8_t)a << (uint16_t)n); }
 INLINE vi u16_shift_right(vi a, int n) { return (vi)((uint16x8_t)a >> (uint16_t)n); }
 INLINE vi i16_shift_right(vi a, int n) { return (vi)((int16x8_t)a >> (int16_t)n); }
+INLINE vi u16_max(vi a, vi b) { return (vi)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
+INLINE uint16_t u16_largest(vi v) { return vmaxvq_u16((uint16x8_t)v); }
 INLINE vi i16_max(vi a, vi b) { return (vi)vmaxq_s16((int16x8_t)a, (int16x8_t)b); }
 
 INLINE vi i32_splat(uint32_t value) { return (vi)vdupq_n_u32(value); }
@@ -143,7 +145,9 @@ INLINE vi nan_bytes(floats f) {
 }
 
 /* Neoverse and Apple cores notice a run of whole-line stores, and stop allocating by themselves. */
-#define HAS_STREAMING_STORES 0
+enum { HAS_STREAMING_STORES = false };
+INLINE void stream_16_bytes(void *target, const void *source) { vi_store(target, vi_load(source)); }
+INLINE void finish_streaming(void) {}
 
 INLINE vi table16(const void *source) { return vi_load(source); }
 INLINE vi lookup16(vi table, vi index) { return vqtbl1q_u8(table, index); }

@@ -5,10 +5,6 @@
 
 #include "codecs/lanes.h"
 
-INLINE vi above(vi a, int limit) { return i8_greater(a, u8_splat(limit)); }
-
-INLINE vi doubled_where(vi mask, vi a) { return u8_add(a, a & mask); }
-
 /* `high` is the bf16's high byte before `eighths` is added. A NaN's sum saturates to all ones. */
 INLINE words assemble_bf16(vi high, vi eighths, vi is_nan) {
     words base = interleave(vi_zero(), high | is_nan), steps = interleave(eighths, vi_zero());
@@ -46,7 +42,7 @@ INLINE words e5m2_to_bf16(vi n, vi sign) {
                     u16_add(base.v[1], u16_shift_left(steps.v[1], 5))}};
 }
 
-/* The reverse of hif8_magnitude: widen the code's tail to 8 * |E| + mantissa. */
+/* Whatever its fields' widths, a normal code ends in the top bits of 8 * |E| + mantissa. */
 INLINE words hif8_to_bf16(vi codes) {
     vi n = codes & u8_splat(0x7F), is_long = above(n, 0x1F), is_normal = above(n, 7);
     vi tail = vi_select(is_long, (n & u8_splat(0x0F)) | u8_splat(0x10),

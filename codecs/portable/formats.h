@@ -3,6 +3,7 @@
 #define LQ_CODECS_PORTABLE_FORMATS_H
 
 #include "codecs/portable/decoders.h"
+#include "codecs/portable/hif8.h"
 #include "codecs/x86/encoders.h"
 
 INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
@@ -79,35 +80,6 @@ INLINE void store_nibbles(uint8_t *target, vi codes) {
     pairs &= u16_splat(0xFF);
     vi packed = pack_unsigned((words){{pairs, pairs}});
     memcpy(target, &packed, BATCH / 2);
-}
-
-INLINE vi hif8_distance(vi binade) {
-    return u8_subs(binade, u8_splat(HIF8_BINADE_OF_ONE)) |
-           u8_subs(u8_splat(HIF8_BINADE_OF_ONE), binade);
-}
-
-INLINE vi hif8_half(vi binade) {
-    vi distance = hif8_distance(binade);
-    vi half = u8_sub(u8_splat(1), above(distance, 3));
-    half = doubled_where(above(distance, 7), half);
-    half = doubled_where(above(distance, 15), half);
-    half = doubled_where(above(distance, 22), half);
-    return half & above(binade, 0);
-}
-
-/* Whatever the width of its fields, a normal code ends in the top bits of 8 * |E| + mantissa. */
-INLINE vi hif8_magnitude(vi binade, vi mantissa, vi half) {
-    vi distance = hif8_distance(binade);
-    vi is_wide = above(distance, 3), is_widest = above(distance, 7);
-    vi kept = mantissa & u8_sub(vi_zero(), u8_add(half, half)) & u8_splat(0x0F);
-    vi tail = u16_shift_left(distance, 3) | u16_shift_right(kept, 1);
-    tail = u8_average(tail, tail & ~is_wide);
-    tail = u8_average(tail, tail & ~is_widest);
-    vi sign_bit = doubled_where(above(distance, 1), u8_splat(8));
-    vi head = doubled_where(i8_greater(u8_splat(HIF8_BINADE_OF_ONE), binade), sign_bit);
-    head = u8_add(head, u8_add(is_wide & u8_splat(0x20), is_widest & u8_splat(0x20)));
-    vi code = vi_select(above(binade, 8), u8_add(head, tail), u8_subs(binade, u8_splat(1)));
-    return vi_select(above(binade, HIF8_OVERFLOW_BINADE - 1), u8_splat(HIF8_INFINITY), code);
 }
 
 #endif

@@ -49,7 +49,10 @@ INLINE vd f64_round_away(vd x) {
     return (vd)((vi)(nearest + (vd)((vi)(size - nearest == 0.5) & (vi)f64_splat(1))) | sign);
 }
 
-INLINE void vi_stream(void *target, vi v) { simde_mm_stream_si128(target, v); }
+INLINE void stream_16_bytes(void *target, const void *source) {
+    simde_mm_stream_si128(target, vi_load(source));
+}
+
 INLINE void finish_streaming(void) { simde_mm_sfence(); }
 
 INLINE vi u8_equal(vi a, vi b) { return simde_mm_cmpeq_epi8(a, b); }
@@ -59,7 +62,8 @@ INLINE bool vi_any(vi v) { return simde_mm_movemask_epi8(u8_equal(v, vi_zero()))
 INLINE vi vi_halves(vi a, vi b) { return vi_select(simde_mm_setr_epi32(-1, -1, 0, 0), a, b); }
 
 INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a, b), x, y); }
-INLINE vi u8_increment_where_greater(vi x, vi a, vi b) { return u8_sub(x, i8_greater(a, b)); }
+INLINE vi above(vi a, int limit) { return i8_greater(a, u8_splat(limit)); }
+INLINE vi doubled_where(vi mask, vi a) { return u8_add(a, a & mask); }
 
 INLINE vi fold_max(int level, vi a, vi b, bool wide) {
     return fold_max_in_16_bytes(level, a, b, wide);

@@ -49,6 +49,7 @@ INLINE vi u16_multiply(vi a, vi b) { return MM(mullo_epi16)(a, b); }
 INLINE vi u16_shift_left(vi a, int n) { return MM(slli_epi16)(a, n); }
 INLINE vi u16_shift_right(vi a, int n) { return MM(srli_epi16)(a, n); }
 INLINE vi i16_shift_right(vi a, int n) { return MM(srai_epi16)(a, n); }
+INLINE vi u16_max(vi a, vi b) { return MM(max_epu16)(a, b); }
 INLINE vi i16_max(vi a, vi b) { return MM(max_epi16)(a, b); }
 
 INLINE vi i32_splat(uint32_t value) { return MM(set1_epi32)((int32_t)value); }
@@ -96,7 +97,7 @@ INLINE floats widen_bf16(words w) {
     return f;
 }
 
-#define HAS_STREAMING_STORES 1
+enum { HAS_STREAMING_STORES = true };
 
 INLINE vi lanes_max(vi a, vi b, bool wide) { return wide ? i32_max(a, b) : i16_max(a, b); }
 

@@ -22,7 +22,17 @@ INLINE vd f64_round_away(vd x) {
     return f64_round(x + (vd)(sign | (vi)f64_splat(0x1.fffffffffffffp-2)), _MM_FROUND_TO_ZERO);
 }
 
-INLINE void vi_stream(void *target, vi v) { MM_SI(stream)(target, v); }
+INLINE uint16_t u16_largest(vi v) {
+    __m128i parts[sizeof v / 16], most = _mm_setzero_si128();
+    memcpy(parts, &v, sizeof v);
+    UNROLLED for (size_t i = 0; i < sizeof v / 16; i++) most = _mm_max_epu16(most, parts[i]);
+    return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~most));
+}
+
+INLINE void stream_16_bytes(void *target, const void *source) {
+    _mm_stream_si128(target, _mm_load_si128(source));
+}
+
 INLINE void finish_streaming(void) { _mm_sfence(); }
 
 INLINE vi lookup16(vi table, vi index) { return MM(shuffle_epi8)(table, index); }

@@ -11,23 +11,36 @@ INLINE int quotient_table_bytes(lq_codec codec) {
     return codec == CODEC_HYBRID ? 2 * BF16_MANTISSAS : BF16_MANTISSAS;
 }
 
-static inline uint8_t hybrid_decisions(uint32_t quotient) {
-    uint32_t significand = (quotient & F32_MANTISSA) | 1 << 23, threshold = quotient & 0x3FFF;
-    uint32_t decisions = significand >> 19 & 1;
-    for (int bit = 1; bit <= 4; bit++)
-        decisions |= (uint32_t)((significand >> (6 + bit) & 0x3FFF) >= threshold) << bit;
-    return (uint8_t)decisions;
+INLINE vi hybrid_decisions(vi quotients) {
+    const vi fourteen_bits = i32_splat(0x3FFF);
+    vi significands = (quotients & i32_splat(F32_MANTISSA)) | i32_splat(1 << 23);
+    vi decisions = i32_shift_right(significands, 19) & i32_splat(1);
+    UNROLLED for (int bit = 1; bit <= 4; bit++) {
+        vi fraction = i32_shift_right(significands, 6 + bit) & fourteen_bits;
+        decisions |= ~i32_greater(quotients & fourteen_bits, fraction) & i32_splat(1U << bit);
+    }
+    return decisions;
 }
 
-static inline void build_quotient_table(lq_codec codec, const float *restrict quotients,
-                                        uint8_t *restrict table) {
+
+INLINE void store_low_bytes(uint8_t *target, const vi *lanes) {
+    vi_store(target, gather_from_floats(pack_to_bytes(lanes[0], lanes[1], lanes[2], lanes[3])));
+}
+
+static inline void build_quotient_table(lq_codec codec, table_scale scale, uint8_t *table) {
     const int bits = format_of(codec).mantissa_bits + 1;
-    const bool ties_away = is_hif8(codec);
-    for (int m = 0; m < BF16_MANTISSAS; m++)
-        table[m] =
-            (uint8_t)truncated(ties_away ? bits_of(quotients[m]) : nudged(quotients[m]), bits);
-    for (int m = 0; m < BF16_MANTISSAS && codec == CODEC_HYBRID; m++)
-        table[BF16_MANTISSAS + m] = hybrid_decisions(bits_of(quotients[m]));
+    for (int first = 0; first < BF16_MANTISSAS; first += BATCH) {
+        vi quotients[4], entries[4];
+        UNROLLED for (int i = 0; i < 4; i++) {
+            quotients[i] = quotients_of(mantissas_from(first + i * LANES, 1), scale);
+            if (!is_hif8(codec)) quotients[i] = nudged(quotients[i]);
+            entries[i] = truncated(quotients[i], bits);
+        }
+        store_low_bytes(table + first, entries);
+        if (codec != CODEC_HYBRID) continue;
+        UNROLLED for (int i = 0; i < 4; i++) entries[i] = hybrid_decisions(quotients[i]);
+        store_low_bytes(table + BF16_MANTISSAS + first, entries);
+    }
 }
 
 /* The exponent field of x that gives binade 0 of small_codes or of codecs/hif8.h, in every byte. */
@@ -93,29 +106,25 @@ INLINE vi minifloat_from_quotient(lq_codec codec, vi binade, vi quotient) {
     return _mm512_mask2_permutex2var_epi8(small.v[0], position, is_small, small.v[1]);
 }
 
-INLINE vi encode_scaled_bf16(lq_codec codec, const uint8_t *source, const scaled_encoder *first,
+INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *first,
                              const scaled_encoder *second, bool paired) {
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
-    words x = load_words(source);
-    __asm__("" : "+v"(x.v[0]), "+v"(x.v[1])); /* or gcc loads each twice */
-    vi low = lookup128(x, low_bytes), high = lookup128(x, u8_add(low_bytes, u8_splat(1)));
-    vi exponent = u8_add(high, high);
-    exponent = _mm512_mask_add_epi8(exponent, _mm512_movepi8_mask(low), exponent, u8_splat(1));
+    
+    
+    const vi high_bytes = u8_add(low_bytes, u8_splat(1));
+    vi low = lookup128(x, low_bytes), high = lookup128(x, high_bytes);
+    vi exponent = lookup128((words){{u16_add(x.v[0], x.v[0]), u16_add(x.v[1], x.v[1])}}, high_bytes);
     vi bias = paired ? vi_halves(first->bias, second->bias) : first->bias;
     /* Only MX has e2m1, and all its blocks share a table. */
     vi quotient =
         lookup_by_half(first->quotients, second->quotients, paired && codec != CODEC_E2M1, low);
 
     if (is_hif8(codec)) {
-        exponent = _mm512_mask_adds_epu8(exponent, _mm512_test_epi8_mask(quotient, u8_splat(16)),
-                                         exponent, u8_splat(1));
-        vi binade = u8_min(u8_subs(exponent, bias), u8_splat(HIF8_OVERFLOW_BINADE));
+        vi binade = u8_subs(u8_increment_where_greater(exponent, quotient, u8_splat(15)), bias);
         vi mantissa = quotient & u8_splat(15), half = hif8_half(binade);
-        vi up = u8_min(lookup_by_half(first->decisions, second->decisions, paired, low) & half,
-                       u8_splat(1));
-        vi rounded =
-            codec == CODEC_HYBRID ? round_hif8_by(mantissa, half, up) : u8_add(mantissa, half);
-        return finish_hif8(binade, rounded, half, high, saturating_limit(codec));
+        if (codec == CODEC_HYBRID)
+            mantissa = steered(quotient, half, lookup_by_half(first->decisions, second->decisions, paired, low));
+        return finish_hif8(binade, mantissa, half, high, saturating_limit(codec));
     }
     vi magnitudes = minifloat_from_quotient(codec, u8_subs(exponent, bias), quotient);
     if (codec == CODEC_E2M1) return magnitudes | (u16_shift_right(high, 4) & u8_splat(8));

@@ -1,0 +1,39 @@
+/* The words behind codecs/hif8.h for the portable back end. */
+#ifndef LQ_CODECS_PORTABLE_HIF8_H
+#define LQ_CODECS_PORTABLE_HIF8_H
+
+#include "codecs/lanes.h"
+
+INLINE vi hif8_half(vi binade) {
+    const vi one = u8_splat(HIF8_BINADE_OF_ONE);
+    vi distance = u8_subs(binade, one) | u8_subs(one, binade);
+    vi half = u8_sub(u8_splat(1), above(distance, 3));
+    half = doubled_where(above(distance, 7), half);
+    half = doubled_where(above(distance, 15), half);
+    half = doubled_where(above(distance, 22), half);
+    return half & above(binade, 0);
+}
+
+// clang-format off
+#define HIF8_CODE(m, first, next, half) \
+    (m) + (half) > 15 || !(half) ? (next) : (first) + ((m) + (half)) / (2 * (half) + !(half)),
+#define HIF8_CODES(m, ...) HIF8_CODE(m, __VA_ARGS__) HIF8_CODE((m) + 1, __VA_ARGS__) \
+                           HIF8_CODE((m) + 2, __VA_ARGS__) HIF8_CODE((m) + 3, __VA_ARGS__)
+#define HIF8_ROW(...) HIF8_CODES(0, __VA_ARGS__) HIF8_CODES(4, __VA_ARGS__) \
+                      HIF8_CODES(8, __VA_ARGS__) HIF8_CODES(12, __VA_ARGS__)
+// clang-format on
+
+/* One look-up per lane takes half the time of finding the tapered fields by arithmetic. */
+INLINE vi hif8_nearest(vi binade, vi mantissa, vi half) {
+    static const int16_t codes[] = {HIF8_BINADES(HIF8_ROW)};
+    (void)half;
+    words doubled = interleave(u16_shift_left(mantissa & u8_splat(15), 4), u8_add(binade, i8_greater(vi_zero(), mantissa)));
+    UNROLLED for (int k = 0; k < 2; k++) {
+        uint16_t at[8];
+        vi_store(at, u16_shift_right(doubled.v[k], 4));
+        doubled.v[k] = simde_mm_setr_epi16(codes[at[0]], codes[at[1]], codes[at[2]], codes[at[3]], codes[at[4]], codes[at[5]], codes[at[6]], codes[at[7]]);
+    }
+    return pack_unsigned(doubled);
+}
+
+#endif

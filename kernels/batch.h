@@ -1,0 +1,52 @@
+/* What the loops do around each batch: prefetch, stream and step. They keep few values live, because
+ * gcc spills integers to vector registers, and loads then wait for the busy vector units. */
+#ifndef LQ_KERNELS_BATCH_H
+#define LQ_KERNELS_BATCH_H
+
+#include "kernels/operands.h"
+
+typedef struct {
+    const uint8_t *x;
+    uint8_t *y;
+    int64_t ahead;
+    uintptr_t stream_mask; /* y is streamed if it has none of these bits */
+} cursor;
+
+/* A streamed batch is stored here, and copied out 16 bytes at a time. That needs no second set of
+ * stores in the vocabulary, and no more alignment than malloc gives. */
+typedef struct {
+    _Alignas(VECTOR_BYTES) uint8_t bytes[BATCH * sizeof(double)];
+} stream_slot;
+
+INLINE cursor start_of_row(const lq_tile *tile, const operands *ops, int64_t row) {
+    return (cursor){tile->x + row * tile->x_stride, tile->y + row * tile->y_stride, ops->ahead,
+                    tile->stream ? 15 : UINTPTR_MAX};
+}
+
+INLINE bool streams(const cursor *at, lq_codec to) {
+    return HAS_STREAMING_STORES && bytes_of(to, BATCH) >= 16 && RARELY(!((uintptr_t)at->y & at->stream_mask));
+}
+
+/* Returns where to store the batch. */
+INLINE uint8_t *begin_batch(const cursor *at, lq_codec from, lq_codec to, stream_slot *slot) {
+    const int64_t bytes = bytes_of(from, BATCH);
+    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        __builtin_prefetch((const void *)((uintptr_t)at->x + (uintptr_t)at->ahead + (uintptr_t)i));
+    return streams(at, to) ? slot->bytes : at->y;
+}
+
+/* Finishes a batch, and moves on by `count` elements. */
+INLINE void end_batch(cursor *at, lq_codec from, lq_codec to, const stream_slot *slot, int64_t count) {
+    const int64_t bytes = bytes_of(to, BATCH);
+    if (streams(at, to)) {
+        UNROLLED for (int64_t i = 0; i < bytes; i += 16) stream_16_bytes(at->y + i, slot->bytes + i);
+    }
+    at->x += bytes_of(from, count);
+    at->y += bytes_of(to, count);
+}
+
+/* The step after a batch that starts `left` elements before its block's end. A ragged block ends in
+ * a batch that overlaps the one before it. */
+INLINE int64_t step_from(int64_t left) { return left > BATCH ? min_i64(left - BATCH, BATCH) : BATCH; }
+
+#endif
