@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, Union
 
 import numpy as np
@@ -28,6 +29,12 @@ class View(NamedTuple):
     shape: Shape  # in elements, so twice the array's last axis for 4-bit types
     row_stride: int
     array: Any
+
+
+def context(threads: int, isa: str, x: View, steps_per_element: int = 1) -> tuple[int, str]:
+    """Uses fewer threads for little work: starting one takes as long as a million steps."""
+    worth_starting = prod(x.shape) * steps_per_element >> 20
+    return min(threads, max(worth_starting, 1)), isa
 
 
 def view(name: str, array: Array, src_type: TypeLike | None = None, keyword: str = "") -> View:

@@ -1,7 +1,17 @@
 """Casts, and quantisation that finds its own scales."""
 
 from . import _native
-from ._arrays import Array, ArrayT, Groups, block_scales_view, groups_view, out_pair, output, view
+from ._arrays import (
+    Array,
+    ArrayT,
+    Groups,
+    block_scales_view,
+    context,
+    groups_view,
+    out_pair,
+    output,
+    view,
+)
 from ._types import TypeLike
 
 
@@ -19,7 +29,7 @@ def cast(
     """Converts floats to codes, codes to floats, or floats to floats, with no scale."""
     source = view("x", x, src_type, "src_type")
     y = output(source, dst_type, source.shape, out)
-    _native.cast((threads, isa), source, y, round_mode, saturate)
+    _native.cast(context(threads, isa, source), source, y, round_mode, saturate)
     return y.array
 
 
@@ -51,7 +61,7 @@ def block_quant(
     y = output(source, dst_type, source.shape, y_out)
     limits = min_scale, dst_type_max, scale_floor
     _native.block_quant(
-        (threads, isa),
+        context(threads, isa, source),
         source,
         groups,
         y,
@@ -84,7 +94,14 @@ def block_dequant(
     scales, groups = block_scales_view("scale", scale), groups_view(group_list)
     y = output(source, dst_type, source.shape, out)
     _native.block_dequant(
-        (threads, isa), source, scales, groups, y, row_block_size, col_block_size, group_list_type
+        context(threads, isa, source),
+        source,
+        scales,
+        groups,
+        y,
+        row_block_size,
+        col_block_size,
+        group_list_type,
     )
     return y.array
 
@@ -103,5 +120,5 @@ def mx_quant(
     y_out, scale_out = out_pair(out)
     scale = output(source, "e8m0", _native.mx_scale_shape(source), scale_out)
     y = output(source, dst_type, source.shape, y_out)
-    _native.mx_quant((threads, isa), source, y, scale, dst_type_max)
+    _native.mx_quant(context(threads, isa, source), source, y, scale, dst_type_max)
     return y.array, scale.array

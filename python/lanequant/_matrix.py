@@ -12,6 +12,7 @@ from ._arrays import (
     Groups,
     View,
     block_scales_view,
+    context,
     groups_view,
     optional_view,
     out_pair,
@@ -64,9 +65,8 @@ def flat_quant(
     y_out, scale_out = out_pair(out)
     y = output(source, dst_type, y_shape, y_out)
     scale = output(source, scale_type, scale_shape, scale_out)
-    _native.flat(
-        (threads, isa), source, *factors, p1_transposed, y, scale, clip_ratio, dst_type_max
-    )
+    run_on = context(threads, isa, source, sum(source.shape[1:]))
+    _native.flat(run_on, source, *factors, p1_transposed, y, scale, clip_ratio, dst_type_max)
     return y.array, scale.array
 
 
@@ -84,7 +84,8 @@ def flat_transform(
     """Returns P1 @ x[k] @ P2 for each token k, as floats."""
     source, factors = view("x", x), _factors(kronecker_p1, kronecker_p2, p1_transposed)
     y = output(source, dst_type, source.shape, out)
-    _native.flat((threads, isa), source, *factors, p1_transposed, y, None)
+    run_on = context(threads, isa, source, sum(source.shape[1:]))
+    _native.flat(run_on, source, *factors, p1_transposed, y, None)
     return y.array
 
 
@@ -113,7 +114,8 @@ def matmul(
     right_scale, groups = block_scales_view("w_scale", w_scale), groups_view(group_list)
     y = output(left, "f32", (_length(left, -2), _length(right, -2)), out)
     blocks = a_col_block_size, w_row_block_size, w_col_block_size
-    _native.matmul((threads, isa), left, left_scale, right, right_scale, groups, y, *blocks)
+    run_on = context(threads, isa, left, _length(right, -2))
+    _native.matmul(run_on, left, left_scale, right, right_scale, groups, y, *blocks)
     return y.array
 
 

@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 
 from . import _native
-from ._arrays import Array, ArrayT, Groups, Scales, groups_view, out_pair, output, scales_view, view
+from ._arrays import (
+    Array,
+    ArrayT,
+    Groups,
+    Scales,
+    context,
+    groups_view,
+    out_pair,
+    output,
+    scales_view,
+    view,
+)
 from ._types import TypeLike, type_name
 
 
@@ -23,7 +34,9 @@ def grouped_quant_max(
     y_out, amax_out = out_pair(out)
     y = output(source, dst_type, source.shape, y_out)
     amax = output(source, source.type, scales.shape, amax_out)
-    _native.grouped_quant_max((threads, isa), source, scales, groups, y, amax, round_mode)
+    _native.grouped_quant_max(
+        context(threads, isa, source), source, scales, groups, y, amax, round_mode
+    )
     return y.array, amax.array
 
 
@@ -43,7 +56,7 @@ def anti_quant(
     source, scales = view("x", x, src_type, "src_type"), scales_view("scale", scale)
     offsets = None if offset is None else scales_view("offset", offset)
     y = output(source, dst_type, source.shape, out)
-    _native.anti_quant((threads, isa), source, scales, offsets, y, sqrt_mode)
+    _native.anti_quant(context(threads, isa, source), source, scales, offsets, y, sqrt_mode)
     return y.array
 
 
@@ -63,7 +76,7 @@ def quant(
     source, scales = view("x", x), scales_view("scale", scale)
     offsets = None if offset is None else scales_view("offset", offset)
     y = output(source, dst_type, source.shape, out)
-    _native.quant((threads, isa), source, scales, offsets, y, round_mode, sqrt_mode)
+    _native.quant(context(threads, isa, source), source, scales, offsets, y, round_mode, sqrt_mode)
     return y.array
 
 
@@ -81,7 +94,9 @@ def amct_quant(
     """Returns clamp(round(x * scale) + offset) - offset in x's type, with ties away from zero."""
     source, simulated = view("x", x), type_name("dst_type", dst_type)
     y = output(source, source.type, source.shape, out)
-    _native.amct_quant((threads, isa), source, scale, offset, y, simulated, quant_bits)
+    _native.amct_quant(
+        context(threads, isa, source), source, scale, offset, y, simulated, quant_bits
+    )
     return y.array
 
 
@@ -98,7 +113,9 @@ def amct_weight_quant(
     """Returns x - offset_w as `out_type`; both are int8."""
     source, offsets = view("x", x), view("offset_w", offset_w)
     y = output(source, type_name("out_type", out_type), source.shape, out)
-    _native.amct_weight_quant((threads, isa), source, offsets, y, type_name("dst_type", dst_type))
+    _native.amct_weight_quant(
+        context(threads, isa, source), source, offsets, y, type_name("dst_type", dst_type)
+    )
     return y.array
 
 
@@ -114,7 +131,7 @@ def amct_anti_quant(
     """Returns x * scale. `offset` changes nothing, since `amct_quant` has taken it out."""
     source = view("x", x)
     y = output(source, source.type, source.shape, out)
-    _native.amct_anti_quant((threads, isa), source, scale, offset, y)
+    _native.amct_anti_quant(context(threads, isa, source), source, scale, offset, y)
     return y.array
 
 
@@ -133,7 +150,9 @@ def amct_dequant(
         raise ValueError(f"ksize is {ksize!r}, but must have two values")
     source, words = view("x", x), view("deq_scale", deq_scale)
     y = output(source, source.type, source.shape, out)
-    _native.amct_dequant((threads, isa), source, words, y, ksize[0], ksize[1], data_format)
+    _native.amct_dequant(
+        context(threads, isa, source), source, words, y, ksize[0], ksize[1], data_format
+    )
     return y.array
 
 

@@ -25,6 +25,13 @@ def test_thread_count_changes_nothing(threads):
     assert_same_bytes(lq.block_quant(LARGE, threads=threads), lq.block_quant(LARGE))
 
 
+def test_operators_with_a_workspace_run_on_threads():
+    x, p = LARGE.reshape(-1, 64, 64), LARGE[:64, :64]
+    assert_same_bytes(lq.flat_quant(x, p, p, threads=3), lq.flat_quant(x, p, p))
+    w = lq.block_quant(LARGE)
+    assert_same_bytes(lq.matmul(LARGE[:3], *w, threads=3), lq.matmul(LARGE[:3], *w))
+
+
 def test_concurrent_calls():
     want = lq.block_quant(LARGE)
     with ThreadPoolExecutor(4) as pool:
