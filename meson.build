@@ -4,7 +4,14 @@ project(
   version: '0.1.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
-  default_options: ['c_std=c11', 'buildtype=release', 'warning_level=2', 'default_library=both'],
+  default_options: [
+    'buildtype=release',
+    'c_std=c11',
+    'default_library=both',
+    # On a Debian without dpkg-dev, Meson would choose lib64, where nothing looks.
+    'libdir=lib',
+    'warning_level=2',
+  ],
 )
 
 cc = meson.get_compiler('c')
