@@ -16,7 +16,8 @@ static const struct {
     [LQ_ISA_AVX2_BASE] = {"avx2-base", CPU_AVX2, 0},
     [LQ_ISA_AVX2] = {"avx2", CPU_AVX2, CPU_AVX_VNNI},
     [LQ_ISA_AVX512_BASE] = {"avx512-base", CPU_AVX2 | CPU_AVX512, 0},
-    [LQ_ISA_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512, CPU_AVX512_VBMI | CPU_AVX512_VNNI},
+    [LQ_ISA_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512,
+                       CPU_AVX512_VBMI | CPU_AVX512_VNNI | CPU_AVX512_BF16},
     [LQ_ISA_NEON_BASE] = {"neon-base", CPU_NEON, 0},
     [LQ_ISA_NEON] = {"neon", CPU_NEON, CPU_NEON_DOTPROD},
 };
@@ -42,14 +43,12 @@ bool lq_isa_available(lq_isa isa) {
 }
 
 const char *lq_isa_extensions(lq_isa isa) {
-    switch (is_isa(isa) ? backends[isa].extensions & lq_cpu_features() : 0) {
-    case CPU_AVX_VNNI: return "avx-vnni";
-    case CPU_AVX512_VBMI: return "vbmi";
-    case CPU_AVX512_VNNI: return "vnni";
-    case CPU_AVX512_VBMI | CPU_AVX512_VNNI: return "vbmi vnni";
-    case CPU_NEON_DOTPROD: return "dotprod";
-    default: return "";
-    }
+    static const char avx512[][15] = {"",     "vbmi",      "vnni",      "vbmi vnni",
+                                      "bf16", "vbmi bf16", "vnni bf16", "vbmi vnni bf16"};
+    const unsigned used = lq_isa_available(isa) ? backends[isa].extensions & lq_cpu_features() : 0;
+    if (used == CPU_AVX_VNNI) return "avx-vnni";
+    if (used == CPU_NEON_DOTPROD) return "dotprod";
+    return avx512[used / CPU_AVX512_VBMI]; /* their three bits are adjacent */
 }
 
 /* The best back end that LANEQUANT_ISA allows, or ISA_COUNT if it names none. */

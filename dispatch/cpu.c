@@ -8,19 +8,20 @@
 static unsigned detect(void) {
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
     /* The builtins also check that the OS saves the registers, but older compilers have none for
-     * F16C and AVX-VNNI. A host's constructor may call us before the one that sets them up. */
+     * F16C, AVX-VNNI and BF16. A host's constructor may call us before the one that sets them up. */
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C)) return 0;
 
     unsigned features = CPU_AVX2;
-    if (__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx) && (eax & bit_AVXVNNI))
-        features |= CPU_AVX_VNNI;
+    if (!__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx)) eax = 0;
+    if (eax & bit_AVXVNNI) features |= CPU_AVX_VNNI;
     if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
         features |= CPU_AVX512;
         if (__builtin_cpu_supports("avx512vbmi")) features |= CPU_AVX512_VBMI;
         if (__builtin_cpu_supports("avx512vnni")) features |= CPU_AVX512_VNNI;
+        if (eax & bit_AVX512BF16) features |= CPU_AVX512_BF16;
     }
     return features;
 }

@@ -8,8 +8,9 @@ enum lq_cpu_feature {
     CPU_AVX512 = 1 << 2, /* F, BW, DQ and VL */
     CPU_AVX512_VBMI = 1 << 3,
     CPU_AVX512_VNNI = 1 << 4,
-    CPU_NEON = 1 << 5,
-    CPU_NEON_DOTPROD = 1 << 6
+    CPU_AVX512_BF16 = 1 << 5,
+    CPU_NEON = 1 << 6,
+    CPU_NEON_DOTPROD = 1 << 7
 };
 
 /* A set of lq_cpu_feature, limited to the back ends in this build. */

@@ -127,7 +127,7 @@ typedef enum lq_isa {
     LQ_ISA_AVX2_BASE,
     LQ_ISA_AVX2, /* AVX-VNNI */
     LQ_ISA_AVX512_BASE,
-    LQ_ISA_AVX512, /* VBMI, VNNI */
+    LQ_ISA_AVX512, /* VBMI, VNNI, BF16 */
     LQ_ISA_NEON_BASE,
     LQ_ISA_NEON /* dotprod */
 } lq_isa;
