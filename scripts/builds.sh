@@ -29,11 +29,6 @@ install_peers() {
     [ "$(uname -m)" != x86_64 ] || scripts/install-packages libxsmm-dev
 }
 
-configure_peers() {
-    install_peers
-    configure_native
-}
-
 # configure_with_clang NAME [MESON_ARGUMENT]...
 configure_with_clang() {
     install_for_this_machine clang-19 libclang-rt-19-dev libomp-19-dev llvm-19

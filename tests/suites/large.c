@@ -59,6 +59,7 @@ static void check_streaming(call c) {
 }
 
 static void streaming(operator_id op) {
+    if (is_flat(op) && by_effort(true, false, false)) skip(); /* too slow to emulate */
     check_streaming(typical_call(op, PATTERN_ROWS, is_flat(op) ? 64 : 1024));
 }
 
