@@ -27,9 +27,11 @@ INLINE vi lane_maxima(const uint8_t *x, int64_t bytes, int64_t readable, bool wi
         most = lanes_max(
             most, lanes_max(lanes_max(v[0], v[1], wide), lanes_max(v[2], v[3], wide), wide), wide);
     }
+    /* Reading the last vector again costs less than a branch. */
     UNROLLED for (int k = 0; k < 3; k++, i += VECTOR_BYTES) {
-        if (i + VECTOR_BYTES < bytes)
-            most = lanes_max(most, magnitudes(vi_load(x + i), wide), wide);
+        if (!__builtin_constant_p(bytes) || i + VECTOR_BYTES < bytes)
+            most = lanes_max(most, magnitudes(vi_load(x + min_i64(i, bytes - VECTOR_BYTES)), wide),
+                             wide);
     }
     return most;
 }
@@ -64,8 +66,11 @@ INLINE void amax_of_rows(const lq_tile *tile, int64_t width, bool wide, float *a
     for (int64_t row = 0; row < tile->rows; row++) {
         const uint8_t *x = tile->x + row * tile->x_stride;
         for (int64_t at = start; at < row_bytes; at += width * size) {
-            maxima[pending++] =
-                lane_maxima(x + at, min_i64(width * size, row_bytes - at), row_bytes - at, wide);
+            if (RARELY(row_bytes - at < max_i64(width * size, VECTOR_BYTES)))
+                maxima[pending++] = lane_maxima(x + at, min_i64(width * size, row_bytes - at),
+                                                row_bytes - at, wide);
+            else
+                maxima[pending++] = lane_maxima(x + at, width * size, VECTOR_BYTES, wide);
             if (pending < LANES) continue;
             f32_store(amax + done, finish_amax(tile->from, maxima, wide));
             done += LANES;
@@ -122,7 +127,9 @@ OWN_STACK_FRAME void tall_block_amax(const lq_tile *tile, int64_t width, float *
     const int64_t capacity = BUFFER_BYTES / bytes_of(tile->from, 1);
     for (int64_t col = 0, cols; col < tile->cols; col += cols) {
         /* Whole blocks, or part of one. */
-        cols = min_i64(tile->cols - col, width <= capacity ? capacity - capacity % width : min_i64(capacity, width - col % width));
+        cols =
+            min_i64(tile->cols - col, width <= capacity ? capacity - capacity % width
+                                                        : min_i64(capacity, width - col % width));
         lq_tile part = sub_tile(tile, 0, tile->rows, col, cols);
         if (tile->from == CODEC_F32)
             column_maxima(&part, true, maxima);

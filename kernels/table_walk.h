@@ -15,10 +15,12 @@ typedef struct {
 
 INLINE scaled_encoder encoder_of(lq_codec to, const quotient_plan *plan, int64_t index) {
     const uint32_t offset = to == CODEC_E2M1 ? 0 : plan->table_offset[index];
-    return load_scaled_encoder(to, plan->tables + offset, plan->bias[index], plan->sign_mask[index]);
+    return load_scaled_encoder(to, plan->tables + offset, plan->bias[index],
+                               plan->sign_mask[index]);
 }
 
-INLINE void table_batch(lq_codec from, lq_codec to, bool paired, block_tables *tables, cursor *at, int64_t step) {
+INLINE void table_batch(lq_codec from, lq_codec to, bool paired, block_tables *tables, cursor *at,
+                        int64_t step) {
     stream_slot slot;
     uint8_t *target = begin_batch(at, from, to, &slot);
     if (from == CODEC_BF16) {
@@ -38,7 +40,8 @@ INLINE void table_batch(lq_codec from, lq_codec to, bool paired, block_tables *t
 
 /* `width` is that of every block, or 0 if it is not a constant. Returns twice_amax, which costs
  * nothing if it is ignored. */
-INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_tile *tile, const operands *ops) {
+INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_tile *tile,
+                         const operands *ops) {
     const bool paired = width == BATCH / 2;
     block_tables tables = {.twice_amax = vi_zero()};
     for (int64_t row = 0; row < tile->rows; row++) {
@@ -56,9 +59,11 @@ INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_til
             const int64_t cols = width ? max_i64(width, BATCH) : min_i64(ops->width, row_left);
             row_left -= cols;
             if (width) {
-                UNROLLED for (int64_t col = 0; col < cols; col += BATCH) table_batch(from, to, paired, &tables, &at, BATCH);
+                UNROLLED for (int64_t col = 0; col < cols; col += BATCH)
+                    table_batch(from, to, paired, &tables, &at, BATCH);
             } else {
-                for (int64_t left = cols; left > 0; left -= step_from(left)) table_batch(from, to, paired, &tables, &at, step_from(left));
+                for (int64_t left = cols; left > 0; left -= step_from(left))
+                    table_batch(from, to, paired, &tables, &at, step_from(left));
             }
         }
     }
@@ -67,10 +72,12 @@ INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_til
 
 INLINE void table_walk(lq_codec from, lq_codec to, const lq_tile *tile, const operands *ops) {
     if (from == CODEC_BF16 && to != CODEC_E2M1 && ops->amax) {
- const uint32_t bits = (uint32_t)u16_largest(walk_blocks_of(0, from, to, tile, ops)) << 15;
- *ops->amax = larger_magnitude(*ops->amax, float_of(bits));
- } else if (from == CODEC_BF16 && ops->width == 32 && tile->cols % 32 == 0)
+        const uint32_t bits = (uint32_t)u16_largest(walk_blocks_of(0, from, to, tile, ops)) << 15;
+        *ops->amax = larger_magnitude(*ops->amax, float_of(bits));
+    } else if (from == CODEC_BF16 && ops->width == 32 && tile->cols % 32 == 0)
         walk_blocks_of(32, from, to, tile, ops);
+    else if (BATCH == 64 && to != CODEC_E2M1 && ops->width == 64 && tile->cols % 64 == 0)
+        walk_blocks_of(64, from, to, tile, ops);
     else if (to != CODEC_E2M1 && ops->width == 128 && tile->cols % 128 == 0)
         walk_blocks_of(128, from, to, tile, ops);
     else

@@ -59,7 +59,7 @@ INLINE split_code split_minifloat(lq_codec codec, vi magnitude) {
 }
 
 /* A code's bits 6..3 say how its last three divide into exponent and mantissa. */
-INLINE split_code split_hif8(vi magnitude) {
+INLINE split_code split_hif8_fields(vi magnitude) {
     static const uint8_t mantissa_masks[16] = {0, 7, 7, 7, 7, 7, 7, 7, 3, 3, 3, 3, 1, 1, 1, 1};
 
     static const uint8_t least_exponents[16] = {0,  23, 24, 22, 25, 26, 21, 20,
@@ -74,6 +74,17 @@ INLINE split_code split_hif8(vi magnitude) {
     vi exponent = u8_add(lookup16(table16(least_exponents), head), steps);
     /* An index of all ones looks up 0. */
     return (split_code){u8_add(mask, mantissa) | u8_equal(magnitude, vi_zero()), exponent};
+}
+
+INLINE split_code split_hif8(vi magnitude) {
+#if defined(LQ_VBMI) /* looks up what the fields give; the compiler lifts that out of the loop */
+    split_code low = split_hif8_fields(u8_ramp()),
+               high = split_hif8_fields(u8_ramp() | u8_splat(64));
+    return (split_code){lookup128((words){{low.index, high.index}}, magnitude),
+                        lookup128((words){{low.exponent, high.exponent}}, magnitude)};
+#else
+    return split_hif8_fields(magnitude);
+#endif
 }
 
 /* For the 8-bit formats the table is bf16 and not negative, and adding exponents must not leave its

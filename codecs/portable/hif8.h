@@ -23,17 +23,20 @@ INLINE vi hif8_half(vi binade) {
                       HIF8_CODES(8, __VA_ARGS__) HIF8_CODES(12, __VA_ARGS__)
 // clang-format on
 
-/* One look-up per lane takes half the time of finding the tapered fields by arithmetic. */
+/* A look-up per lane is faster than finding the tapered fields by arithmetic. */
 INLINE vi hif8_nearest(vi binade, vi mantissa, vi half) {
-    static const int16_t codes[] = {HIF8_BINADES(HIF8_ROW)};
+    static const uint8_t codes[] = {HIF8_BINADES(HIF8_ROW)};
     (void)half;
-    words doubled = interleave(u16_shift_left(mantissa & u8_splat(15), 4), u8_add(binade, i8_greater(vi_zero(), mantissa)));
-    UNROLLED for (int k = 0; k < 2; k++) {
-        uint16_t at[8];
-        vi_store(at, u16_shift_right(doubled.v[k], 4));
-        doubled.v[k] = simde_mm_setr_epi16(codes[at[0]], codes[at[1]], codes[at[2]], codes[at[3]], codes[at[4]], codes[at[5]], codes[at[6]], codes[at[7]]);
-    }
-    return pack_unsigned(doubled);
+    words shifted = interleave(u16_shift_left(mantissa & u8_splat(15), 4),
+                               u8_add(binade, i8_greater(vi_zero(), mantissa)));
+    uint16_t at[BATCH];
+    store_words((uint8_t *)at,
+                (words){{u16_shift_right(shifted.v[0], 4), u16_shift_right(shifted.v[1], 4)}});
+    __asm__("" : "+m"(at)); /* loads are cheaper than extracting lanes */
+    uint64_t eights[2] = {0, 0};
+    UNROLLED for (int i = 0; i < BATCH; i++) eights[i / 8] |=
+        (uint64_t)codes[at[i]] << 8 * (IS_BIG_ENDIAN ? 7 - i % 8 : i % 8);
+    return simde_mm_set_epi64x((int64_t)eights[1], (int64_t)eights[0]);
 }
 
 #endif

@@ -86,6 +86,17 @@ INLINE vi u16_ramp(void) {
     return vi_load(ramp);
 }
 
+INLINE vi u8_ramp(void) {
+    return u16_add(u16_multiply(u16_ramp(), u16_splat(0x0202)), u16_splat(0x0100));
+}
+
+#if defined(LQ_VBMI)
+/* By the index's low seven bits. */
+INLINE vi lookup128(words table, vi index) {
+    return _mm512_permutex2var_epi8(table.v[0], index, table.v[1]);
+}
+#endif
+
 INLINE vf load_bf16(const void *source) {
     vi values = _mm512_castsi256_si512(load_half(source));
     return (vf)_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, u16_shift_right(u16_ramp(), 1), values);

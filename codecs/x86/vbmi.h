@@ -22,7 +22,6 @@ INLINE vi hybrid_decisions(vi quotients) {
     return decisions;
 }
 
-
 INLINE void store_low_bytes(uint8_t *target, const vi *lanes) {
     vi_store(target, gather_from_floats(pack_to_bytes(lanes[0], lanes[1], lanes[2], lanes[3])));
 }
@@ -63,17 +62,9 @@ INLINE scaled_encoder load_scaled_encoder(lq_codec codec, const uint8_t *table, 
                             i32_splat(bias), i32_splat(sign_mask)};
 }
 
-INLINE vi lookup128(words table, vi index) {
-    return _mm512_permutex2var_epi8(table.v[0], index, table.v[1]);
-}
-
 INLINE vi lookup_by_half(words first, words second, bool paired, vi index) {
     return paired ? vi_halves(lookup128(first, index), lookup128(second, index))
                   : lookup128(first, index);
-}
-
-INLINE vi u8_ramp(void) {
-    return u16_add(u16_multiply(u16_ramp(), u16_splat(0x0202)), u16_splat(0x0100));
 }
 
 /* A result's position counts half steps: 2^(P + 1) for each binade, plus the quotient. Counted from
@@ -109,11 +100,11 @@ INLINE vi minifloat_from_quotient(lq_codec codec, vi binade, vi quotient) {
 INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *first,
                              const scaled_encoder *second, bool paired) {
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
-    
-    
+
     const vi high_bytes = u8_add(low_bytes, u8_splat(1));
     vi low = lookup128(x, low_bytes), high = lookup128(x, high_bytes);
-    vi exponent = lookup128((words){{u16_add(x.v[0], x.v[0]), u16_add(x.v[1], x.v[1])}}, high_bytes);
+    vi exponent =
+        lookup128((words){{u16_add(x.v[0], x.v[0]), u16_add(x.v[1], x.v[1])}}, high_bytes);
     vi bias = paired ? vi_halves(first->bias, second->bias) : first->bias;
     /* Only MX has e2m1, and all its blocks share a table. */
     vi quotient =
@@ -123,7 +114,8 @@ INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *firs
         vi binade = u8_subs(u8_increment_where_greater(exponent, quotient, u8_splat(15)), bias);
         vi mantissa = quotient & u8_splat(15), half = hif8_half(binade);
         if (codec == CODEC_HYBRID)
-            mantissa = steered(quotient, half, lookup_by_half(first->decisions, second->decisions, paired, low));
+            mantissa = steered(quotient, half,
+                               lookup_by_half(first->decisions, second->decisions, paired, low));
         return finish_hif8(binade, mantissa, half, high, saturating_limit(codec));
     }
     vi magnitudes = minifloat_from_quotient(codec, u8_subs(exponent, bias), quotient);
