@@ -1,5 +1,5 @@
-/* The HiFloat8 encoder, in byte lanes. A value is split into its binade, as an index of HIF8_BINADES,
- * and its top four mantissa bits. Each back end provides:
+/* The HiFloat8 encoder, in byte lanes. A value is split into its binade, as an index of
+ * HIF8_BINADES, and its top four mantissa bits. Each back end provides:
  *
  *   hif8_half(binade)                      half a step there
  *   hif8_nearest(binade, mantissa, half)   the magnitude's code, with ties away from zero */

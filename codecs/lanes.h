@@ -4,23 +4,26 @@
  * word says how it reads the lanes. A cast between the three keeps the bits. Memory needs no
  * alignment.
  *
- *   f32_, f64_   splat load store round_away; floor, up to 2^22; clamp(x, least, most), which lets
- * NaN through f32_         fma, which is unfused on the portable back end; f32_first_f64,
- * f32_second_f64 vi_          zero load store; load_partial(p, bytes), zero-filled; select(mask, a,
- * b); any; halves(a, b), a's first half and b's second; any u8_ i8_
- * u16_ i16_ i32_   splat add sub min max, as far as they are used; adds and subs saturate;
- * select_equal(a, b, x, y) is a == b ? x : y, and select_greater likewise fold_max(level, a, b,
- * wide)   see fold_all_max below
+ *   f32_, f64_   splat, load, store, round_away; floor, up to 2^22;
+ *                clamp(x, least, most), which lets NaN through
+ *   f32_         fma, which is unfused on the portable back end; first_f64, second_f64
+ *   vi_          zero, load, store, any; load_partial(p, bytes), which fills with zeros;
+ *                select(mask, a, b); halves(a, b), which is a's first half and b's second
+ *   u8_, i8_, u16_, i16_, i32_
+ *                splat, add, sub, min, max and shifts, as far as they are used. adds and subs
+ *                saturate; equal and greater give masks; select_equal(a, b, x, y) is a == b ? x : y
+ *   fold_max     see fold_all_max below
+ *   stream_16_bytes(target, source), both aligned, and finish_streaming
  *
  * Changes of width work on a whole batch. x86 does them inside each 16 bytes, so its narrow lanes
  * are in a scrambled order, which lane-by-lane code doesn't notice:
  *
- *   high_words(floats), low_words(floats)    32 to 16 bits;  widen_bf16(words) goes back
- *   pack_signed(words), pack_unsigned(words) 16 to 8 bits, saturating;  interleave(low, high) goes
- * back pack_signs(words)                        bytes whose bit 7 is the sign
- *   gather_from_floats(vi), gather_from_words(vi)   put narrowed bytes in order
- *   spread_for_floats(vi), spread_for_words(vi)     scramble bytes, so that widening orders them
- *   any_nan(floats);  nan_bytes(floats), a mask in order
+ *   high_words(floats), low_words(floats)          32 to 16 bits; widen_bf16(words) goes back
+ *   pack_signed(words), pack_unsigned(words)       16 to 8 bits; interleave(low, high) goes back
+ *   pack_signs(words)                              bytes whose bit 7 is the sign
+ *   gather_from_floats(vi), gather_from_words(vi)  put narrowed bytes in order
+ *   spread_for_floats(vi), spread_for_words(vi)    scramble bytes, so that widening orders them
+ *   any_nan(floats), nan_bytes(floats)             the second is a mask, in order
  *
  * With HAS_LOOKUP, table16(p) loads 16 bytes for lookup16(table, index), and join_first_eights and
  * join_second_eights combine two such tables. lookup(p, size, index) reads the first `size`

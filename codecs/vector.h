@@ -11,9 +11,9 @@
  *   vi encode_minifloat(codec, floats, limit)     e4m3, e5m2 and e2m1, up to the code `limit`
  *   vi encode_integer(codec, floats)              int8 and int4
  *   words decode_to_bf16(codec, vi)               the 8-bit floats and the 4-bit formats, exactly
- *   hif8_half and hif8_magnitude                  see codecs/hif8.h
+ *   hif8_half and hif8_nearest                    see codecs/hif8.h
  *
- * and this file joins them into load_batch and encode. */
+ * and this file joins them into load_batch and `encode`. */
 #ifndef LQ_CODECS_VECTOR_H
 #define LQ_CODECS_VECTOR_H
 

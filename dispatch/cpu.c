@@ -8,7 +8,7 @@
 static unsigned detect(void) {
     unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
     /* The builtins also check that the OS saves the registers, but older compilers have none for
-     * F16C, AVX-VNNI and BF16. A host's constructor may call us before the one that sets them up. */
+     * the rest. A host's constructor may call us before the one that sets them up. */
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
     if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C)) return 0;

@@ -15,9 +15,13 @@ OWN_STACK_FRAME void run_tail(loop *run, const lq_tile *tile, const operands *op
     const lq_tile tail = sub_tile(tile, 0, tile->rows, col, tile->cols - col);
     const size_t x_bytes = (size_t)bytes_of(tile->from, tail.cols),
                  y_bytes = (size_t)bytes_of(tile->to, tail.cols);
-    lq_tile padded = {
-        x,          y,        0,    BATCH, bytes_of(tile->from, BATCH), bytes_of(tile->to, BATCH),
-        tile->from, tile->to, false};
+    lq_tile padded = {.x = x,
+                      .y = y,
+                      .cols = BATCH,
+                      .x_stride = bytes_of(tile->from, BATCH),
+                      .y_stride = bytes_of(tile->to, BATCH),
+                      .from = tile->from,
+                      .to = tile->to};
     const int64_t most_rows =
         min_i64(BUFFER_BYTES / max_i64(padded.x_stride, padded.y_stride), tile->rows);
     memset(x, 0, (size_t)(most_rows * padded.x_stride));
@@ -94,42 +98,52 @@ static void through_f32(const lq_tile *tile, const operands *ops) {
     }
 }
 
+/* The factors of a piece, one per element, in rows without gaps. */
+typedef struct {
+    _Alignas(CACHE_LINE) float scale[MOST_EXPANDED + SLACK], offset[MOST_EXPANDED + SLACK];
+} expanded_factors;
+
+static void expand(method how, const operands *ops, int64_t row, int64_t rows, int64_t col,
+                   int64_t cols, expanded_factors *expanded) {
+    const float neutral = neutral_offset(how);
+    for (int64_t i = 0; i < rows; i++) {
+        const int64_t first = ops->first + (row + i) * ops->row_step;
+        expand_row(ops->scale + first, ops->width, col, cols, expanded->scale + i * cols);
+        if (ops->offset)
+            expand_row(ops->offset + first, ops->width, col, cols, expanded->offset + i * cols);
+    }
+    if (!ops->offset && how != METHOD_DIVIDE && row == 0)
+        expand_row(&neutral, MOST_EXPANDED, 0, rows * cols, expanded->offset);
+    fill_slack(expanded->scale + rows * cols, 1);
+    fill_slack(expanded->offset + rows * cols, neutral);
+}
+
 /* Gives each element its own factors. Short rows without gaps then run as one long row. */
 OWN_STACK_FRAME void apply_by_element(method how, const lq_tile *tile, const operands *ops) {
-
-    _Alignas(CACHE_LINE) float scale[MOST_EXPANDED + SLACK], offset[MOST_EXPANDED + SLACK];
+    expanded_factors expanded;
     loop *run = find_loop(how, BY_ELEMENT, tile->from, tile->to);
     if (!run) run = through_f32;
-    const bool has_offset = how != METHOD_DIVIDE;
     operands part = *ops;
-    part.scale = scale;
-    part.offset = has_offset ? offset : scale;
+    part.scale = expanded.scale;
+    part.offset = expanded.offset;
     part.first = 0;
     part.width = 1;
     part.how = how;
-    if (has_offset && !ops->offset) {
-        const float neutral = neutral_offset(how);
-        expand_row(&neutral, MOST_EXPANDED, 0, min_i64(tile->rows * tile->cols, MOST_EXPANDED),
-                   offset);
-    }
     for (int64_t col = 0; col < tile->cols; col += MOST_EXPANDED) {
         const int64_t cols = min_i64(MOST_EXPANDED, tile->cols - col);
-        const bool rows_share = !ops->row_step && (cols > MOST_EXPANDED / 4 || !is_gapless(tile));
-        const int64_t most_rows =
-            rows_share ? tile->rows : min_i64(MOST_EXPANDED / cols, tile->rows);
-        part.row_step = rows_share ? 0 : cols;
-        for (int64_t row = 0; row < tile->rows; row += most_rows) {
-            lq_tile piece = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), col, cols);
-            const int64_t fresh_rows = rows_share ? 1 : row && !ops->row_step ? 0 : piece.rows;
-            for (int64_t i = 0; i < fresh_rows; i++) {
-                const int64_t first = ops->first + (row + i) * ops->row_step;
-                expand_row(ops->scale + first, ops->width, col, cols, scale + i * cols);
-                if (ops->offset)
-                    expand_row(ops->offset + first, ops->width, col, cols, offset + i * cols);
-            }
-            if (fresh_rows) fill_slack(scale + fresh_rows * cols, 1);
-            if (fresh_rows) fill_slack(offset + fresh_rows * cols, neutral_offset(how));
-            if (!rows_share) piece = flattened(&piece);
+        if (!ops->row_step && (cols > MOST_EXPANDED / 4 || !is_gapless(tile))) {
+            const lq_tile columns = sub_tile(tile, 0, tile->rows, col, cols);
+            expand(how, ops, 0, 1, col, cols, &expanded);
+            part.row_step = 0;
+            apply_loop(run, &columns, &part);
+            continue;
+        }
+        part.row_step = cols;
+        for (int64_t row = 0, rows; row < tile->rows; row += rows) {
+            rows = min_i64(MOST_EXPANDED / cols, tile->rows - row);
+            if (row == 0 || ops->row_step) expand(how, ops, row, rows, col, cols, &expanded);
+            lq_tile piece = sub_tile(tile, row, rows, col, cols);
+            piece = flattened(&piece);
             apply_loop(run, &piece, &part);
         }
     }

@@ -1,5 +1,5 @@
-/* What the loops do around each batch: prefetch, stream and step. They keep few values live, because
- * gcc spills integers to vector registers, and loads then wait for the busy vector units. */
+/* What the loops do around each batch: prefetch, stream and step. They keep few values live,
+ * because gcc spills integers to vector registers, and loads then wait for the busy units. */
 #ifndef LQ_KERNELS_BATCH_H
 #define LQ_KERNELS_BATCH_H
 
@@ -24,7 +24,8 @@ INLINE cursor start_of_row(const lq_tile *tile, const operands *ops, int64_t row
 }
 
 INLINE bool streams(const cursor *at, lq_codec to) {
-    return HAS_STREAMING_STORES && bytes_of(to, BATCH) >= 16 && RARELY(!((uintptr_t)at->y & at->stream_mask));
+    return HAS_STREAMING_STORES && bytes_of(to, BATCH) >= 16 &&
+           RARELY(!((uintptr_t)at->y & at->stream_mask));
 }
 
 /* Returns where to store the batch. */
@@ -36,10 +37,12 @@ INLINE uint8_t *begin_batch(const cursor *at, lq_codec from, lq_codec to, stream
 }
 
 /* Finishes a batch, and moves on by `count` elements. */
-INLINE void end_batch(cursor *at, lq_codec from, lq_codec to, const stream_slot *slot, int64_t count) {
+INLINE void end_batch(cursor *at, lq_codec from, lq_codec to, const stream_slot *slot,
+                      int64_t count) {
     const int64_t bytes = bytes_of(to, BATCH);
     if (streams(at, to)) {
-        UNROLLED for (int64_t i = 0; i < bytes; i += 16) stream_16_bytes(at->y + i, slot->bytes + i);
+        UNROLLED for (int64_t i = 0; i < bytes; i += 16)
+            stream_16_bytes(at->y + i, slot->bytes + i);
     }
     at->x += bytes_of(from, count);
     at->y += bytes_of(to, count);
@@ -47,6 +50,8 @@ INLINE void end_batch(cursor *at, lq_codec from, lq_codec to, const stream_slot 
 
 /* The step after a batch that starts `left` elements before its block's end. A ragged block ends in
  * a batch that overlaps the one before it. */
-INLINE int64_t step_from(int64_t left) { return left > BATCH ? min_i64(left - BATCH, BATCH) : BATCH; }
+INLINE int64_t step_from(int64_t left) {
+    return left > BATCH ? min_i64(left - BATCH, BATCH) : BATCH;
+}
 
 #endif

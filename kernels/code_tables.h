@@ -9,7 +9,8 @@ static bool can_decode_by_table(const lq_tile *tile, const operands *ops, int64_
     enum { WORTH_A_TABLE = 2048 };
     const int64_t area = min_i64(ops->width, tile->cols) * (ops->row_step ? 1 : tile->rows);
     (void)count;
-    return area >= WORTH_A_TABLE && ops->width >= BATCH && !(tile->from == CODEC_INT8 && format_of(tile->to).bits > 16);
+    return area >= WORTH_A_TABLE && ops->width >= BATCH &&
+           !(tile->from == CODEC_INT8 && format_of(tile->to).bits > 16);
 }
 
 /* `size` is that of one byte's results. */
@@ -19,7 +20,8 @@ INLINE void copy_results(const lq_tile *shared_tile, const uint8_t *results, int
     for (int64_t row = 0; row < tile.rows; row++) {
         const uint8_t *x = tile.x + row * tile.x_stride;
         uint8_t *y = tile.y + row * tile.y_stride;
-        UNROLLED for (int64_t i = 0; i < bytes; i++) memcpy(y + i * size, results + x[i] * size, (size_t)size);
+        UNROLLED for (int64_t i = 0; i < bytes; i++)
+            memcpy(y + i * size, results + x[i] * size, (size_t)size);
     }
 }
 
@@ -27,12 +29,15 @@ OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t
     uint8_t every_byte[256], results[256 * 2 * sizeof(float)];
     for (int i = 0; i < 256; i++) every_byte[i] = (uint8_t)i;
     const int64_t per_byte = 8 / format_of(tile->from).bits, size = bytes_of(tile->to, per_byte);
-    const lq_tile table = {every_byte, results, 1, 256 * per_byte, 0, 0, tile->from, tile->to, false};
-    const int64_t width = ops.width, across = divide_up(tile->cols, width), height = ops.row_step ? 1 : tile->rows;
+    const lq_tile table = {every_byte, results,    1,        256 * per_byte, 0,
+                           0,          tile->from, tile->to, false};
+    const int64_t width = ops.width, across = divide_up(tile->cols, width),
+                  height = ops.row_step ? 1 : tile->rows;
     ops.width = table.cols;
     for (; ops.first < count; ops.first++) {
         const int64_t col = ops.first % across * width;
-        const lq_tile block = sub_tile(tile, ops.first / across, height, col, min_i64(width, tile->cols - col));
+        const lq_tile block =
+            sub_tile(tile, ops.first / across, height, col, min_i64(width, tile->cols - col));
         apply(METHOD_DECODE, &table, &ops);
         if (size == 2) copy_results(&block, results, 2);
         if (size == 4) copy_results(&block, results, 4);

@@ -9,23 +9,17 @@
 #include "kernels/code_tables.h"
 #endif
 
-/* The piece's entries of a grid, as a tile that converts them to f32. */
-static lq_tile factor_tile(const piece *p, lq_grid grid, float *factors) {
-    const lq_tile tile = {lq_grid_at(grid, p->block_row, p->block_col).data,
-                          (uint8_t *)factors,
-                          p->blocks_down,
-                          p->blocks_across,
-                          grid.stride,
-                          p->blocks_across * (int64_t)sizeof *factors,
-                          (lq_codec)grid.type,
-                          CODEC_F32,
-                          false};
-    return tile;
-}
-
+/* Converts the piece's entries of a grid to f32. */
 static void load_factors(const piece *p, lq_grid grid, float *factors) {
     static const float one = 1;
-    lq_tile tile = factor_tile(p, grid, factors);
+    lq_tile tile = {.x = lq_grid_at(grid, p->block_row, p->block_col).data,
+                    .y = (uint8_t *)factors,
+                    .rows = p->blocks_down,
+                    .cols = p->blocks_across,
+                    .x_stride = grid.stride,
+                    .y_stride = bytes_of(CODEC_F32, p->blocks_across),
+                    .from = (lq_codec)grid.type,
+                    .to = CODEC_F32};
     tile = flattened(&tile);
     if (grid.type == LQ_F32) {
         for (int64_t row = 0; row < tile.rows; row++)
@@ -86,9 +80,12 @@ static void convert(const lq_tile *tile, const lq_conversion *conversion) {
         ops.nan_code = format_of(tile->to).nan_code;
         /* The code after the largest is infinity, or NaN in e4m3. */
         ops.limit += conversion->overflow && tile->to != CODEC_E2M1;
-if (conversion->formula == FORMULA_DECODE &&
+        if (conversion->formula == FORMULA_DECODE &&
             can_decode_by_table(&p.tile, &ops, block_count(&p))) {
-            decode_by_tables(&p.tile, ops, block_count(&p)); } else { apply((method)conversion->formula, &p.tile, &ops); }
+            decode_by_tables(&p.tile, ops, block_count(&p));
+        } else {
+            apply((method)conversion->formula, &p.tile, &ops);
+        }
     }
     finish_tile(tile);
 }

@@ -49,8 +49,8 @@ typedef struct {
 } batch_factors;
 
 typedef struct {
- vi limit, nan_code;
- int64_t constant;
+    vi limit, nan_code;
+    int64_t constant;
 } call_constants;
 
 INLINE void convert_batch(method how, lq_codec from, lq_codec to, const uint8_t *x, uint8_t *y,

@@ -10,20 +10,25 @@
 
 // clang-format off
 #define TO_FLOATS(X, ...) X(__VA_ARGS__, F32) X(__VA_ARGS__, F16) X(__VA_ARGS__, BF16)
-#define TO_NEAREST(X, ...) X(__VA_ARGS__, E4M3) X(__VA_ARGS__, E5M2) X(__VA_ARGS__, HIF8) \
-                           X(__VA_ARGS__, INT8) X(__VA_ARGS__, INT4)
+#define TO_NEAREST(X, ...) \
+    X(__VA_ARGS__, E4M3) X(__VA_ARGS__, E5M2) X(__VA_ARGS__, HIF8) X(__VA_ARGS__, INT8) \
+    X(__VA_ARGS__, INT4)
 #define TO_CODES(X, ...) TO_NEAREST(X, __VA_ARGS__) X(__VA_ARGS__, HYBRID)
 
 #if defined(LQ_PORTABLE) /* which has no fused multiply-add */
 #define DIVISIONS(X, from) TO_CODES(X, DIVIDE, BY_BLOCK, from)
 #else
-#define DIVISIONS(X, from) TO_NEAREST(X, RECIPROCAL, BY_BLOCK, from) X(DIVIDE, BY_BLOCK, from, HYBRID)
+#define DIVISIONS(X, from) \
+    TO_NEAREST(X, RECIPROCAL, BY_BLOCK, from) X(DIVIDE, BY_BLOCK, from, HYBRID)
 #endif
 
-#define FROM_FLOAT(X, from) TO_FLOATS(X, ENCODE, BY_BLOCK, from) TO_CODES(X, ENCODE, BY_BLOCK, from) \
-                            X(ENCODE, BY_BLOCK, from, E2M1)
-#define FROM_INTEGER(X, from) TO_FLOATS(X, DECODE, BY_BLOCK, from) TO_FLOATS(X, DECODE, BY_ELEMENT, from)
-#define FROM_MINIFLOAT(X, from) TO_FLOATS(X, DECODE, BY_BLOCK, from) X(DECODE, BY_ELEMENT, from, F32)
+#define FROM_FLOAT(X, from) \
+    TO_FLOATS(X, ENCODE, BY_BLOCK, from) TO_CODES(X, ENCODE, BY_BLOCK, from) \
+    X(ENCODE, BY_BLOCK, from, E2M1)
+#define FROM_INTEGER(X, from) \
+    TO_FLOATS(X, DECODE, BY_BLOCK, from) TO_FLOATS(X, DECODE, BY_ELEMENT, from)
+#define FROM_MINIFLOAT(X, from) \
+    TO_FLOATS(X, DECODE, BY_BLOCK, from) X(DECODE, BY_ELEMENT, from, F32)
 #define AMCT(X, type) X(AMCT_QUANT, BY_BLOCK, type, type) \
                       X(AMCT_DEQUANT, BY_BLOCK, type, type) X(AMCT_DEQUANT, BY_ELEMENT, type, type)
 

@@ -25,7 +25,7 @@ enum { CACHE_LINE = 64 };
 typedef struct {
     uint32_t table_offset[MOST_BLOCKS + SLACK], bias[MOST_BLOCKS + SLACK],
         sign_mask[MOST_BLOCKS + SLACK];
-const uint8_t *tables;
+    const uint8_t *tables;
 } quotient_plan;
 
 typedef struct {
@@ -33,7 +33,6 @@ typedef struct {
     int64_t first, row_step, width;
     const float *scale, *offset;
     const quotient_plan *plan;
-    
     float *amax; /* if not NULL, a table encoder raises this to the amax of x */
     const uint16_t (*results)[16];
     int64_t ahead; /* bytes from the input being read to that being prefetched */

@@ -24,14 +24,19 @@ INLINE int64_t distance_to_next(const piece *p) {
     return p->tile.rows * p->tile.x_stride - bytes_of(p->tile.from, p->col);
 }
 
-static void block_quant(const lq_tile *tile, lq_block block, const lq_scale_rule *rule, lq_grid scale) {
+static void block_quant(const lq_tile *tile, lq_block block, const lq_scale_rule *rule,
+                        lq_grid scale) {
     _Alignas(CACHE_LINE) float amax[MOST_BLOCKS + SLACK], scales[MOST_BLOCKS + SLACK];
     _Alignas(CACHE_LINE) float low[MOST_BLOCKS + SLACK];
     piece p = plan_two_passes(tile, block, scale);
     /* A cap on powers of two could give results too large for the tables. */
-    const table_set tables = rule->pow2_scale && rule->min_scale > 0 ? (table_set){0}
-        : find_tables(tile, p.block.width, rule->pow2_scale ? 0 : rule->largest);
-    loop *by_reciprocal = suits_block_loops(p.block.width) ? find_loop(METHOD_RECIPROCAL, BY_BLOCK, tile->from, tile->to) : NULL;
+    const table_set tables =
+        rule->pow2_scale && rule->min_scale > 0
+            ? (table_set){0}
+            : find_tables(tile, p.block.width, rule->pow2_scale ? 0 : rule->largest);
+    loop *by_reciprocal = suits_block_loops(p.block.width)
+                              ? find_loop(METHOD_RECIPROCAL, BY_BLOCK, tile->from, tile->to)
+                              : NULL;
     while (next_piece(&p)) {
         const int64_t count = block_count(&p);
         if (rule->amax)
@@ -84,7 +89,10 @@ static void mx_quant(const lq_tile *tile, float dst_type_max, lq_grid scale) {
 static float quant_max(const lq_tile *tile, float scale) {
     enum { IN_L1 = 16 << 10, AHEAD = 8 << 10 };
     const lq_tile flat = flattened(tile);
-    operands ops = {.width = INT64_MAX, .scale = &scale, .ahead = AHEAD, .limit = format_of(tile->to).largest_code};
+    operands ops = {.width = INT64_MAX,
+                    .scale = &scale,
+                    .ahead = AHEAD,
+                    .limit = format_of(tile->to).largest_code};
     float amax = 0;
     if (!multiply_by_table(&flat, &ops, &amax)) {
         loop *run = find_loop(METHOD_ENCODE, BY_BLOCK, tile->from, tile->to);
@@ -92,7 +100,8 @@ static float quant_max(const lq_tile *tile, float scale) {
         const int64_t most_rows = flat.rows == 1 ? 1 : IN_L1 / bytes_of(tile->from, most_cols);
         for (int64_t row = 0; row < flat.rows; row += most_rows) {
             for (int64_t col = 0; col < flat.cols; col += most_cols) {
-                const lq_tile part = sub_tile(&flat, row, min_i64(most_rows, flat.rows - row), col, min_i64(most_cols, flat.cols - col));
+                const lq_tile part = sub_tile(&flat, row, min_i64(most_rows, flat.rows - row), col,
+                                              min_i64(most_cols, flat.cols - col));
                 apply_loop(run, &part, &ops);
                 amax = larger_magnitude(amax, tile_amax(&part));
             }

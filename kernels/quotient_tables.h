@@ -39,7 +39,7 @@ static const uint8_t *tables_by_amax(lq_codec codec, float largest) {
             for (int m = 0; m < BF16_MANTISSAS; m++) {
                 float divisor = significand_of(bf16_significand(m) / significand_of(largest));
                 build_quotient_table(codec, (table_scale){1, divisor},
-                            sets[i] + (ptrdiff_t)m * quotient_table_bytes(codec));
+                                     sets[i] + (ptrdiff_t)m * quotient_table_bytes(codec));
             }
             key = wanted | READY;
             atomic_store_explicit(&keys[i], key, memory_order_release);
@@ -49,7 +49,9 @@ static const uint8_t *tables_by_amax(lq_codec codec, float largest) {
     return NULL;
 }
 
-INLINE bool has_tables(const lq_tile *tile) { return tile->from == CODEC_BF16 && has_quotient_table(tile->to); }
+INLINE bool has_tables(const lq_tile *tile) {
+    return tile->from == CODEC_BF16 && has_quotient_table(tile->to);
+}
 
 /* For scales of amax / largest; or if that is 0, the one table for powers of two. */
 static table_set find_tables(const lq_tile *tile, int64_t width, float largest) {
@@ -59,13 +61,13 @@ static table_set find_tables(const lq_tile *tile, int64_t width, float largest) 
     if (!tables) return (table_set){0};
     /* The scale is a power of two where amax has the mantissa of `largest`. */
     const ptrdiff_t first = largest > 0 ? 0 : bits_of(own_largest) >> 16 & 0x7F;
-    return (table_set){tables + first * quotient_table_bytes(tile->to), find_loop(METHOD_TABLE, BY_BLOCK, CODEC_BF16, tile->to)};
+    return (table_set){tables + first * quotient_table_bytes(tile->to),
+                       find_loop(METHOD_TABLE, BY_BLOCK, CODEC_BF16, tile->to)};
 }
 
 /* Plans for LANES regular blocks from `first`. Bits 22..16 of `keys` choose their tables. */
 INLINE void plan_blocks(lq_codec codec, vi scales, vi keys, int64_t first, quotient_plan *plan) {
-    /* Any regular exponent will do for a block of zeros. They lose their signs if its scale is 0.
-     */
+    /* Any regular exponent suits a block of zeros. They lose their signs if its scale is 0. */
     vi exponents = i32_max(i32_shift_right(scales, 23), i32_splat(127 - REGULAR_EXPONENT));
     vi tables = i32_shift_right(keys, 16) & i32_splat(0x7F);
     vi_store(plan->bias + first, quotient_bias(codec, exponents));
@@ -75,7 +77,8 @@ INLINE void plan_blocks(lq_codec codec, vi scales, vi keys, int64_t first, quoti
 }
 
 /* Encodes regular blocks. A block's key is its amax, or its scale if that is a power of two. */
-INLINE void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count, const table_set *set, const float *keys) {
+INLINE void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count,
+                             const table_set *set, const float *keys) {
     _Alignas(CACHE_LINE) quotient_plan plan;
     for (int64_t i = 0; i <= count; i += LANES)
         plan_blocks(tile->to, vi_load(ops->scale + i), vi_load(keys + i), i, &plan);
@@ -90,7 +93,8 @@ INLINE void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count, 
 static bool multiply_by_table(const lq_tile *tile, const operands *shared_ops, float *amax) {
     enum { WORTH_A_TABLE = 2048 };
     const float scale = *shared_ops->scale;
-    if (!has_tables(tile) || tile->rows * tile->cols < WORTH_A_TABLE || !is_regular_scale(scale)) return false;
+    if (!has_tables(tile) || tile->rows * tile->cols < WORTH_A_TABLE || !is_regular_scale(scale))
+        return false;
     /* The table takes a significand in (1/2, 1], and the plan a power of two. */
     _Alignas(CACHE_LINE) uint8_t table[LARGEST_TABLE];
     _Alignas(CACHE_LINE) quotient_plan plan;

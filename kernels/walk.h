@@ -20,14 +20,16 @@ INLINE batch_factors block_factors(method how, const operands *ops, int64_t firs
     return f;
 }
 
-INLINE void walk(method how, granularity per, lq_codec from, lq_codec to, const lq_tile *tile, const operands *ops) {
+INLINE void walk(method how, granularity per, lq_codec from, lq_codec to, const lq_tile *tile,
+                 const operands *ops) {
     stream_slot slot;
     const call_constants constants = {u8_splat(ops->limit), u8_splat(ops->nan_code), ops->constant};
     for (int64_t row = 0; row < tile->rows; row++) {
         cursor at = start_of_row(tile, ops, row);
         int64_t index = ops->first + row * ops->row_step;
         for (int64_t row_left = tile->cols; row_left > 0;) {
-            int64_t left = per == BY_ELEMENT ? row_left : min_i64(max_i64(ops->width, BATCH), row_left);
+            int64_t left =
+                per == BY_ELEMENT ? row_left : min_i64(max_i64(ops->width, BATCH), row_left);
             row_left -= left;
             batch_factors factors;
             if (per == BY_BLOCK) {
@@ -42,7 +44,8 @@ INLINE void walk(method how, granularity per, lq_codec from, lq_codec to, const 
                     factors.offset = load_floats(CODEC_F32, (const uint8_t *)(ops->offset + index));
                     index += step;
                 }
-                convert_batch(how, from, to, at.x, begin_batch(&at, from, to, &slot), &factors, constants);
+                convert_batch(how, from, to, at.x, begin_batch(&at, from, to, &slot), &factors,
+                              constants);
                 end_batch(&at, from, to, &slot, step);
                 left -= step;
             } while (left > 0);

@@ -22,7 +22,8 @@ INLINE int quotient_table_bytes(lq_codec codec) {
 
 /* The least correction with which each mantissa reaches its result of `bits` mantissa bits. */
 INLINE vi needed_correction(vi mantissas, vi results, int bits) {
-    return i32_sub(i32_shift_left(results, 7 - bits), i32_sub(mantissas, i32_splat(CORRECTION_OFFSET)));
+    return i32_sub(i32_shift_left(results, 7 - bits),
+                   i32_sub(mantissas, i32_splat(CORRECTION_OFFSET)));
 }
 
 static inline void build_quotient_table(lq_codec codec, table_scale scale, uint8_t *table) {
@@ -31,10 +32,12 @@ static inline void build_quotient_table(lq_codec codec, table_scale scale, uint8
     for (int first = 0; first < BUCKETS; first += LANES) {
         vi rounding = vi_zero(), small = vi_zero();
         for (int i = 0; i < 8; i++) {
-            vi mantissas = mantissas_from(8 * first + i, 8), quotients = nudged(quotients_of(mantissas, scale));
+            vi mantissas = mantissas_from(8 * first + i, 8),
+               quotients = nudged(quotients_of(mantissas, scale));
             vi rounded = i32_shift_right(i32_add(truncated(quotients, p + 1), i32_splat(1)), 1);
             rounding = i32_max(rounding, needed_correction(mantissas, rounded, p));
-            small = i32_max(small, needed_correction(mantissas, truncated(quotients, small_bits), small_bits));
+            small = i32_max(
+                small, needed_correction(mantissas, truncated(quotients, small_bits), small_bits));
         }
         vi_store(corrections + first, rounding);
         vi_store(corrections + BUCKETS + first, small);
@@ -61,21 +64,37 @@ INLINE scaled_encoder load_scaled_encoder(lq_codec codec, const uint8_t *table, 
     return (scaled_encoder){table, table16(table), i32_splat(bias), i32_splat(sign_mask)};
 }
 
-/* The result's exponent field and `bits` mantissa bits, as if there were no subnormals. */
-INLINE vi corrected(vi x, vi corrections, vi bias, int bits) {
-    /* With the sign set, the index's high byte is negative and looks up 0. */
-    vi negative = x | u16_splat(0x8000);
-    vi bucket = i16_shift_right(negative & u16_splat(0x8078), 3);
-    return i16_shift_right(u16_add(u16_sub(negative, bias), lookup16(corrections, bucket)),
-                           7 - bits);
+/* The results' exponent fields and `bits` mantissa bits, as if there were no subnormals, saturated
+ * to int8. A batch is within one block on NEON. */
+INLINE vi corrected(words x, vi first_table, vi second_table, vi first_bias, vi second_bias,
+                    int bits) {
+#if defined(LQ_NEON)
+    vi corrections =
+        lookup16(first_table, vshrq_n_u8(vuzp1q_u8(x.v[0], x.v[1]) & u8_splat(0x7F), 3));
+    vi first = u16_sub(x.v[0] | u16_splat(0x8000), first_bias),
+       second = u16_sub(x.v[1] | u16_splat(0x8000), second_bias);
+    int16x8_t low = (int16x8_t)vaddw_u8((uint16x8_t)first, vget_low_u8(corrections));
+    int16x8_t high = (int16x8_t)vaddw_high_u8((uint16x8_t)second, corrections);
+    (void)second_table;
+    return (vi)(bits == 3 ? vqshrn_high_n_s16(vqshrn_n_s16(low, 4), high, 4)
+                          : vqshrn_high_n_s16(vqshrn_n_s16(low, 5), high, 5));
+#else
+    const words tables = {{first_table, second_table}}, biases = {{first_bias, second_bias}};
+    UNROLLED for (int i = 0; i < 2; i++) {
+        /* With the sign set, the index's high byte is negative and looks up 0. */
+        vi negative = x.v[i] | u16_splat(0x8000);
+        vi correction = lookup16(tables.v[i], i16_shift_right(negative & u16_splat(0x8078), 3));
+        x.v[i] = i16_shift_right(u16_add(u16_sub(negative, biases.v[i]), correction), 7 - bits);
+    }
+    return pack_signed(x);
+#endif
 }
 
 INLINE vi encode_small(lq_codec codec, words x, const scaled_encoder *first,
                        const scaled_encoder *second) {
     const int p = format_of(codec).mantissa_bits, bits = small_code_bits(codec);
-    vi index = pack_signed(
-        (words){{corrected(x.v[0], table16(first->table + BUCKETS), first->bias, bits),
-                 corrected(x.v[1], table16(second->table + BUCKETS), second->bias, bits)}});
+    vi index = corrected(x, table16(first->table + BUCKETS), table16(second->table + BUCKETS),
+                         first->bias, second->bias, bits);
     return lookup(small_codes(codec) + (2 << bits), codec == CODEC_E5M2 ? 16 : 32,
                   i8_adds(index, u8_splat(p << bits)));
 }
@@ -83,13 +102,12 @@ INLINE vi encode_small(lq_codec codec, words x, const scaled_encoder *first,
 INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *first,
                              const scaled_encoder *second, bool paired) {
     const int p = format_of(codec).mantissa_bits;
-    
+
     if (codec == CODEC_E2M1) {
         vi signs = u16_shift_right(pack_signs(x) & u8_splat(0x80), 4);
         return gather_from_words(encode_small(codec, x, first, second) | signs);
     }
-    vi normal = pack_signed((words){{corrected(x.v[0], first->rounding, first->bias, p),
-                                     corrected(x.v[1], second->rounding, second->bias, p)}});
+    vi normal = corrected(x, first->rounding, second->rounding, first->bias, second->bias, p);
     vi magnitudes = i8_max(normal, vi_zero());
     /* Subnormal results lie in [-p * 2^p, 2^p), which the addition moves to the top of int8. For
      * normal ones, encode_small gives no more than the least normal code. */

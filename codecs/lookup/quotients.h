@@ -6,8 +6,9 @@
  *
  * x86/vbmi.h keeps all 128 entries and lookup/buckets.h packs them into 16. Each provides:
  *
- *   has_quotient_table(codec), quotient_table_bytes(codec), build_quotient_table(codec, quotients,
- * table) quotient_bias(codec, exponents)   from the scales' exponent fields, in 32-bit lanes
+ *   has_quotient_table(codec), quotient_table_bytes(codec)
+ *   build_quotient_table(codec, scale, table)
+ *   quotient_bias(codec, exponents)   from the scales' exponent fields, in 32-bit lanes
  *   scaled_encoder load_scaled_encoder(codec, table, bias, sign_mask)
  *   encode_scaled_bf16(codec, x, first, second, paired)   a batch, saturating; if `paired`, its
  *                                                         second half has its own scale
@@ -29,7 +30,8 @@ typedef struct {
 /* first, first + step and so on, in 32-bit lanes; `step` is a power of two. */
 INLINE vi mantissas_from(int first, int step) {
     static const int32_t ramp[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    return i32_add(i32_shift_left(vi_load(ramp), __builtin_ctz((unsigned)step)), i32_splat((uint32_t)first));
+    return i32_add(i32_shift_left(vi_load(ramp), __builtin_ctz((unsigned)step)),
+                   i32_splat((uint32_t)first));
 }
 
 INLINE vi quotients_of(vi mantissas, table_scale scale) {

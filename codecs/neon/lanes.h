@@ -74,7 +74,7 @@ INLINE vi u16_subs(vi a, vi b) { return (vi)vqsubq_u16((uint16x8_t)a, (uint16x8_
 INLINE vi u16_multiply(vi a, vi b) { return (vi)vmulq_u16((uint16x8_t)a, (uint16x8_t)b); }
 INLINE vi u16_shift_left(vi a, int n) { return (vi)((uint16x8_t)a << (uint16_t)n); }
 INLINE vi u16_shift_right(vi a, int n) { return (vi)((uint16x8_t)a >> (uint16_t)n); }
-INLINE vi i16_shift_right(vi a, int n) { return (vi)((int16x8_t)a >> (int16_t)n); }
+
 INLINE vi u16_max(vi a, vi b) { return (vi)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
 INLINE uint16_t u16_largest(vi v) { return vmaxvq_u16((uint16x8_t)v); }
 INLINE vi i16_max(vi a, vi b) { return (vi)vmaxq_s16((int16x8_t)a, (int16x8_t)b); }

@@ -35,7 +35,9 @@ INLINE vi u8_equal(vi a, vi b) { return _mm256_cmpeq_epi8(a, b); }
 INLINE bool u8_either_equal(vi a, vi b, vi c, vi d) {
     return _mm256_movemask_epi8(u8_equal(a, b) | u8_equal(c, d));
 }
-INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return _mm256_blendv_epi8(y, x, u8_equal(a, b)); }
+INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) {
+    return _mm256_blendv_epi8(y, x, u8_equal(a, b));
+}
 INLINE vi u8_increment_where_greater(vi x, vi a, vi b) {
     return u8_sub(x, _mm256_cmpgt_epi8(a, b));
 }
