@@ -38,12 +38,6 @@ const lq_dot_kernels *lq_dot_kernels_for(const lq_runner *runner, bool both_int4
     return &lq_dot_portable;
 }
 
-void lq_convert_floats(const lq_runner *runner, const lq_tile *tile) {
-    lq_conversion cast = {.formula = is_float(tile->from) ? FORMULA_ENCODE : FORMULA_DECODE,
-                          .block = {tile->rows, tile->cols}};
-    if (tile->rows && tile->cols) runner->kernels->convert(tile, &cast);
-}
-
 int lq_panel_count(lq_panel_shape shape, int64_t cols) {
     return (int)divide_up(cols, shape.lanes * shape.vectors);
 }

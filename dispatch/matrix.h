@@ -17,9 +17,6 @@ static inline int64_t round_up(int64_t count, int64_t step) {
     return divide_up(count, step) * step;
 }
 
-/* Widens, narrows or copies floats, and decodes e8m0. */
-void lq_convert_floats(const lq_runner *runner, const lq_tile *tile);
-
 /* ---- Panels ---- */
 
 typedef struct lq_panel {

@@ -94,7 +94,7 @@ lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, con
 }
 
 typedef struct {
-    const lq_runner *runner;
+    const lq_gemm_kernels *kernels;
     const lq_factors *factors;
     uint8_t *to;
 } pack_job;
@@ -104,11 +104,11 @@ static void widen(const pack_job *job, const lq_arg *factor, lq_part part, uint8
                   int64_t to_stride) {
     lq_codec from = (lq_codec)factor->type;
     const uint8_t *corner = factor->data + part.row * factor->stride + bytes_of(from, part.col);
-    lq_convert_floats(job->runner, &(lq_tile){corner, to, part.rows, part.cols, factor->stride,
-                                              to_stride, from, CODEC_F32, false});
+    job->kernels->widen(&(lq_tile){corner, to, part.rows, part.cols, factor->stride, to_stride,
+                                   from, CODEC_F32, false});
 }
 
-static void pack_p1(const pack_job *job, const lq_gemm_kernels *kernels) {
+static void pack_p1(const pack_job *job) {
     enum { BAND = 4 };
     const lq_arg *p1 = &job->factors->p1;
     int64_t m = p1->cols, stride = padded_bytes(1, m);
@@ -120,17 +120,17 @@ static void pack_p1(const pack_job *job, const lq_gemm_kernels *kernels) {
     for (int64_t row = 0; row < m; row += BAND) {
         int64_t rows = min_i64(BAND, m - row);
         widen(job, p1, (lq_part){.row = row, .rows = rows, .cols = m}, band, stride);
-        kernels->transpose(band, stride, job->to + row * WORD, stride, rows, m);
+        job->kernels->transpose(band, stride, job->to + row * WORD, stride, rows, m);
     }
 }
 
 static void pack(void *opaque, int64_t index) {
     (void)index;
     const pack_job *job = opaque;
-    const lq_gemm_kernels *kernels = lq_gemm_kernels_for(job->runner);
+    const lq_gemm_kernels *kernels = job->kernels;
     int64_t m = job->factors->m, n = job->factors->n;
     if (m % MOST_LANES || n % MOST_LANES) memset(job->to, 0, (size_t)factors_bytes(m, n));
-    pack_p1(job, kernels);
+    pack_p1(job);
     for (int i = 0; i < lq_panel_count(kernels->panel, n); i++) {
         lq_panel panel = lq_panel_at(kernels->panel, n, i);
         lq_part part = {.rows = n, .col = panel.col, .cols = min_i64(panel.cols, n - panel.col)};
@@ -140,7 +140,7 @@ static void pack(void *opaque, int64_t index) {
 }
 
 void lq_pack_factors(const lq_runner *runner, lq_factors *factors, uint8_t *to) {
-    lq_run_tasks(runner, 1, pack, &(pack_job){runner, factors, to});
+    lq_run_tasks(runner, 1, pack, &(pack_job){lq_gemm_kernels_for(runner), factors, to});
     factors->packed = to;
 }
 

@@ -17,39 +17,63 @@ enum { SLOT_MATRICES = 3 };
 
 static int64_t matrix_bytes(int64_t m, int64_t n) { return padded_bytes(m, n) + CACHE_LINE; }
 
+/* Share `index` of `count` of the next token, which the GEMMs fetch while they work. */
+static lq_next_rows next_token(const flat_job *job, int64_t token, int index, int count) {
+    if (token + 1 == job->tokens) return (lq_next_rows){0};
+    const int64_t share = round_up(divide_up(job->x.row_bytes, count), CACHE_LINE);
+    const uintptr_t rows = (uintptr_t)(job->x.data + (token + 1) * job->m * job->x.stride);
+    return (lq_next_rows){rows + index * share, job->x.stride,
+                          index * share < job->x.row_bytes ? share : 0};
+}
+
 /* Leaves z without gaps between its rows. The last panel's padding spills from each row of z into
  * the start of the next, so the panels go from right to left, and later stores repair that. */
 static void transform(const flat_job *job, int64_t token, uint8_t *slot, uint8_t *z) {
-    int64_t m = job->m, n = job->n, stride = n * WORD;
+    const lq_gemm_kernels *kernels = job->kernels;
+    const int64_t m = job->m, n = job->n, stride = n * WORD;
     const uint8_t *p1 = job->factors.packed, *p2 = p1 + padded_bytes(m, m);
     uint8_t *middle = slot + matrix_bytes(m, n);
-    bool has_p2 = job->factors.n;
-    lq_tile x = {job->x.data + token * m * job->x.stride,
-                 slot,
-                 m,
-                 n,
-                 job->x.stride,
-                 stride,
-                 (lq_codec)job->x.type,
-                 CODEC_F32,
-                 false};
-    if (has_p2) lq_convert_floats(&job->runner, &x);
+    const bool has_p2 = job->factors.n;
+    const lq_tile x = {job->x.data + token * m * job->x.stride,
+                       slot,
+                       m,
+                       n,
+                       job->x.stride,
+                       stride,
+                       (lq_codec)job->x.type,
+                       CODEC_F32,
+                       false};
+    if (has_p2) kernels->widen(&x);
 
-    for (int i = lq_panel_count(job->kernels->panel, n) - 1; i >= 0; i--) {
-        lq_panel panel = lq_panel_at(job->kernels->panel, n, i);
-        int64_t panel_stride = panel.cols * WORD;
+    const int panels = lq_panel_count(kernels->panel, n);
+    for (int i = panels - 1; i >= 0; i--) {
+        const lq_panel panel = lq_panel_at(kernels->panel, n, i);
+        const int64_t panel_stride = panel.cols * WORD;
         if (has_p2) {
-            job->kernels->multiply(&(lq_gemm){m, panel.cols, n, slot, p2 + panel.col * stride,
-                                              middle, stride, panel_stride, false});
+            kernels->multiply(&(lq_gemm){.rows = m,
+                                         .cols = panel.cols,
+                                         .depth = n,
+                                         .left = slot,
+                                         .left_stride = stride,
+                                         .panel = p2 + panel.col * stride,
+                                         .out = middle,
+                                         .out_stride = panel_stride});
         } else {
             lq_tile part = sub_tile(&x, 0, m, panel.col, min_i64(panel.cols, n - panel.col));
             part.y = middle;
             part.y_stride = panel_stride;
             if (part.cols < panel.cols) memset(middle, 0, (size_t)(m * panel_stride));
-            lq_convert_floats(&job->runner, &part);
+            kernels->widen(&part);
         }
-        job->kernels->multiply(&(lq_gemm){m, panel.cols, m, p1, middle, z + panel.col * WORD,
-                                          padded_bytes(1, m), stride, false});
+        kernels->multiply(&(lq_gemm){.rows = m,
+                                     .cols = panel.cols,
+                                     .depth = m,
+                                     .left = p1,
+                                     .left_stride = padded_bytes(1, m),
+                                     .panel = middle,
+                                     .out = z + panel.col * WORD,
+                                     .out_stride = stride,
+                                     .next = next_token(job, token, i, panels)});
     }
 }
 
@@ -89,7 +113,8 @@ static void store(const flat_job *job, int64_t token, const uint8_t *z) {
                     false};
     lq_tile tile = flattened(&rows);
     if (is_float(tile.to)) {
-        lq_convert_floats(&job->runner, &tile);
+        job->runner.kernels->convert(
+            &tile, &(lq_conversion){.formula = FORMULA_ENCODE, .block = {tile.rows, tile.cols}});
         return;
     }
     lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio};

@@ -32,7 +32,7 @@ static void choose_arithmetic(lq_piece *piece) {
 
 /* Panels use the multipliers better, but first store the weights, and pad a to whole vectors. */
 static bool suits_strips(const lq_piece *piece) {
-    int lanes = lq_gemm_kernels_for(piece->runner)->panel.lanes;
+    int lanes = piece->kernels->panel.lanes;
     return piece->a_rows <= (piece->dots   ? 8
                              : lanes == 16 ? 12
                                            : 4) &&
@@ -53,7 +53,7 @@ static void run_piece(const matmul_job *job, int64_t expert, lq_part part, uint8
         lq_multiply_panels(&piece, slot);
         return;
     }
-    if (piece.dots && piece.run < piece.dots->step) piece.dots = NULL;
+    if (piece.dots && piece.run < piece.dots->order_of(piece.w.codec).step) piece.dots = NULL;
     lq_multiply_strips(&piece, slot);
 }
 
@@ -189,6 +189,7 @@ lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const lq_tens
         return LQ_OK;
     }
     job.whole = (lq_piece){.runner = &job.runner,
+                           .kernels = lq_gemm_kernels_for(&job.runner),
                            .a = operand_of(&left),
                            .w = operand_of(&right),
                            .a_rows = shape[0],

@@ -8,6 +8,7 @@
 enum {
     MOST_PIECE_ROWS = 256, /* of a */
     MOST_STRIP_A_ROWS = 32,
+    SPARE_RUNS = MOST_STEP / FLOAT_RUN - 1, /* that a padded step may reach */
     MATMUL_SLOT_BYTES = 2 << 20
 };
 
@@ -23,6 +24,7 @@ typedef struct lq_operand {
 /* Some rows of a times some rows of one weight matrix, over all columns. */
 typedef struct lq_piece {
     const lq_runner *runner;
+    const lq_gemm_kernels *kernels;
     lq_operand a, w;
     int64_t a_row, a_rows, w_row, w_rows, depth;
     uint8_t *y; /* at this piece's corner */
@@ -48,12 +50,11 @@ static inline int64_t power_of_two_within(int64_t limit) {
 void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, uint8_t *to,
                int64_t to_stride);
 
-/* Points rows[r] at the f32 scales of each row of the part, from its first block on. Scales of
- * other types are widened into `buffer`. */
+/* Widens the part's scales into `buffer`, and points rows[r] at those of each row. */
 void lq_find_scales(const lq_piece *piece, const lq_operand *operand, lq_part part, float *buffer,
-                    const uint8_t **rows);
+                    const float **rows);
 
-/* Which of those scales each run of the part's columns uses. */
+/* Which of those scales each run of the part's columns uses, and then SPARE_RUNS repeats. */
 void lq_index_blocks(const lq_operand *operand, lq_part part, int64_t run, uint16_t *block_of);
 
 /* Copies the scales of part of a to scales[run * pitch + row]. `buffer` holds one row's. */

@@ -38,28 +38,24 @@ void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, u
             piece->dots->unpack(tile.from, operand == &piece->w, tile.x + r * tile.x_stride,
                                 part.cols, to + r * to_stride);
     } else if (is_float(tile.from)) {
-        lq_convert_floats(piece->runner, &tile);
+        piece->kernels->widen(&tile);
     } else {
         decode(piece, operand, part, &tile);
     }
 }
 
 void lq_find_scales(const lq_piece *piece, const lq_operand *operand, lq_part part, float *buffer,
-                    const uint8_t **rows) {
-    int64_t height = operand->block.height, width = operand->block.width;
-    int64_t first_row = part.row / height, first_col = part.col / width;
-    lq_grid grid = lq_grid_at(operand->scale, first_row, first_col);
-    if (grid.type != LQ_F32) {
-        int64_t down = (part.row + part.rows - 1) / height + 1 - first_row;
-        int64_t across = (part.col + part.cols - 1) / width + 1 - first_col;
-        lq_convert_floats(piece->runner,
-                          &(lq_tile){grid.data, (uint8_t *)buffer, down, across, grid.stride,
+                    const float **rows) {
+    const int64_t height = operand->block.height, width = operand->block.width;
+    const int64_t first_row = part.row / height, first_col = part.col / width;
+    const int64_t down = (part.row + part.rows - 1) / height + 1 - first_row;
+    const int64_t across = (part.col + part.cols - 1) / width + 1 - first_col;
+    const lq_grid grid = lq_grid_at(operand->scale, first_row, first_col);
+    piece->kernels->widen(&(lq_tile){grid.data, (uint8_t *)buffer, down, across, grid.stride,
                                      across * WORD, (lq_codec)grid.type, CODEC_F32, false});
-        grid = (lq_grid){(uint8_t *)buffer, across * WORD, LQ_F32};
-    }
-    for (int64_t r = 0, block = 0, inside = part.row % height; r < part.rows; r++) {
-        rows[r] = grid.data + block * grid.stride;
-        if (++inside == height) inside = 0, block++;
+    for (int64_t r = 0, inside = part.row % height; r < part.rows; r++) {
+        rows[r] = buffer;
+        if (++inside == height) inside = 0, buffer += across;
     }
 }
 
@@ -69,19 +65,18 @@ void lq_index_blocks(const lq_operand *operand, lq_part part, int64_t run, uint1
         *block_of++ = (uint16_t)block;
         if ((inside += run) >= width) inside = 0, block++;
     }
-    /* A kernel's last step may reach one run further, where it finds only padding. */
-    *block_of = block_of[-1];
+    for (int i = 0; i < SPARE_RUNS; i++) block_of[i] = block_of[-1];
 }
 
 void lq_gather_a_scales(const lq_piece *piece, lq_part part, int64_t run, float *buffer,
                         float *scales, int64_t pitch) {
     int64_t width = piece->a.block.width, start = part.col % width;
     for (int64_t r = 0; r < part.rows; r++) {
-        const uint8_t *row;
+        const float *row;
         lq_find_scales(piece, &piece->a, (lq_part){part.row + r, 1, part.col, part.cols, 0}, buffer,
                        &row);
         for (int64_t i = 0, block = 0, inside = start; i * run < part.cols; i++) {
-            scales[i * pitch + r] = load_f32(row, block);
+            scales[i * pitch + r] = row[block];
             if ((inside += run) >= width) inside = 0, block++;
         }
     }

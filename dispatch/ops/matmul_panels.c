@@ -21,7 +21,7 @@ typedef struct {
     float panel_scales[PANEL_RUNS];
     int32_t excess[PANEL_RUNS];
     float band_scales[BAND_ROWS * MOST_RUNS];
-    uint16_t block_of[MOST_RUNS + 1];
+    uint16_t block_of[MOST_RUNS + SPARE_RUNS];
 } panel_slot;
 
 _Static_assert(sizeof(panel_slot) <= MATMUL_SLOT_BYTES, "a slot is too small");
@@ -30,7 +30,6 @@ _Static_assert(sizeof(panel_slot) <= MATMUL_SLOT_BYTES, "a slot is too small");
 typedef struct {
     const lq_piece *piece;
     panel_slot *slot;
-    const lq_gemm_kernels *kernels;
     int panel_count;
     lq_panel panels[MOST_PIECE_ROWS / 8];
     int64_t sum_stride, band_stride;
@@ -56,7 +55,8 @@ static lq_dot_gemm product_with(const chunk *c, lq_panel panel, int64_t sum_row,
                     (uint8_t *)(slot->sums + panel.col) + sum_row * c->sum_stride,
                     c->band_stride,
                     c->sum_stride,
-                    true};
+                    true,
+                    {0}};
     return (lq_dot_gemm){gemm,
                          c->run / values_per_word(c->piece),
                          {NULL, slot->block_of},
@@ -75,8 +75,8 @@ static void pack_panel(const chunk *c, lq_panel panel) {
         lq_part part = {piece->a_row + panel.col + r, min_i64(AT_ONCE, rows - r), c->col, c->cols,
                         0};
         lq_expand(piece, &piece->a, part, slot->band, c->band_stride);
-        c->kernels->transpose(slot->band, c->band_stride, (uint8_t *)(words + r), panel.cols * WORD,
-                              part.rows, c->depth);
+        piece->kernels->transpose(slot->band, c->band_stride, (uint8_t *)(words + r),
+                                  panel.cols * WORD, part.rows, c->depth);
     }
     if (!piece->dots) return;
     float *scales = slot->panel_scales + panel.col * c->runs;
@@ -87,18 +87,29 @@ static void pack_panel(const chunk *c, lq_panel panel) {
     piece->dots->find_excess(&product, slot->excess + panel.col * c->runs);
 }
 
+/* Each panel's product prefetches a share of the next band. */
+static lq_next_rows next_band(const chunk *c, lq_part band, int panel) {
+    const lq_operand *w = &c->piece->w;
+    const int64_t bytes = bytes_of(w->codec, band.cols),
+                  share = round_up(divide_up(bytes, c->panel_count), CACHE_LINE);
+    const uintptr_t below =
+        (uintptr_t)codes_at(w, band.row, band.col) + (uintptr_t)w->stride * BAND_ROWS;
+    return (lq_next_rows){below + panel * share, w->stride, panel * share < bytes ? share : 0};
+}
+
 static void multiply_band(const chunk *c, lq_part band, int64_t sum_row) {
     const lq_piece *piece = c->piece;
-    const uint8_t *scales[BAND_ROWS];
+    const float *scales[BAND_ROWS];
     lq_expand(piece, &piece->w, band, c->slot->band, c->band_stride);
     if (piece->dots) lq_find_scales(piece, &piece->w, band, c->slot->band_scales, scales);
     for (int i = 0; i < c->panel_count; i++) {
         lq_dot_gemm product = product_with(c, c->panels[i], sum_row, band.rows);
         product.left_scales.rows = scales;
+        product.gemm.next = next_band(c, band, i);
         if (piece->dots)
             piece->dots->multiply_panel(&product);
         else
-            c->kernels->multiply(&product.gemm);
+            piece->kernels->multiply(&product.gemm);
     }
 }
 
@@ -122,9 +133,8 @@ static void sum_chunks(chunk *c, int64_t most_cols, int64_t first, int64_t rows)
 }
 
 void lq_multiply_panels(const lq_piece *piece, uint8_t *slot) {
-    chunk c = {
-        .piece = piece, .slot = (panel_slot *)slot, .kernels = lq_gemm_kernels_for(piece->runner)};
-    lq_panel_shape shape = piece->dots ? piece->dots->panel : c.kernels->panel;
+    chunk c = {.piece = piece, .slot = (panel_slot *)slot};
+    lq_panel_shape shape = piece->dots ? piece->dots->panel : piece->kernels->panel;
     c.panel_count = lq_panel_count(shape, piece->a_rows);
     for (int i = 0; i < c.panel_count; i++) c.panels[i] = lq_panel_at(shape, piece->a_rows, i);
 
@@ -139,7 +149,7 @@ void lq_multiply_panels(const lq_piece *piece, uint8_t *slot) {
     for (int64_t row = 0; row < piece->w_rows; row += at_once) {
         int64_t rows = min_i64(at_once, piece->w_rows - row);
         sum_chunks(&c, most_cols, row, rows);
-        c.kernels->transpose((uint8_t *)c.slot->sums, c.sum_stride, piece->y + row * WORD,
-                             piece->y_stride, rows, piece->a_rows);
+        piece->kernels->transpose((uint8_t *)c.slot->sums, c.sum_stride, piece->y + row * WORD,
+                                  piece->y_stride, rows, piece->a_rows);
     }
 }

@@ -3,6 +3,7 @@
 
 enum {
     A_VALUES = 1 << 17, /* a chunk of a's columns stays in the level-2 cache */
+    A_BYTES = A_VALUES * WORD + MOST_STRIP_A_ROWS * CACHE_LINE,
     MOST_COLS = 1 << 15,
     MOST_RUNS = MOST_COLS / FLOAT_RUN,
     BAND_ROWS = 4 * STRIP_ROWS, /* the rows whose scales are widened together */
@@ -10,127 +11,169 @@ enum {
 };
 
 typedef struct {
-    float a[A_VALUES + MOST_STRIP_A_ROWS * CACHE_LINE / WORD];
+    uint8_t a[A_BYTES], scaled_a[A_BYTES];
     float a_scales[A_VALUES / FLOAT_RUN];
-    float w_scales[BAND_ROWS * MOST_RUNS];
+    float w_scales[BAND_ROWS * MOST_RUNS + MOST_LANES];
     float sums[MOST_STRIP_A_ROWS][STRIP_ROWS];
-    uint8_t tails[STRIP_ROWS][MOST_STEP];
-    uint16_t block_of[MOST_RUNS + 1];
+    uint8_t tails[STRIP_ROWS][MOST_LANES * WORD];
+    uint16_t block_of[MOST_RUNS + SPARE_RUNS];
 } strip_slot;
 
 _Static_assert(sizeof(strip_slot) <= MATMUL_SLOT_BYTES, "a slot is too small");
+
+/* Where w's scales are applied. The usual layouts of 8-bit weights spare the kernel that work. */
+typedef enum {
+    SCALE_IN_KERNEL,
+    SCALE_A,   /* tall blocks: once for all the rows of a block */
+    SCALE_SUMS /* one scale a row */
+} scaling;
 
 /* One chunk of columns. */
 typedef struct {
     const lq_piece *piece;
     strip_slot *slot;
+    const lq_strip_kernels *kernels;
+    scaling scaling;
     int64_t col, cols;
-    int step;
+    int64_t step, value_bytes;
     void (*multiply)(const lq_strip *strip);
-    lq_strip strip;
+    lq_strip strip; /* with what all the chunk's strips share */
 } chunk;
+
+static scaling choose_scaling(const lq_piece *piece) {
+    const lq_block block = piece->w.block;
+    if (piece->dots || format_of(piece->w.codec).bits == 4) return SCALE_IN_KERNEL;
+    if (block.width >= piece->depth) return SCALE_SUMS;
+    /* Pieces start at multiples of BAND_ROWS, so no band then lies in two blocks. */
+    return block.height % (4 * BAND_ROWS) == 0 ? SCALE_A : SCALE_IN_KERNEL;
+}
+
+INLINE void reorder(const lq_order *order, uint8_t *values, int64_t count, int64_t size) {
+    for (uint8_t *step = values; step < values + count * size; step += order->step * size) {
+        uint8_t stored[MOST_STEP * WORD];
+        memcpy(stored, step, (size_t)(order->step * size));
+        for (int i = 0; i < order->step; i += 8) {
+#pragma GCC unroll 8
+            for (int j = i; j < i + 8; j++)
+                memcpy(step + j * size, stored + order->columns[j] * size, (size_t)size);
+        }
+    }
+}
 
 static void prepare_a(chunk *c) {
     const lq_piece *piece = c->piece;
-    int64_t padded = round_up(c->cols, MOST_STEP), run = piece->dots ? piece->run : FLOAT_RUN;
-    int64_t stride = padded * (piece->dots ? piece->dots->integer_bytes : WORD) + CACHE_LINE;
-    lq_part part = {.row = piece->a_row, .rows = piece->a_rows, .col = c->col, .cols = c->cols};
-    lq_expand(piece, &piece->a, part, (uint8_t *)c->slot->a, stride);
-    lq_index_blocks(&piece->w, part, run, c->slot->block_of);
+    strip_slot *slot = c->slot;
+    const lq_dot_kernels *dots = piece->dots;
+    const lq_order order = (dots ? dots->order_of : c->kernels->order_of)(piece->w.codec);
+    const int64_t size = dots ? dots->integer_bytes : WORD, run = dots ? piece->run : FLOAT_RUN;
+    const int64_t padded = round_up(c->cols, MOST_STEP), stride = padded * size + CACHE_LINE;
+    const lq_part part = {
+        .row = piece->a_row, .rows = piece->a_rows, .col = c->col, .cols = c->cols};
+    lq_expand(piece, &piece->a, part, slot->a, stride);
+    for (uint8_t *row = slot->a; row < slot->a + part.rows * stride; row += stride) {
+        memset(row + c->cols * size, 0, (size_t)((padded - c->cols) * size));
+        if (size == 1) reorder(&order, row, padded, 1);
+        if (size == 2) reorder(&order, row, padded, 2);
+        if (size == WORD) reorder(&order, row, padded, WORD);
+    }
+    lq_index_blocks(&piece->w, part, run, slot->block_of);
+    if (dots) lq_gather_a_scales(piece, part, run, slot->w_scales, slot->a_scales, part.rows);
+
+    c->step = order.step;
+    c->value_bytes = size;
+    c->multiply = dots ? dots->multiply_strip : c->kernels->multiply;
     c->strip = (lq_strip){.codec = piece->w.codec,
-                          .w_scales.block_of = c->slot->block_of,
-                          .a = (uint8_t *)c->slot->a,
-                          .a_rows = piece->a_rows,
+                          .w_scales.block_of = slot->block_of,
+                          .cols = c->cols / order.step * order.step,
+                          .a = c->scaling == SCALE_A ? slot->scaled_a : slot->a,
+                          .a_rows = part.rows,
                           .a_stride = stride,
-                          .sums = c->slot->sums,
+                          .sums = slot->sums,
                           .run = run,
-                          .a_scales = c->slot->a_scales};
-    if (piece->dots) {
-        lq_gather_a_scales(piece, part, run, c->slot->w_scales, c->slot->a_scales, part.rows);
-        c->step = piece->dots->step;
-        c->multiply = piece->dots->multiply_strip;
-        return;
-    }
-    const lq_strip_kernels *kernels = lq_strip_kernels_for(piece->runner);
-    for (int64_t i = 0; i < part.rows; i++) {
-        float *row = c->slot->a + i * stride / WORD;
-        memset(row + c->cols, 0, (size_t)(padded - c->cols) * WORD);
-        kernels->arrange(piece->w.codec, row, padded);
-    }
-    c->step = kernels->step;
-    c->multiply = kernels->multiply;
+                          .a_scales = slot->a_scales};
 }
 
 static lq_prefetch rows_after(const uint8_t *first, int64_t stride, int64_t row_bytes) {
-    uintptr_t at = (uintptr_t)first + STRIP_ROWS * stride;
-    if (stride - row_bytes >= CACHE_LINE)
+    const uintptr_t at = (uintptr_t)first + STRIP_ROWS * stride;
+    if (stride - row_bytes > CACHE_LINE)
         return (lq_prefetch){at, at + row_bytes, stride, stride - row_bytes};
     return (lq_prefetch){at + max_i64(LEAST_PREFETCH - STRIP_ROWS * stride, 0), UINTPTR_MAX, 0, 0};
 }
 
-/* A short strip repeats its last row, and a short last step reads a copy that is padded with code
- * 0, which is zero in every format. */
-static void multiply_strip(chunk *c, int64_t row, int64_t rows, const uint8_t *const *scales) {
-    const lq_piece *piece = c->piece;
-    lq_strip *strip = &c->strip;
-    lq_codec codec = piece->w.codec;
-    const uint8_t *first = codes_at(&piece->w, piece->w_row + row, c->col), *row_scales[STRIP_ROWS];
+/* A short last step reads a copy that is padded with code 0, which is zero in every format. */
+static void multiply_tail(const chunk *c, lq_strip strip) {
+    const int64_t start = strip.cols, run = start / strip.run;
+    memset(c->slot->tails, 0, sizeof c->slot->tails);
+    for (int r = 0; r < STRIP_ROWS; r++)
+        strip.w[r] = memcpy(c->slot->tails[r], strip.w[r] + bytes_of(strip.codec, start),
+                            (size_t)bytes_of(strip.codec, c->cols - start));
+    strip.cols = c->step;
+    strip.a += start * c->value_bytes;
+    strip.w_scales.block_of += run;
+    strip.a_scales += run * strip.a_rows;
+    c->multiply(&strip);
+}
+
+static void store_sums(const chunk *c, int64_t row, int64_t rows, const float *const *scales) {
+    for (int64_t i = 0; i < c->piece->a_rows; i++) {
+        uint8_t *y = c->piece->y + i * c->piece->y_stride + row * WORD;
+        for (int64_t r = 0; r < rows; r++) {
+            float sum = c->slot->sums[i][r];
+            if (c->scaling == SCALE_SUMS) sum *= *scales[r];
+            if (c->col) sum += load_f32(y + r * WORD);
+            memcpy(y + r * WORD, &sum, sizeof sum);
+        }
+        memset(c->slot->sums[i], 0, sizeof *c->slot->sums);
+    }
+}
+
+/* A short strip repeats its last row. */
+static void multiply_strip(const chunk *c, int64_t row, int64_t rows, const float *const *scales) {
+    const lq_operand *w = &c->piece->w;
+    const uint8_t *first = codes_at(w, c->piece->w_row + row, c->col);
+    const float *row_scales[STRIP_ROWS];
+    lq_strip strip = c->strip;
     for (int r = 0; r < STRIP_ROWS; r++) {
-        strip->w[r] = first + min_i64(r, rows - 1) * piece->w.stride;
+        strip.w[r] = first + min_i64(r, rows - 1) * w->stride;
         row_scales[r] = scales[min_i64(r, rows - 1)];
     }
-    strip->w_scales.rows = row_scales;
-    strip->start = 0;
-    strip->end = c->cols & -c->step;
-    strip->ahead = rows_after(first, piece->w.stride, bytes_of(codec, strip->end));
-    if (strip->end) c->multiply(strip);
-    if (strip->end < c->cols) {
-        memset(c->slot->tails, 0, sizeof c->slot->tails);
-        for (int r = 0; r < STRIP_ROWS; r++)
-            strip->w[r] = memcpy(c->slot->tails[r], strip->w[r] + bytes_of(codec, strip->end),
-                                 (size_t)bytes_of(codec, c->cols - strip->end));
-        strip->start = strip->end;
-        strip->end += c->step;
-        c->multiply(strip);
-    }
-    strip->w_scales.rows = NULL;
+    if (c->scaling == SCALE_IN_KERNEL) strip.w_scales.rows = row_scales;
+    strip.ahead = rows_after(first, w->stride, bytes_of(w->codec, strip.cols));
+    if (strip.cols) c->multiply(&strip);
+    if (strip.cols < c->cols) multiply_tail(c, strip);
+    store_sums(c, row, rows, row_scales);
 }
 
-static void copy_sums(void *to, const void *from, int64_t count) {
-    if (count == STRIP_ROWS) /* the constant size is one instruction */
-        memcpy(to, from, STRIP_ROWS * WORD);
-    else
-        memcpy(to, from, (size_t)count * WORD);
-}
-
-static void multiply_band(chunk *c, int64_t first, int64_t count) {
-    static const float zeros[STRIP_ROWS];
+static void multiply_chunk(const chunk *c) {
     const lq_piece *piece = c->piece;
-    const uint8_t *scales[BAND_ROWS];
-    lq_part band = {.row = piece->w_row + first, .rows = count, .col = c->col, .cols = c->cols};
-    lq_find_scales(piece, &piece->w, band, c->slot->w_scales, scales);
-    for (int64_t r = 0; r < count; r += STRIP_ROWS) {
-        int64_t rows = min_i64(STRIP_ROWS, count - r);
-        uint8_t *y = piece->y + (first + r) * WORD;
-        for (int64_t i = 0; i < piece->a_rows; i++) {
-            copy_sums(c->slot->sums[i], zeros, STRIP_ROWS);
-            if (c->col) copy_sums(c->slot->sums[i], y + i * piece->y_stride, rows);
+    strip_slot *slot = c->slot;
+    const float *scales[BAND_ROWS];
+    memset(slot->sums, 0, sizeof slot->sums);
+    for (int64_t row = 0; row < piece->w_rows; row += BAND_ROWS) {
+        const lq_part band = {piece->w_row + row, min_i64(BAND_ROWS, piece->w_rows - row), c->col,
+                              c->cols, 0};
+        if (c->scaling != SCALE_A || row == 0 || band.row % piece->w.block.height == 0) {
+            lq_find_scales(piece, &piece->w, band, slot->w_scales, scales);
+            for (int64_t i = 0; c->scaling == SCALE_A && i < piece->a_rows; i++) {
+                const int64_t offset = i * c->strip.a_stride;
+                c->kernels->scale_runs(slot->a + offset, slot->scaled_a + offset, c->cols,
+                                       scales[0], slot->block_of);
+            }
         }
-        multiply_strip(c, first + r, rows, scales + r);
-        for (int64_t i = 0; i < piece->a_rows; i++)
-            copy_sums(y + i * piece->y_stride, c->slot->sums[i], rows);
+        for (int64_t r = 0; r < band.rows; r += STRIP_ROWS)
+            multiply_strip(c, row + r, min_i64(STRIP_ROWS, band.rows - r), scales + r);
     }
 }
 
 void lq_multiply_strips(const lq_piece *piece, uint8_t *slot) {
-    int64_t most = min_i64(power_of_two_within(A_VALUES / piece->a_rows), MOST_COLS);
-    for (int64_t col = 0; col < piece->depth; col += most) {
-        chunk c = {.piece = piece,
-                   .slot = (strip_slot *)slot,
-                   .col = col,
-                   .cols = min_i64(most, piece->depth - col)};
+    const int64_t most = min_i64(power_of_two_within(A_VALUES / piece->a_rows), MOST_COLS);
+    chunk c = {.piece = piece,
+               .slot = (strip_slot *)slot,
+               .kernels = lq_strip_kernels_for(piece->runner),
+               .scaling = choose_scaling(piece)};
+    for (; c.col < piece->depth; c.col += most) {
+        c.cols = min_i64(most, piece->depth - c.col);
         prepare_a(&c);
-        for (int64_t row = 0; row < piece->w_rows; row += BAND_ROWS)
-            multiply_band(&c, row, min_i64(BAND_ROWS, piece->w_rows - row));
+        multiply_chunk(&c);
     }
 }

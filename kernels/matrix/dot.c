@@ -8,7 +8,7 @@
 INLINE void unpack_batches(lq_codec codec, int bias, const uint8_t *codes, int64_t count,
                            uint8_t *to) {
     for (int64_t col = 0; col < count; col += BATCH) {
-        words integers = load_integers(codec, codes + bytes_of(codec, col), bias);
+        words integers = to_integers(codec, load_codes(codec, codes + bytes_of(codec, col)), bias);
         UNROLLED for (int h = 0; h < INTEGER_BYTES; h++)
             vi_store(to + col * INTEGER_BYTES + h * VECTOR_BYTES, integers.v[h]);
     }
@@ -49,10 +49,10 @@ INLINE void add_scaled_run(const lq_dot_gemm *dots, int64_t row, int rows, int v
     const int64_t block = dots->left_scales.block_of[run], stride = dots->gemm.out_stride;
     const float *panel_scales = dots->panel_scales + run * vectors * LANES;
     const int32_t *excess = dots->excess + run * vectors * LANES;
-    const uint8_t *const *left_scales = dots->left_scales.rows + row;
+    const float *const *left_scales = dots->left_scales.rows + row;
     uint8_t *out = dots->gemm.out + row * stride;
     UNROLLED for (int r = 0; r < rows; r++, out += stride) {
-        vf left_scale = f32_splat(load_f32(left_scales[r], block));
+        vf left_scale = f32_splat(left_scales[r][block]);
         UNROLLED for (int v = 0; v < vectors; v++) {
             vi sum = dot_total(sums[r][v]);
             if (WEIGHT_BIAS != 0) sum = i32_sub(sum, vi_load(excess + v * LANES));
@@ -88,28 +88,20 @@ INLINE void multiply_tile(const lq_dot_gemm *dots, int64_t row, int rows, int ve
 
 #include "kernels/matrix/tiles.h"
 
-static void multiply_panel(const lq_dot_gemm *dots) {
-    multiply_tiles(dots, dots->gemm.rows, dots->gemm.cols);
-}
+static void multiply_panel(const lq_dot_gemm *dots) { multiply_tiles(dots, &dots->gemm); }
 
 /* ---- Few rows ---- */
 
-/* Adds the scaled sums of columns [start, end), which lie in one run. The row after the pass's last
- * holds the bias alone, and so finds the excess. */
-INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_prefetch *ahead,
-                    int64_t run, int64_t start, int64_t end, vf totals[][MOST_A_ROWS]) {
-    const int rows = pass.rows + (WEIGHT_BIAS != 0);
-    dot_sums sums[STRIP_ROWS + 1][MOST_A_ROWS];
-    UNROLLED for (int r = 0; r <= pass.rows; r++) {
-        UNROLLED for (int i = 0; i < pass.a_rows; i++) sums[r][i] = dot_zero();
-    }
-    int64_t col = start, offset = bytes_of(codec, start - strip->start);
-    do {
-        prefetch_next(ahead, pass.rows * bytes_of(codec, BATCH));
-        UNROLLED for (int r = 0; r < rows; r++) {
-            words w = r < pass.rows
-                          ? load_integers(codec, strip->w[pass.row + r] + offset, WEIGHT_BIAS)
-                          : (words){{u8_splat(WEIGHT_BIAS)}};
+/* The row after the pass's last holds the bias alone, and so finds the excess. */
+INLINE void add_step(const lq_strip *strip, lq_codec codec, strip_pass pass, int64_t offset,
+                     dot_sums sums[][MOST_A_ROWS]) {
+    UNROLLED for (int r = 0; r < pass.rows + (WEIGHT_BIAS != 0); r++) {
+        UNROLLED for (int half = 0; half < batches_in_step(codec); half++) {
+            const int64_t col = offset * batches_in_step(codec) + half * BATCH;
+            words w = {{u8_splat(WEIGHT_BIAS)}};
+            if (r < pass.rows)
+                w = to_integers(codec, codes_of_batch(codec, strip->w[pass.row + r] + offset, half),
+                                WEIGHT_BIAS);
             UNROLLED for (int i = 0; i < pass.a_rows; i++) {
                 const uint8_t *a =
                     strip->a + a_row_of(strip, pass, i) * strip->a_stride + col * INTEGER_BYTES;
@@ -117,12 +109,24 @@ INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_p
                     dot(sums[r][i], w.v[h], vi_load(a + h * VECTOR_BYTES));
             }
         }
-        offset += bytes_of(codec, BATCH);
-    } while ((col += BATCH) < end);
+    }
+}
+
+INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_prefetch *ahead,
+                    int64_t run, vf totals[][MOST_A_ROWS]) {
+    dot_sums sums[STRIP_ROWS + 1][MOST_A_ROWS];
+    UNROLLED for (int r = 0; r <= pass.rows; r++) {
+        UNROLLED for (int i = 0; i < pass.a_rows; i++) sums[r][i] = dot_zero();
+    }
+    const int64_t end = bytes_of(codec, min_i64((run + 1) * strip->run, strip->cols));
+    int64_t offset = bytes_of(codec, run * strip->run);
+    do {
+        prefetch_next(ahead, pass.rows * VECTOR_BYTES);
+        add_step(strip, codec, pass, offset, sums);
+    } while ((offset += VECTOR_BYTES) < end);
 
     UNROLLED for (int r = 0; r < pass.rows; r++) {
-        vf w_scale =
-            f32_splat(load_f32(strip->w_scales.rows[pass.row + r], strip->w_scales.block_of[run]));
+        vf w_scale = f32_splat(strip->w_scales.rows[pass.row + r][strip->w_scales.block_of[run]]);
         UNROLLED for (int i = 0; i < pass.a_rows; i++) {
             vf scale = w_scale *
                        f32_splat(strip->a_scales[run * strip->a_rows + a_row_of(strip, pass, i)]);
@@ -132,26 +136,34 @@ INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_p
     }
 }
 
-INLINE void multiply_pass(const lq_strip *strip, lq_codec codec, strip_pass pass,
+INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass,
                           lq_prefetch *ahead) {
     vf totals[STRIP_ROWS][MOST_A_ROWS];
     UNROLLED for (int r = 0; r < pass.rows; r++) {
         UNROLLED for (int i = 0; i < pass.a_rows; i++) totals[r][i] = f32_splat(0);
     }
-    for (int64_t col = strip->start, run = col / strip->run; col < strip->end;
-         col = ++run * strip->run)
-        add_run(strip, codec, pass, ahead, run, col, min_i64((run + 1) * strip->run, strip->end),
-                totals);
+    for (int64_t run = 0; run * strip->run < strip->cols; run++)
+        add_run(strip, kind.codec, pass, ahead, run, totals);
     add_sums(strip, pass, totals, 1);
 }
 
 static void multiply_strip(const lq_strip *strip) {
-    if (strip->codec == CODEC_INT4 || WEIGHT_BIAS == 8)
-        multiply_passes(strip, CODEC_INT4);
-    else
-        multiply_passes(strip, CODEC_INT8);
+#if !defined(DOT_INT4)
+    if (strip->codec == CODEC_INT8) {
+        multiply_passes(strip, (pass_kind){CODEC_INT8, true});
+        return;
+    }
+#endif
+    multiply_passes(strip, (pass_kind){CODEC_INT4, true});
+}
+
+static lq_order order_of(lq_codec codec) {
+    lq_order order = {.step = step_of(codec)};
+    for (int i = 0; i < order.step; i++)
+        order.columns[i] = (uint8_t)(i % BATCH * batches_in_step(codec) + i / BATCH);
+    return order;
 }
 
 const lq_dot_kernels LQ_KERNELS = {
-    {LANES, PANEL_VECTORS}, BATCH,         INTEGER_BYTES, LONGEST_RUN, unpack, find_excess,
-    multiply_panel,         multiply_strip};
+    {LANES, PANEL_VECTORS}, INTEGER_BYTES, LONGEST_RUN,   unpack, find_excess,
+    multiply_panel,         order_of,      multiply_strip};

@@ -28,41 +28,50 @@ INLINE dot_sums dot(dot_sums sums, vi w, vi a) {
 }
 
 #else
-typedef vi dot_sums;
+/* Sums have the type that the instruction works on; otherwise gcc copies them at every step. */
+#if defined(DOT_INT4)
+typedef int16_t dot_sums __attribute__((vector_size(VECTOR_BYTES)));
+#else
+typedef int32_t dot_sums __attribute__((vector_size(VECTOR_BYTES)));
+#endif
 
-INLINE dot_sums dot_zero(void) { return vi_zero(); }
+INLINE dot_sums dot_zero(void) { return (dot_sums){0}; }
 
 #if defined(LQ_NEON)
 enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 0, LONGEST_RUN = 1 << 14 };
 
-INLINE vi dot(vi sums, vi w, vi a) {
-    return (vi)vdotq_s32((int32x4_t)sums, (int8x16_t)a, (int8x16_t)w);
+INLINE dot_sums dot(dot_sums sums, vi w, vi a) {
+    return vdotq_s32(sums, (int8x16_t)a, (int8x16_t)w);
 }
-INLINE vi dot_total(vi sums) { return sums; }
+INLINE vi dot_total(dot_sums sums) { return (vi)sums; }
 
 #elif defined(DOT_VNNI)
 enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 128, LONGEST_RUN = 1 << 14 };
 
 #if defined(LQ_AVX512)
-INLINE vi dot(vi sums, vi w, vi a) { return _mm512_dpbusd_epi32(sums, w, a); }
+INLINE dot_sums dot(dot_sums sums, vi w, vi a) {
+    return (dot_sums)_mm512_dpbusd_epi32((vi)sums, w, a);
+}
 #else
-INLINE vi dot(vi sums, vi w, vi a) { return _mm256_dpbusd_avx_epi32(sums, w, a); }
+INLINE dot_sums dot(dot_sums sums, vi w, vi a) {
+    return (dot_sums)_mm256_dpbusd_avx_epi32((vi)sums, w, a);
+}
 #endif
-INLINE vi dot_total(vi sums) { return sums; }
+INLINE vi dot_total(dot_sums sums) { return (vi)sums; }
 
 #elif defined(DOT_INT4)
 /* A pair of products is at most 2 * 15 * 8, so 16 bits hold the sum of 128 pairs. */
 enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 8, LONGEST_RUN = 512 };
 
-INLINE vi dot(vi sums, vi w, vi a) { return u16_add(sums, MM(maddubs_epi16)(w, a)); }
-INLINE vi dot_total(vi sums) { return MM(madd_epi16)(sums, u16_splat(1)); }
+INLINE dot_sums dot(dot_sums sums, vi w, vi a) { return sums + (dot_sums)MM(maddubs_epi16)(w, a); }
+INLINE vi dot_total(dot_sums sums) { return MM(madd_epi16)((vi)sums, u16_splat(1)); }
 
 #else
 /* pmaddubsw would saturate on int8. */
 enum { INTEGER_BYTES = 2, WEIGHT_BIAS = 0, LONGEST_RUN = 1 << 14 };
 
-INLINE vi dot(vi sums, vi w, vi a) { return i32_add(sums, MM(madd_epi16)(w, a)); }
-INLINE vi dot_total(vi sums) { return sums; }
+INLINE dot_sums dot(dot_sums sums, vi w, vi a) { return sums + (dot_sums)MM(madd_epi16)(w, a); }
+INLINE vi dot_total(dot_sums sums) { return (vi)sums; }
 #endif
 #endif
 
@@ -78,9 +87,9 @@ INLINE vf i32_to_f32(vi integers) {
     return __builtin_convertvector((lanes)integers, vf);
 }
 
-/* A batch of int8 or int4 plus `bias`, in order. It fills INTEGER_BYTES vectors. */
-INLINE words load_integers(lq_codec codec, const uint8_t *source, int bias) {
-    vi bytes = load_codes(codec, source);
+/* A batch of int8 or int4 codes, one in each byte, as values plus `bias`. They keep their order,
+ * and fill INTEGER_BYTES vectors. */
+INLINE words to_integers(lq_codec codec, vi bytes, int bias) {
     if (codec == CODEC_INT8) {
         bytes ^= u8_splat(bias);
     } else {

@@ -1,5 +1,5 @@
 /* The f32 GEMM of FlatQuant and of matmul with many rows. Its contract is at lq_gemm. */
-#include "codecs/lanes.h"
+#include "codecs/vector.h"
 #include "kernels/matrix/table.h"
 #include "kernels/matrix/tile_sizes.h"
 
@@ -19,7 +19,7 @@ INLINE void multiply_tile(const lq_gemm *gemm, int64_t row, int rows, int vector
         UNROLLED for (int v = 0; v < vectors; v++) right[v] = f32_load(panel + v * VECTOR_BYTES);
         UNROLLED for (int r = 0; r < rows; r++) {
             UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
-                f32_fma(right[v], f32_splat(load_f32(left + r * left_stride, 0)), sums[r][v]);
+                f32_fma(right[v], f32_splat(load_f32(left + r * left_stride)), sums[r][v]);
         }
     }
     UNROLLED for (int r = 0; r < rows; r++) {
@@ -30,7 +30,40 @@ INLINE void multiply_tile(const lq_gemm *gemm, int64_t row, int rows, int vector
 
 #include "kernels/matrix/tiles.h"
 
-static void multiply_panel(const lq_gemm *gemm) { multiply_tiles(gemm, gemm->rows, gemm->cols); }
+static void multiply_panel(const lq_gemm *gemm) { multiply_tiles(gemm, gemm); }
+
+INLINE void widen_batch(lq_codec codec, const uint8_t *from, uint8_t *to) {
+    store_floats(CODEC_F32, to, load_batch(codec, from));
+}
+
+/* A ragged row ends in a batch that overlaps the one before it, and a short one is padded. */
+INLINE void widen_rows(lq_codec codec, lq_tile tile) {
+    const int64_t last = tile.cols - BATCH;
+    for (int64_t row = 0; row < tile.rows; row++) {
+        const uint8_t *from = tile.x + row * tile.x_stride;
+        uint8_t *to = tile.y + row * tile.y_stride;
+        if (last < 0) {
+            uint8_t padded[BATCH * WORD] = {0};
+            memcpy(padded, from, (size_t)bytes_of(codec, tile.cols));
+            widen_batch(codec, padded, padded);
+            memcpy(to, padded, (size_t)tile.cols * WORD);
+            continue;
+        }
+        for (int64_t col = 0; col < last; col += BATCH)
+            widen_batch(codec, from + bytes_of(codec, col), to + col * WORD);
+        widen_batch(codec, from + bytes_of(codec, last), to + last * WORD);
+    }
+}
+
+static void widen(const lq_tile *tile) {
+    const lq_tile rows = flattened(tile);
+    switch (tile->from) {
+    case CODEC_F16: widen_rows(CODEC_F16, rows); break;
+    case CODEC_BF16: widen_rows(CODEC_BF16, rows); break;
+    case CODEC_E8M0: widen_rows(CODEC_E8M0, rows); break;
+    default: widen_rows(CODEC_F32, rows); break;
+    }
+}
 
 typedef uint32_t four_words __attribute__((vector_size(4 * WORD)));
 
@@ -63,4 +96,4 @@ static void transpose(const uint8_t *from, int64_t from_stride, uint8_t *to, int
     }
 }
 
-const lq_gemm_kernels LQ_KERNELS = {{LANES, PANEL_VECTORS}, multiply_panel, transpose};
+const lq_gemm_kernels LQ_KERNELS = {{LANES, PANEL_VECTORS}, multiply_panel, widen, transpose};

@@ -1,13 +1,9 @@
-/* What the float and the integer products of a strip share. The including file first declares
- *
- *     multiply_pass(strip, codec, pass, ahead)
- *
- * which is compiled here once for each size of pass. */
+/* What the float and the integer products of a strip share. The including file defines
+ * multiply_pass, which is compiled here once for each size of pass. */
 #ifndef LQ_KERNELS_MATRIX_PASSES_H
 #define LQ_KERNELS_MATRIX_PASSES_H
 
-#include "codecs/vector.h"
-#include "kernels/matrix/table.h"
+#include "kernels/matrix/steps.h"
 #include "kernels/matrix/tile_sizes.h"
 
 /* One run along the strip's columns, with sums for rows x a_rows in registers. Rows of a that lie
@@ -20,23 +16,30 @@ typedef struct {
 
 enum { MOST_A_ROWS = 4 };
 
-INLINE void multiply_pass(const lq_strip *strip, lq_codec codec, strip_pass pass,
+typedef struct {
+    lq_codec codec;
+    bool scaled; /* whether w_scales apply */
+} pass_kind;
+
+INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass,
                           lq_prefetch *ahead);
 
+/* Covers the strip for `a_rows` rows of a. */
+INLINE void multiply_a_rows(const lq_strip *strip, pass_kind kind, int64_t a_row, int a_rows,
+                            lq_prefetch *ahead) {
+    const int rows = PASS_SUMS / a_rows < STRIP_ROWS ? PASS_SUMS / a_rows : STRIP_ROWS;
+    for (int row = 0; row < STRIP_ROWS; row += rows)
+        multiply_pass(strip, kind, (strip_pass){row, rows, a_row, a_rows}, ahead);
+}
+
 /* The first pass brings the weights into cache, and the others find them there. */
-INLINE void multiply_passes(const lq_strip *strip, lq_codec codec) {
+INLINE void multiply_passes(const lq_strip *strip, pass_kind kind) {
     lq_prefetch ahead = strip->ahead;
     for (int64_t i = 0; i < strip->a_rows; i += MOST_A_ROWS) {
-        int64_t left = strip->a_rows - i;
-        if (left == 1) {
-            multiply_pass(strip, codec, (strip_pass){0, STRIP_ROWS, i, 1}, &ahead);
-            continue;
-        }
-        for (int row = 0; row < STRIP_ROWS; row += PASS_ROWS) {
-            if (left == 2)
-                multiply_pass(strip, codec, (strip_pass){row, PASS_ROWS, i, 2}, &ahead);
-            else
-                multiply_pass(strip, codec, (strip_pass){row, PASS_ROWS, i, MOST_A_ROWS}, &ahead);
+        switch (strip->a_rows - i) {
+        case 1: multiply_a_rows(strip, kind, i, 1, &ahead); break;
+        case 2: multiply_a_rows(strip, kind, i, 2, &ahead); break;
+        default: multiply_a_rows(strip, kind, i, MOST_A_ROWS, &ahead); break;
         }
     }
 }
@@ -48,8 +51,7 @@ INLINE int64_t a_row_of(const lq_strip *strip, strip_pass pass, int i) {
 /* Memory delivers one ascending stream faster than the strip's four, so the next rows are fetched
  * one after the other, as quickly as these are read. */
 INLINE void prefetch_next(lq_prefetch *ahead, int64_t bytes) {
-    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE) __builtin_prefetch(
-        (const void *)(ahead->at + i), 0, 2); // NOLINT(performance-no-int-to-ptr)
+    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_line(ahead->at + i);
     ahead->at += bytes;
     if (RARELY(ahead->at >= ahead->row_end)) {
         ahead->at += ahead->gap;

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#include "codecs/formats.h"
+#include "kernels/table.h"
 
 enum {
     WORD = 4,        /* bytes in a vector's lane: one f32, or several integers */
@@ -13,10 +13,15 @@ enum {
     CACHE_LINE = 64
 };
 
-INLINE float load_f32(const uint8_t *values, int64_t index) {
+INLINE float load_f32(const uint8_t *source) {
     float value;
-    memcpy(&value, values + index * WORD, sizeof value);
+    memcpy(&value, source, sizeof value);
     return value;
+}
+
+/* Into the level-2 cache. The address may point anywhere. */
+INLINE void prefetch_line(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
 }
 
 /* ---- Many rows ---- */
@@ -25,6 +30,13 @@ INLINE float load_f32(const uint8_t *values, int64_t index) {
 typedef struct lq_panel_shape {
     int lanes, vectors;
 } lq_panel_shape;
+
+/* What will be needed next. With each row r of its product, a GEMM prefetches `bytes` bytes from
+ * first + r * stride. */
+typedef struct lq_next_rows {
+    uintptr_t first;
+    int64_t stride, bytes;
+} lq_next_rows;
 
 /* out = left * panel, or out += left * panel, in f32.
  *
@@ -39,11 +51,12 @@ typedef struct lq_gemm {
     uint8_t *out;              /* rows x cols */
     int64_t left_stride, out_stride;
     bool accumulate;
+    lq_next_rows next;
 } lq_gemm;
 
-/* The f32 scale of run `i` of row `r` is element block_of[i] of rows[r]. */
+/* The scale of run i of row r is rows[r][block_of[i]]. Three more floats must be readable. */
 typedef struct lq_row_scales {
-    const uint8_t *const *rows;
+    const float *const *rows;
     const uint16_t *block_of;
 } lq_row_scales;
 
@@ -62,7 +75,7 @@ typedef struct lq_dot_gemm {
 enum {
     STRIP_ROWS = 4,
     FLOAT_RUN = 32, /* columns that share a scale in a float product */
-    MOST_STEP = 64
+    MOST_STEP = 128
 };
 
 /* A walk over the rows that will be needed next. It may point anywhere. */
@@ -71,20 +84,27 @@ typedef struct lq_prefetch {
     int64_t stride, gap;
 } lq_prefetch;
 
-/* sums[i][r] += the product of row i of a and row r of w, over columns [start, end). Both bounds
- * are multiples of the table's `step`. A row's sum doesn't depend on its place in the strip. */
+/* A strip's weights are decoded a step at a time, and the i-th comes from column columns[i] of the
+ * step. The values of a must stand in the same order. */
+typedef struct lq_order {
+    int step;
+    uint8_t columns[MOST_STEP];
+} lq_order;
+
+/* sums[i][r] += the product of row i of a and row r of w. A row's sum doesn't depend on its place
+ * in the strip. */
 typedef struct lq_strip {
     lq_codec codec;
-    const uint8_t *w[STRIP_ROWS]; /* codes as stored, from column `start` */
-    lq_row_scales w_scales;
-    int64_t start, end;
-    const uint8_t *a; /* arranged f32, or unpacked integers, from column 0 */
+    const uint8_t *w[STRIP_ROWS]; /* codes, as stored */
+    lq_row_scales w_scales;       /* in a float product, 8-bit codes may have no `rows` */
+    int64_t cols;                 /* whole steps */
+    const uint8_t *a;             /* f32, or unpacked integers */
     int64_t a_rows, a_stride;
     float (*sums)[STRIP_ROWS];
     lq_prefetch ahead;
 
     /* For integers only. */
-    int64_t run;           /* in columns: a multiple of `step` */
+    int64_t run;           /* in columns: whole steps */
     const float *a_scales; /* runs x a_rows */
 } lq_strip;
 
@@ -93,15 +113,18 @@ typedef struct lq_strip {
 typedef struct lq_gemm_kernels {
     lq_panel_shape panel;
     void (*multiply)(const lq_gemm *gemm);
+    /* From a float or e8m0 to f32, with none of the set-up of the general `convert`. */
+    void (*widen)(const lq_tile *tile);
     /* to[col][row] = from[row][col], for words. */
     void (*transpose)(const uint8_t *from, int64_t from_stride, uint8_t *to, int64_t to_stride,
                       int64_t rows, int64_t cols);
 } lq_gemm_kernels;
 
 typedef struct lq_strip_kernels {
-    int step;
-    /* Puts f32 values in the order in which that format is decoded. `count` is whole runs. */
-    void (*arrange)(lq_codec codec, float *values, int64_t count);
+    lq_order (*order_of)(lq_codec codec);
+    /* Multiplies a row of a, in the order of any 8-bit format, by the scales of a row of w. */
+    void (*scale_runs)(const uint8_t *from, uint8_t *to, int64_t cols, const float *scales,
+                       const uint16_t *block_of);
     void (*multiply)(const lq_strip *strip);
 } lq_strip_kernels;
 
@@ -109,13 +132,13 @@ typedef struct lq_strip_kernels {
  * sum of the activations is a dot product's excess. */
 typedef struct lq_dot_kernels {
     lq_panel_shape panel;
-    int step;
     int integer_bytes; /* once unpacked: 1 or 2 */
     int longest_run;   /* in columns: a power of two */
     /* Unpacks `count` int8 or int4 codes, and pads them to a multiple of MOST_STEP with zeros. */
     void (*unpack)(lq_codec codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to);
     void (*find_excess)(const lq_dot_gemm *product, int32_t *excess);
     void (*multiply_panel)(const lq_dot_gemm *product);
+    lq_order (*order_of)(lq_codec codec);
     void (*multiply_strip)(const lq_strip *strip);
 } lq_dot_kernels;
 

@@ -8,25 +8,41 @@
 
 #include "kernels/matrix/tile_sizes.h"
 
-INLINE void multiply_rows(const product *operands, int64_t rows, int vectors) {
+static void prefetch_rows(const lq_next_rows *next, int64_t row, int rows) {
+    for (int r = 0; r < rows && next->bytes; r++) {
+        uintptr_t first = next->first + (uintptr_t)((row + r) * next->stride),
+                  end = first + next->bytes;
+        for (uintptr_t line = first & -(uintptr_t)CACHE_LINE; line < end; line += CACHE_LINE)
+            prefetch_line(line);
+    }
+}
+
+INLINE void run_tile(const product *operands, const lq_gemm *gemm, int64_t row, int rows,
+                     int vectors) {
+    prefetch_rows(&gemm->next, row, rows);
+    multiply_tile(operands, row, rows, vectors);
+}
+
+INLINE void multiply_rows(const product *operands, const lq_gemm *gemm, int vectors) {
     if (vectors > PANEL_VECTORS) return;
     const int height = (const int[]){TILE_HEIGHTS}[vectors - 1];
+    const int64_t rows = gemm->rows;
     int64_t row = 0;
     /* Two short tiles are quicker than a tall one and single rows. */
     for (; rows - row >= height && (rows - row != 8 || height == 8); row += height)
-        multiply_tile(operands, row, height, vectors);
+        run_tile(operands, gemm, row, height, vectors);
     for (; rows - row >= SHORT_TILE_ROWS; row += SHORT_TILE_ROWS)
-        multiply_tile(operands, row, SHORT_TILE_ROWS, vectors);
-    for (; row < rows; row++) multiply_tile(operands, row, 1, vectors);
+        run_tile(operands, gemm, row, SHORT_TILE_ROWS, vectors);
+    for (; row < rows; row++) run_tile(operands, gemm, row, 1, vectors);
 }
 
-INLINE void multiply_tiles(const product *operands, int64_t rows, int64_t cols) {
-    switch (cols / LANES) {
-    case 1: multiply_rows(operands, rows, 1); break;
-    case 2: multiply_rows(operands, rows, 2); break;
-    case 3: multiply_rows(operands, rows, 3); break;
-    case 4: multiply_rows(operands, rows, 4); break;
-    case 5: multiply_rows(operands, rows, 5); break;
+INLINE void multiply_tiles(const product *operands, const lq_gemm *gemm) {
+    switch (gemm->cols / LANES) {
+    case 1: multiply_rows(operands, gemm, 1); break;
+    case 2: multiply_rows(operands, gemm, 2); break;
+    case 3: multiply_rows(operands, gemm, 3); break;
+    case 4: multiply_rows(operands, gemm, 4); break;
+    case 5: multiply_rows(operands, gemm, 5); break;
     }
 }
 

@@ -1,35 +1,33 @@
-/* Decodes a batch of weights into registers, for products with few rows. That costs more than the
- * multiplying does, and a sum doesn't care about order, so these decoders go beyond the
- * vocabulary's: they may scramble each FLOAT_RUN weights, be off by a constant factor, and only
- * watch out for NaN.
+/* Decodes weights into registers, for products with few rows. That costs more than the multiplying
+ * does, and a sum doesn't care about order. So, unlike the vocabulary's, these decoders may
+ * scramble the weights, be off by a constant factor, and leave NaN to be noticed later.
  *
- * There are two stages, so that several rows fit in registers: read_weights gives two vectors, from
- * which weights_at takes each of the four vectors of f32. */
+ * A step is one vector of codes: one batch, or two of 4-bit codes (the low nibbles and the high).
+ * No weight leaves its FLOAT_RUN, and lane i of every vector belongs to the same run of the step,
+ * so one vector of scales serves them all. */
 #ifndef LQ_KERNELS_MATRIX_WEIGHTS_H
 #define LQ_KERNELS_MATRIX_WEIGHTS_H
 
-#include "codecs/vector.h"
-#include "kernels/matrix/table.h"
+#include "kernels/matrix/steps.h"
 
 typedef struct {
     vi tables[4];
-    vi watch; /* a byte is FF once a NaN has gone by unseen */
+    vi watch; /* a byte is FF once a NaN has gone by undecoded */
 } decoder;
 
-/* The vocabulary's way, in order. */
-INLINE words read_as_bf16(lq_codec codec, const uint8_t *source) {
-    return decode_to_bf16(codec, spread_for_floats(load_codes(codec, source)));
-}
+/* Which byte of a step goes to `lane` of a batch's vector `v`, if nothing else is said. */
+INLINE int usual_byte_at(int v, int lane) { return lane / 4 * 16 + v * 4 + lane % 4; }
 
 /* Each back end provides
  *
- *   make_decoder(codec), read_weights(codec, decoder, source), weights_at(codec, decoder, words, v)
- *   column_at(codec, i)     where in its run the i-th decoded weight is stored
- *   missing_factor(codec)   what the decoded weights must still be multiplied by */
-#if defined(LQ_AVX512)
-#include "kernels/matrix/weights_avx512.h"
-#elif defined(LQ_AVX2)
-#include "kernels/matrix/weights_avx2.h"
+ *   make_decoder(codec)
+ *   read_batch(codec, decoder, source, half)   two vectors, from which
+ *   weights_at(codec, decoder, words, source, v)   takes each of the four vectors of f32
+ *   byte_at(codec, v, lane)   where in the step that weight is stored
+ *   missing_factor(codec)     what the weights must still be multiplied by
+ *   step_scales(codec, scales, block_of)   the scales of a step's lanes, from those of its runs */
+#if defined(LQ_AVX2) || defined(LQ_AVX512)
+#include "kernels/matrix/weights_x86.h"
 #else
 
 INLINE decoder make_decoder(lq_codec codec) {
@@ -37,24 +35,32 @@ INLINE decoder make_decoder(lq_codec codec) {
     return (decoder){.watch = vi_zero()};
 }
 
-INLINE words read_weights(lq_codec codec, decoder *state, const uint8_t *source) {
+INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
     (void)state;
-    return read_as_bf16(codec, source);
+    if (codec == CODEC_INT8) return (words){0};
+    return decode_to_bf16(codec, codes_of_batch(codec, source, half));
 }
 
-INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, int v) {
-    (void)codec, (void)state;
+INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const uint8_t *source,
+                     int v) {
+    (void)state;
+    if (codec == CODEC_INT8) return load_int8(source).v[v];
     return widen_bf16(batch).v[v];
 }
 
-INLINE int column_at(lq_codec codec, int i) {
+INLINE int byte_at(lq_codec codec, int v, int lane) {
     (void)codec;
-    return i;
+    return usual_byte_at(v, lane);
 }
 
 INLINE float missing_factor(lq_codec codec) {
     (void)codec;
     return 1;
+}
+
+INLINE vf step_scales(lq_codec codec, const float *scales, const uint16_t *block_of) {
+    (void)codec;
+    return f32_splat(scales[*block_of]);
 }
 #endif
 

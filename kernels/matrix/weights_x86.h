@@ -1,0 +1,134 @@
+/* The decoders of kernels/matrix/weights.h for AVX2 and AVX-512. */
+#ifndef LQ_KERNELS_MATRIX_WEIGHTS_X86_H
+#define LQ_KERNELS_MATRIX_WEIGHTS_X86_H
+
+typedef enum {
+    AS_BF16,        /* the vocabulary's way */
+    AS_F16,         /* x86 converts f16 at full speed, subnormals too */
+    AS_INTEGERS,    /* int8 */
+    BY_BYTE_TABLES, /* VBMI looks up both bf16 bytes of all 128 magnitudes */
+    BY_VALUE_TABLE  /* one AVX-512 vector holds all 16 values of a 4-bit format */
+} route;
+
+INLINE route route_of(lq_codec codec) {
+    if (codec == CODEC_INT8) return AS_INTEGERS;
+    if (format_of(codec).bits == 4) return LANES == 16 ? BY_VALUE_TABLE : AS_BF16;
+#if defined(__AVX512VBMI__)
+    return BY_BYTE_TABLES;
+#else
+    return codec == CODEC_HIF8 ? AS_BF16 : AS_F16;
+#endif
+}
+
+/* Gives the even codes, and the odd ones. e5m2 is an f16's high byte. With its sign repeated and
+ * the copy cleared, e4m3 is an f16 that is 2^8 too small, unless it is NaN. */
+INLINE words read_as_f16(lq_codec codec, decoder *state, vi codes) {
+#if defined(LQ_AVX512) /* each half must hold a part of both runs */
+    codes = _mm512_shuffle_i32x4(codes, codes, _MM_SHUFFLE(3, 1, 2, 0));
+#endif
+    if (codec == CODEC_E5M2) return (words){{u16_shift_left(codes, 8), codes & u16_splat(0xFF00)}};
+    state->watch = u8_max(state->watch, codes | u8_splat(0x80));
+    vi even = MM(maddubs_epi16)(u16_splat(0x80), codes), odd = i16_shift_right(codes, 1);
+    return (words){{even & u16_splat(0xBF80), odd & u16_splat(0xBF80)}};
+}
+
+INLINE vf widen_f16_half(vi values, int half) {
+    half_vi halves[2];
+    memcpy(halves, &values, sizeof halves);
+    return MM(cvtph_ps)(halves[half]);
+}
+
+#if defined(__AVX512VBMI__)
+INLINE void make_byte_tables(lq_codec codec, decoder *state) {
+    const words counting = {{u16_ramp(), u16_add(u16_ramp(), u16_splat(32))}};
+    const vi first_codes = gather_from_words(pack_unsigned(counting)), low = u16_splat(0xFF);
+    UNROLLED for (int i = 0; i < 2; i++) {
+        words w = decode_to_bf16(codec, first_codes | u8_splat(64 * i));
+        state->tables[i] = pack_unsigned((words){{w.v[0] & low, w.v[1] & low}});
+        state->tables[2 + i] =
+            pack_unsigned((words){{u16_shift_right(w.v[0], 8), u16_shift_right(w.v[1], 8)}});
+    }
+}
+
+INLINE words read_by_byte_tables(lq_codec codec, decoder *state, vi codes) {
+    /* hif8's NaN would pass for -0. */
+    if (codec == CODEC_HIF8) state->watch = u8_max(state->watch, codes ^ u8_splat(0x7F));
+    vi low = _mm512_permutex2var_epi8(state->tables[0], codes, state->tables[1]);
+    vi high = _mm512_permutex2var_epi8(state->tables[2], codes, state->tables[3]);
+    return interleave(low, high | (codes & u8_splat(0x80)));
+}
+#endif
+
+INLINE decoder make_decoder(lq_codec codec) {
+    decoder state = {.watch = vi_zero()};
+    if (route_of(codec) == BY_VALUE_TABLE) state.tables[0] = (vi)load_bf16(base_values(codec));
+#if defined(__AVX512VBMI__)
+    if (route_of(codec) == BY_BYTE_TABLES) make_byte_tables(codec, &state);
+#endif
+    return state;
+}
+
+INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
+    const vi codes = vi_load(source);
+    switch (route_of(codec)) {
+    case AS_F16: return read_as_f16(codec, state, codes);
+    case AS_INTEGERS:
+        return (words){{MM(maddubs_epi16)(u16_splat(1), codes), i16_shift_right(codes, 8)}};
+    case BY_VALUE_TABLE: return (words){{i32_shift_right(codes, 4 * half), vi_zero()}};
+#if defined(__AVX512VBMI__)
+    case BY_BYTE_TABLES: return read_by_byte_tables(codec, state, codes);
+#endif
+    default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
+    }
+}
+
+INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const uint8_t *source,
+                     int v) {
+    (void)state, (void)source;
+    switch (route_of(codec)) {
+    case AS_F16: return widen_f16_half(batch.v[v % 2], v / 2);
+#if defined(LQ_AVX512)
+    case AS_INTEGERS:
+        if (v < 2) return MM(cvtepi32_ps)(MM(madd_epi16)(batch.v[v], i32_splat(1)));
+        return MM(cvtepi32_ps)(i32_shift_right(batch.v[v - 2], 16));
+    case BY_VALUE_TABLE: /* the look-up reads only a lane's low four bits */
+        return _mm512_permutexvar_ps(i32_shift_right(batch.v[0], 8 * v), (vf)state->tables[0]);
+#else
+    case AS_INTEGERS: return load_int8(source).v[v];
+#endif
+    default: return widen_bf16(batch).v[v];
+    }
+}
+
+INLINE int byte_at(lq_codec codec, int v, int lane) {
+    switch (route_of(codec)) {
+    case AS_F16: return lane / 8 * 32 + v / 2 * 16 + lane % 8 * 2 + v % 2;
+    case AS_INTEGERS: return LANES == 16 ? 4 * lane + v : v * LANES + lane;
+    case BY_VALUE_TABLE: return 4 * lane + v;
+    default: return usual_byte_at(v, lane);
+    }
+}
+
+INLINE float missing_factor(lq_codec codec) {
+    return route_of(codec) == AS_F16 && codec == CODEC_E4M3 ? 0x1p8F : 1;
+}
+
+INLINE vf step_scales(lq_codec codec, const float *scales, const uint16_t *block_of) {
+    const int runs = step_of(codec) / FLOAT_RUN;
+#if defined(LQ_AVX512)
+    if (runs == 4) {
+        int64_t blocks;
+        memcpy(&blocks, block_of, sizeof blocks);
+        vi quarters = _mm512_setr_epi64(0, 0, 16, 16, 32, 32, 48, 48);
+        vi block = _mm512_srlv_epi64(_mm512_set1_epi64(blocks), quarters);
+        block = u16_sub(_mm512_shuffle_epi32(block, _MM_PERM_AAAA), u16_splat(block_of[0]));
+        return _mm512_permutexvar_ps(block,
+                                     _mm512_castps128_ps512(_mm_loadu_ps(scales + block_of[0])));
+    }
+#endif
+    vf first = f32_splat(scales[block_of[0]]);
+    if (runs == 1) return first;
+    return (vf)vi_halves((vi)first, (vi)f32_splat(scales[block_of[1]]));
+}
+
+#endif
