@@ -7,7 +7,8 @@ enum {
     MOST_COLS = 1 << 15,
     MOST_RUNS = MOST_COLS / FLOAT_RUN,
     BAND_ROWS = 4 * STRIP_ROWS, /* the rows whose scales are widened together */
-    LEAST_PREFETCH = 4096       /* bytes ahead */
+    PREFETCH_BYTES =
+        3072 /* ahead in each row: enough for memory, and little of the level-1 cache */
 };
 
 typedef struct {
@@ -60,6 +61,15 @@ INLINE void reorder(const lq_order *order, uint8_t *values, int64_t count, int64
     }
 }
 
+/* Each row of a strip is a stream, which carries on in the same row of the next strip. */
+static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
+    const int64_t bytes = bytes_of(w->codec, cols), strip = STRIP_ROWS * w->stride;
+    const int64_t first =
+        PREFETCH_BYTES % bytes + (int64_t)((uint64_t)(PREFETCH_BYTES / bytes) * strip);
+    return (lq_lookahead){bytes - PREFETCH_BYTES % bytes, first,
+                          (int64_t)((uint64_t)first + strip - bytes)};
+}
+
 static void prepare_a(chunk *c) {
     const lq_piece *piece = c->piece;
     strip_slot *slot = c->slot;
@@ -89,15 +99,9 @@ static void prepare_a(chunk *c) {
                           .a_rows = part.rows,
                           .a_stride = stride,
                           .sums = slot->sums,
+                          .ahead = plan_lookahead(&piece->w, c->cols),
                           .run = run,
                           .a_scales = slot->a_scales};
-}
-
-static lq_prefetch rows_after(const uint8_t *first, int64_t stride, int64_t row_bytes) {
-    const uintptr_t at = (uintptr_t)first + STRIP_ROWS * stride;
-    if (stride - row_bytes > CACHE_LINE)
-        return (lq_prefetch){at, at + row_bytes, stride, stride - row_bytes};
-    return (lq_prefetch){at + max_i64(LEAST_PREFETCH - STRIP_ROWS * stride, 0), UINTPTR_MAX, 0, 0};
 }
 
 /* A short last step reads a copy that is padded with code 0, which is zero in every format. */
@@ -138,16 +142,26 @@ static void multiply_strip(const chunk *c, int64_t row, int64_t rows, const floa
         row_scales[r] = scales[min_i64(r, rows - 1)];
     }
     if (c->scaling == SCALE_IN_KERNEL) strip.w_scales.rows = row_scales;
-    strip.ahead = rows_after(first, w->stride, bytes_of(w->codec, strip.cols));
     if (strip.cols) c->multiply(&strip);
     if (strip.cols < c->cols) multiply_tail(c, strip);
     store_sums(c, row, rows, row_scales);
+}
+
+/* Rows with many scales of their own make a stream too. */
+static lq_next_rows scales_of_next_band(const chunk *c) {
+    const lq_operand *w = &c->piece->w;
+    const int64_t bytes = bytes_of((lq_codec)w->scale.type, c->cols / w->block.width);
+    if (w->block.height > 1 || bytes < CACHE_LINE) return (lq_next_rows){0};
+    const lq_grid first = lq_grid_at(w->scale, c->piece->w_row, c->col / w->block.width);
+    return (lq_next_rows){(uintptr_t)first.data + (uintptr_t)first.stride * BAND_ROWS, first.stride,
+                          bytes};
 }
 
 static void multiply_chunk(const chunk *c) {
     const lq_piece *piece = c->piece;
     strip_slot *slot = c->slot;
     const float *scales[BAND_ROWS];
+    const lq_next_rows next_scales = scales_of_next_band(c);
     memset(slot->sums, 0, sizeof slot->sums);
     for (int64_t row = 0; row < piece->w_rows; row += BAND_ROWS) {
         const lq_part band = {piece->w_row + row, min_i64(BAND_ROWS, piece->w_rows - row), c->col,
@@ -160,8 +174,10 @@ static void multiply_chunk(const chunk *c) {
                                        scales[0], slot->block_of);
             }
         }
-        for (int64_t r = 0; r < band.rows; r += STRIP_ROWS)
+        for (int64_t r = 0; r < band.rows; r += STRIP_ROWS) {
+            prefetch_rows(&next_scales, row + r, STRIP_ROWS);
             multiply_strip(c, row + r, min_i64(STRIP_ROWS, band.rows - r), scales + r);
+        }
     }
 }
 

@@ -112,8 +112,8 @@ INLINE void add_step(const lq_strip *strip, lq_codec codec, strip_pass pass, int
     }
 }
 
-INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_prefetch *ahead,
-                    int64_t run, vf totals[][MOST_A_ROWS]) {
+INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, int64_t run,
+                    vf totals[][MOST_A_ROWS]) {
     dot_sums sums[STRIP_ROWS + 1][MOST_A_ROWS];
     UNROLLED for (int r = 0; r <= pass.rows; r++) {
         UNROLLED for (int i = 0; i < pass.a_rows; i++) sums[r][i] = dot_zero();
@@ -121,7 +121,7 @@ INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_p
     const int64_t end = bytes_of(codec, min_i64((run + 1) * strip->run, strip->cols));
     int64_t offset = bytes_of(codec, run * strip->run);
     do {
-        prefetch_next(ahead, pass.rows * VECTOR_BYTES);
+        prefetch_step(strip, pass, offset);
         add_step(strip, codec, pass, offset, sums);
     } while ((offset += VECTOR_BYTES) < end);
 
@@ -136,14 +136,13 @@ INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, lq_p
     }
 }
 
-INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass,
-                          lq_prefetch *ahead) {
+INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass) {
     vf totals[STRIP_ROWS][MOST_A_ROWS];
     UNROLLED for (int r = 0; r < pass.rows; r++) {
         UNROLLED for (int i = 0; i < pass.a_rows; i++) totals[r][i] = f32_splat(0);
     }
     for (int64_t run = 0; run * strip->run < strip->cols; run++)
-        add_run(strip, kind.codec, pass, ahead, run, totals);
+        add_run(strip, kind.codec, pass, run, totals);
     add_sums(strip, pass, totals, 1);
 }
 

@@ -21,25 +21,22 @@ typedef struct {
     bool scaled; /* whether w_scales apply */
 } pass_kind;
 
-INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass,
-                          lq_prefetch *ahead);
+INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass);
 
 /* Covers the strip for `a_rows` rows of a. */
-INLINE void multiply_a_rows(const lq_strip *strip, pass_kind kind, int64_t a_row, int a_rows,
-                            lq_prefetch *ahead) {
+INLINE void multiply_a_rows(const lq_strip *strip, pass_kind kind, int64_t a_row, int a_rows) {
     const int rows = PASS_SUMS / a_rows < STRIP_ROWS ? PASS_SUMS / a_rows : STRIP_ROWS;
     for (int row = 0; row < STRIP_ROWS; row += rows)
-        multiply_pass(strip, kind, (strip_pass){row, rows, a_row, a_rows}, ahead);
+        multiply_pass(strip, kind, (strip_pass){row, rows, a_row, a_rows});
 }
 
 /* The first pass brings the weights into cache, and the others find them there. */
 INLINE void multiply_passes(const lq_strip *strip, pass_kind kind) {
-    lq_prefetch ahead = strip->ahead;
     for (int64_t i = 0; i < strip->a_rows; i += MOST_A_ROWS) {
         switch (strip->a_rows - i) {
-        case 1: multiply_a_rows(strip, kind, i, 1, &ahead); break;
-        case 2: multiply_a_rows(strip, kind, i, 2, &ahead); break;
-        default: multiply_a_rows(strip, kind, i, MOST_A_ROWS, &ahead); break;
+        case 1: multiply_a_rows(strip, kind, i, 1); break;
+        case 2: multiply_a_rows(strip, kind, i, 2); break;
+        default: multiply_a_rows(strip, kind, i, MOST_A_ROWS); break;
         }
     }
 }
@@ -48,15 +45,10 @@ INLINE int64_t a_row_of(const lq_strip *strip, strip_pass pass, int i) {
     return i < 3 ? pass.a_row + i : min_i64(pass.a_row + i, strip->a_rows - 1);
 }
 
-/* Memory delivers one ascending stream faster than the strip's four, so the next rows are fetched
- * one after the other, as quickly as these are read. */
-INLINE void prefetch_next(lq_prefetch *ahead, int64_t bytes) {
-    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_line(ahead->at + i);
-    ahead->at += bytes;
-    if (RARELY(ahead->at >= ahead->row_end)) {
-        ahead->at += ahead->gap;
-        ahead->row_end += ahead->stride;
-    }
+INLINE void prefetch_step(const lq_strip *strip, strip_pass pass, int64_t offset) {
+    offset += offset < strip->ahead.turn ? strip->ahead.first : strip->ahead.then;
+    UNROLLED for (int r = 0; r < pass.rows; r++)
+        prefetch_for_now((uintptr_t)strip->w[pass.row + r] + offset);
 }
 
 INLINE float sum_of_lanes(vf lanes) {

@@ -85,8 +85,7 @@ __attribute__((cold, noinline)) static void mark_nans(const lq_strip *strip) {
     }
 }
 
-INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass,
-                          lq_prefetch *ahead) {
+INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass) {
     decoder state = make_decoder(kind.codec);
     cursor at = {.block_of = strip->w_scales.block_of};
     vf sums[STRIP_ROWS][MOST_A_ROWS];
@@ -100,7 +99,7 @@ INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass
 
     for (const int64_t end = bytes_of(kind.codec, strip->cols); at.offset < end;
          at.offset += VECTOR_BYTES) {
-        prefetch_next(ahead, pass.rows * VECTOR_BYTES);
+        prefetch_step(strip, pass, at.offset);
         UNROLLED for (int r = 0; r < pass.rows; r++) {
             if (pass.a_rows == 1)
                 sums[r][0] = add_step(kind, &state, &at, r, sums[r][0]);

@@ -19,9 +19,28 @@ INLINE float load_f32(const uint8_t *source) {
     return value;
 }
 
-/* Into the level-2 cache. The address may point anywhere. */
-INLINE void prefetch_line(uintptr_t address) {
-    __builtin_prefetch((const void *)address, 0, 2); // NOLINT(performance-no-int-to-ptr)
+/* Rows that will be needed next. They may lie past the end of their matrix. */
+typedef struct lq_next_rows {
+    uintptr_t first;
+    int64_t stride, bytes;
+} lq_next_rows;
+
+/* These may be given any address. */
+// NOLINTBEGIN(performance-no-int-to-ptr)
+INLINE void prefetch_for_now(uintptr_t address) { __builtin_prefetch((const void *)address, 0, 3); }
+INLINE void prefetch_for_later(uintptr_t address) {
+    __builtin_prefetch((const void *)address, 0, 2);
+}
+// NOLINTEND(performance-no-int-to-ptr)
+
+/* Fetches rows [row, row + rows) of the next ones into the level-2 cache. */
+static inline void prefetch_rows(const lq_next_rows *next, int64_t row, int64_t rows) {
+    for (int64_t r = row; r < row + rows && next->bytes; r++) {
+        const uintptr_t first = next->first + (uintptr_t)r * next->stride,
+                        end = first + next->bytes;
+        for (uintptr_t line = first & -(uintptr_t)CACHE_LINE; line < end; line += CACHE_LINE)
+            prefetch_for_later(line);
+    }
 }
 
 /* ---- Many rows ---- */
@@ -30,13 +49,6 @@ INLINE void prefetch_line(uintptr_t address) {
 typedef struct lq_panel_shape {
     int lanes, vectors;
 } lq_panel_shape;
-
-/* What will be needed next. With each row r of its product, a GEMM prefetches `bytes` bytes from
- * first + r * stride. */
-typedef struct lq_next_rows {
-    uintptr_t first;
-    int64_t stride, bytes;
-} lq_next_rows;
 
 /* out = left * panel, or out += left * panel, in f32.
  *
@@ -51,7 +63,7 @@ typedef struct lq_gemm {
     uint8_t *out;              /* rows x cols */
     int64_t left_stride, out_stride;
     bool accumulate;
-    lq_next_rows next;
+    lq_next_rows next; /* one is prefetched with each row of the product */
 } lq_gemm;
 
 /* The scale of run i of row r is rows[r][block_of[i]]. Three more floats must be readable. */
@@ -78,11 +90,11 @@ enum {
     MOST_STEP = 128
 };
 
-/* A walk over the rows that will be needed next. It may point anywhere. */
-typedef struct lq_prefetch {
-    uintptr_t at, row_end;
-    int64_t stride, gap;
-} lq_prefetch;
+/* How far ahead of each row a strip prefetches, in bytes: `first` up to the row's byte `turn`, and
+ * from there on `then`, which reaches into a later strip. */
+typedef struct lq_lookahead {
+    int64_t turn, first, then;
+} lq_lookahead;
 
 /* A strip's weights are decoded a step at a time, and the i-th comes from column columns[i] of the
  * step. The values of a must stand in the same order. */
@@ -101,7 +113,7 @@ typedef struct lq_strip {
     const uint8_t *a;             /* f32, or unpacked integers */
     int64_t a_rows, a_stride;
     float (*sums)[STRIP_ROWS];
-    lq_prefetch ahead;
+    lq_lookahead ahead;
 
     /* For integers only. */
     int64_t run;           /* in columns: whole steps */

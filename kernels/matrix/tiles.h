@@ -8,15 +8,6 @@
 
 #include "kernels/matrix/tile_sizes.h"
 
-static void prefetch_rows(const lq_next_rows *next, int64_t row, int rows) {
-    for (int r = 0; r < rows && next->bytes; r++) {
-        uintptr_t first = next->first + (uintptr_t)((row + r) * next->stride),
-                  end = first + next->bytes;
-        for (uintptr_t line = first & -(uintptr_t)CACHE_LINE; line < end; line += CACHE_LINE)
-            prefetch_line(line);
-    }
-}
-
 INLINE void run_tile(const product *operands, const lq_gemm *gemm, int64_t row, int rows,
                      int vectors) {
     prefetch_rows(&gemm->next, row, rows);
