@@ -23,6 +23,15 @@ const lq_strip_kernels *lq_strip_kernels_for(const lq_runner *runner) {
     return &lq_strip_portable;
 }
 
+const lq_strip_kernels *lq_bf16_strip_kernels_for(const lq_runner *runner) {
+#if defined(LQ_HAVE_X86)
+    if ((runner->features & CPU_AVX512_VBMI) && (runner->features & CPU_AVX512_BF16))
+        return &lq_bf16_strip_avx512;
+#endif
+    (void)runner;
+    return NULL;
+}
+
 const lq_dot_kernels *lq_dot_kernels_for(const lq_runner *runner, bool both_int4) {
 #if defined(LQ_HAVE_X86)
     if (runner->features & CPU_AVX512_VNNI) return &lq_dot_avx512_vnni;

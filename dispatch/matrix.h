@@ -11,6 +11,7 @@
 
 const lq_gemm_kernels *lq_gemm_kernels_for(const lq_runner *runner);
 const lq_strip_kernels *lq_strip_kernels_for(const lq_runner *runner);
+const lq_strip_kernels *lq_bf16_strip_kernels_for(const lq_runner *runner); /* or NULL */
 const lq_dot_kernels *lq_dot_kernels_for(const lq_runner *runner, bool both_int4);
 
 static inline int64_t round_up(int64_t count, int64_t step) {

@@ -70,16 +70,49 @@ static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
                           (int64_t)((uint64_t)first + strip - bytes)};
 }
 
-static void prepare_a(chunk *c) {
+/* Copies part of a as it is, unless that isn't bf16 that the bf16 kernels can take. */
+static bool copy_bf16(const lq_piece *piece, lq_part part, uint8_t *to, int64_t stride) {
+    if (piece->a.codec != CODEC_BF16 || piece->w.codec == CODEC_INT8) return false;
+    const uint16_t least = (uint16_t)(bits_of(LEAST_BF16_A) >> 16);
+    uint16_t too_small = 0;
+    for (int64_t r = 0; r < part.rows; r++) {
+        const uint16_t *row = memcpy(to + r * stride, codes_at(&piece->a, part.row + r, part.col),
+                                     (size_t)part.cols * sizeof *row);
+        for (int64_t i = 0; i < part.cols; i++)
+            too_small |= (uint16_t)((row[i] & 0x7FFF) - 1) < least - 1;
+    }
+    return !too_small;
+}
+
+static int64_t a_stride_of(const chunk *c, int64_t value_bytes) {
+    return round_up(c->cols, MOST_STEP) * value_bytes + CACHE_LINE;
+}
+
+/* Picks the kernel, and brings a into the form that it takes. Returns the order that it wants. */
+static lq_order load_a(chunk *c, lq_part part) {
+    const lq_piece *piece = c->piece;
+    const lq_dot_kernels *dots = piece->dots;
+    c->scaling = SCALE_IN_KERNEL;
+    c->kernels = lq_bf16_strip_kernels_for(piece->runner);
+    c->value_bytes = sizeof(uint16_t);
+    if (!c->kernels || !copy_bf16(piece, part, c->slot->a, a_stride_of(c, c->value_bytes))) {
+        c->scaling = choose_scaling(piece);
+        c->kernels = lq_strip_kernels_for(piece->runner);
+        c->value_bytes = dots ? dots->integer_bytes : WORD;
+        lq_expand(piece, &piece->a, part, c->slot->a, a_stride_of(c, c->value_bytes));
+    }
+    c->multiply = dots ? dots->multiply_strip : c->kernels->multiply;
+    return (dots ? dots->order_of : c->kernels->order_of)(piece->w.codec);
+}
+
+static void prepare_chunk(chunk *c) {
     const lq_piece *piece = c->piece;
     strip_slot *slot = c->slot;
-    const lq_dot_kernels *dots = piece->dots;
-    const lq_order order = (dots ? dots->order_of : c->kernels->order_of)(piece->w.codec);
-    const int64_t size = dots ? dots->integer_bytes : WORD, run = dots ? piece->run : FLOAT_RUN;
-    const int64_t padded = round_up(c->cols, MOST_STEP), stride = padded * size + CACHE_LINE;
     const lq_part part = {
         .row = piece->a_row, .rows = piece->a_rows, .col = c->col, .cols = c->cols};
-    lq_expand(piece, &piece->a, part, slot->a, stride);
+    const lq_order order = load_a(c, part);
+    const int64_t size = c->value_bytes, stride = a_stride_of(c, size);
+    const int64_t padded = round_up(c->cols, MOST_STEP), run = piece->dots ? piece->run : FLOAT_RUN;
     for (uint8_t *row = slot->a; row < slot->a + part.rows * stride; row += stride) {
         memset(row + c->cols * size, 0, (size_t)((padded - c->cols) * size));
         if (size == 1) reorder(&order, row, padded, 1);
@@ -87,11 +120,10 @@ static void prepare_a(chunk *c) {
         if (size == WORD) reorder(&order, row, padded, WORD);
     }
     lq_index_blocks(&piece->w, part, run, slot->block_of);
-    if (dots) lq_gather_a_scales(piece, part, run, slot->w_scales, slot->a_scales, part.rows);
+    if (piece->dots)
+        lq_gather_a_scales(piece, part, run, slot->w_scales, slot->a_scales, part.rows);
 
     c->step = order.step;
-    c->value_bytes = size;
-    c->multiply = dots ? dots->multiply_strip : c->kernels->multiply;
     c->strip = (lq_strip){.codec = piece->w.codec,
                           .w_scales.block_of = slot->block_of,
                           .cols = c->cols / order.step * order.step,
@@ -183,13 +215,10 @@ static void multiply_chunk(const chunk *c) {
 
 void lq_multiply_strips(const lq_piece *piece, uint8_t *slot) {
     const int64_t most = min_i64(power_of_two_within(A_VALUES / piece->a_rows), MOST_COLS);
-    chunk c = {.piece = piece,
-               .slot = (strip_slot *)slot,
-               .kernels = lq_strip_kernels_for(piece->runner),
-               .scaling = choose_scaling(piece)};
+    chunk c = {.piece = piece, .slot = (strip_slot *)slot};
     for (; c.col < piece->depth; c.col += most) {
         c.cols = min_i64(most, piece->depth - c.col);
-        prepare_a(&c);
+        prepare_chunk(&c);
         multiply_chunk(&c);
     }
 }

@@ -1,6 +1,7 @@
 # Each table that table.h declares is one source, compiled with one set of flags.
 gemm_flags = {}
 dot_flags = {}
+bf16_flags = {}
 foreach name, flags : backends
   if name != 'avx512_vbmi'
     gemm_flags += {name: flags}
@@ -14,11 +15,13 @@ if 'avx2' in backends
     'avx512_int4': [backends['avx512'], '-DDOT_INT4'],
     'avx512_vnni': [backends['avx512'], '-DDOT_VNNI', '-mavx512vnni'],
   }
+  bf16_flags += {'avx512': [backends['avx512_vbmi'], '-mavx512bf16']}
 elif 'neon' in backends
   dot_flags += {'neon_dotprod': [backends['neon'], '-march=armv8.2-a+dotprod']}
 endif
 
-foreach kind, variants : {'gemm': gemm_flags, 'strip': backends, 'dot': dot_flags}
+sources = {'gemm': gemm_flags, 'strip': backends, 'bf16_strip': bf16_flags, 'dot': dot_flags}
+foreach kind, variants : sources
   foreach name, flags : variants
     kernel_objects += static_library(
       kind + '_' + name,

@@ -1,31 +1,5 @@
 /* Few rows of f32 times a strip of weights, which are decoded in registers. */
-#include <math.h>
-
-#include "kernels/matrix/passes.h"
-#include "kernels/matrix/weights.h"
-
-/* Otherwise gcc puts off each sum's multiply-adds until the last, and spills their operands. */
-INLINE vf computed_now(vf sum) {
-#if defined(LQ_AVX512) || defined(LQ_AVX2)
-    __asm__ volatile("" : "+v"(sum));
-#elif defined(LQ_NEON)
-    __asm__ volatile("" : "+w"(sum));
-#endif
-    return sum;
-}
-
-/* Where a pass has got to. */
-typedef struct {
-    const uint8_t *w[STRIP_ROWS], *a[MOST_A_ROWS];
-    const float *scales[STRIP_ROWS];
-    const uint16_t *block_of;
-    int64_t offset; /* in w's bytes */
-} cursor;
-
-INLINE vf scales_at(lq_codec codec, const cursor *at, int r) {
-    const uint64_t run = (uint64_t)at->offset * batches_in_step(codec) / FLOAT_RUN;
-    return step_scales(codec, at->scales[r], at->block_of + run);
-}
+#include "kernels/matrix/float_passes.h"
 
 INLINE vf a_at(lq_codec codec, const cursor *at, int i, int half, int v) {
     return f32_load(at->a[i] +
@@ -51,8 +25,8 @@ INLINE vf add_step(pass_kind kind, decoder *state, const cursor *at, int r, vf t
 }
 
 /* With more, the weights are. ROWS_ABREAST rows of w, from `first` on, share each load of a. */
-INLINE void add_steps(pass_kind kind, decoder *state, const cursor *at, int first, int a_rows,
-                      vf sums[][MOST_A_ROWS]) {
+INLINE void add_steps_abreast(pass_kind kind, decoder *state, const cursor *at, int first,
+                              int a_rows, vf sums[][MOST_A_ROWS]) {
     const int end = first + ROWS_ABREAST;
     vf scales[STRIP_ROWS];
     UNROLLED for (int r = first; r < end; r++) {
@@ -71,44 +45,17 @@ INLINE void add_steps(pass_kind kind, decoder *state, const cursor *at, int firs
             }
         }
     }
-    /* Keeping a in registers for the next rows would spill the sums. */
-    __asm__ volatile("" ::: "memory");
+    forget_loads();
 }
 
-__attribute__((cold, noinline)) static void mark_nans(const lq_strip *strip) {
-    int nan_code = format_of(strip->codec).nan_code;
-    size_t count = (size_t)strip->cols;
-    for (int r = 0; r < STRIP_ROWS; r++) {
-        if (!memchr(strip->w[r], nan_code, count) && !memchr(strip->w[r], nan_code | 0x80, count))
-            continue;
-        for (int64_t i = 0; i < strip->a_rows; i++) strip->sums[i][r] = NAN;
-    }
-}
-
-INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass) {
-    decoder state = make_decoder(kind.codec);
-    cursor at = {.block_of = strip->w_scales.block_of};
-    vf sums[STRIP_ROWS][MOST_A_ROWS];
+INLINE void add_steps(pass_kind kind, strip_pass pass, decoder *state, const cursor *at,
+                      vf sums[][MOST_A_ROWS]) {
     UNROLLED for (int r = 0; r < pass.rows; r++) {
-        at.w[r] = strip->w[pass.row + r];
-        if (kind.scaled) at.scales[r] = strip->w_scales.rows[pass.row + r];
-        UNROLLED for (int i = 0; i < pass.a_rows; i++) sums[r][i] = f32_splat(0);
+        if (pass.a_rows == 1)
+            sums[r][0] = add_step(kind, state, at, r, sums[r][0]);
+        else if (r % ROWS_ABREAST == 0)
+            add_steps_abreast(kind, state, at, r, pass.a_rows, sums);
     }
-    UNROLLED for (int i = 0; i < pass.a_rows; i++) at.a[i] =
-        strip->a + a_row_of(strip, pass, i) * strip->a_stride;
-
-    for (const int64_t end = bytes_of(kind.codec, strip->cols); at.offset < end;
-         at.offset += VECTOR_BYTES) {
-        prefetch_step(strip, pass, at.offset);
-        UNROLLED for (int r = 0; r < pass.rows; r++) {
-            if (pass.a_rows == 1)
-                sums[r][0] = add_step(kind, &state, &at, r, sums[r][0]);
-            else if (r % ROWS_ABREAST == 0)
-                add_steps(kind, &state, &at, r, pass.a_rows, sums);
-        }
-    }
-    add_sums(strip, pass, sums, missing_factor(kind.codec));
-    if (RARELY(vi_any(u8_subs(state.watch, u8_splat(0xFE))))) mark_nans(strip);
 }
 
 INLINE void multiply_bytes(const lq_strip *strip, lq_codec codec) {

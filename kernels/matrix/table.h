@@ -110,7 +110,7 @@ typedef struct lq_strip {
     const uint8_t *w[STRIP_ROWS]; /* codes, as stored */
     lq_row_scales w_scales;       /* in a float product, 8-bit codes may have no `rows` */
     int64_t cols;                 /* whole steps */
-    const uint8_t *a;             /* f32, or unpacked integers */
+    const uint8_t *a;             /* f32, bf16 or unpacked integers */
     int64_t a_rows, a_stride;
     float (*sums)[STRIP_ROWS];
     lq_lookahead ahead;
@@ -158,6 +158,11 @@ extern const lq_gemm_kernels lq_gemm_portable, lq_gemm_avx2, lq_gemm_avx512, lq_
 
 extern const lq_strip_kernels lq_strip_portable, lq_strip_avx2, lq_strip_avx512,
     lq_strip_avx512_vbmi, lq_strip_neon;
+
+/* This one takes a in bf16, no smaller than this unless it is 0. It has no int8 and no scale_runs.
+ */
+extern const lq_strip_kernels lq_bf16_strip_avx512;
+#define LEAST_BF16_A 0x1p-90F
 
 /* The `int4` tables need int4 on both sides. */
 extern const lq_dot_kernels lq_dot_portable, lq_dot_avx2, lq_dot_avx2_int4, lq_dot_avx2_vnni,
