@@ -30,12 +30,8 @@ static void choose_arithmetic(lq_piece *piece) {
     }
 }
 
-/* Panels use the multipliers better, but first store the weights, and pad a to whole vectors. */
 static bool suits_strips(const lq_piece *piece) {
-    int lanes = piece->kernels->panel.lanes;
-    return piece->a_rows <= (piece->dots   ? 8
-                             : lanes == 16 ? 12
-                                           : 4) &&
+    return piece->a_rows <= panel_shape_of(piece).too_few_cols &&
            changes_only_at(FLOAT_RUN, &piece->w, piece->depth);
 }
 

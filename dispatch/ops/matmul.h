@@ -6,8 +6,7 @@
 #include "dispatch/matrix.h"
 
 enum {
-    MOST_PIECE_ROWS = 256, /* of a */
-    MOST_STRIP_A_ROWS = 32,
+    MOST_PIECE_ROWS = 256,                  /* of a */
     SPARE_RUNS = MOST_STEP / FLOAT_RUN - 1, /* that a padded step may reach */
     MATMUL_SLOT_BYTES = 2 << 20
 };
@@ -36,6 +35,10 @@ typedef struct lq_piece {
 /* Each output depends on the piece's rows of a, but not on where its rows of w start or end. */
 void lq_multiply_strips(const lq_piece *piece, uint8_t *slot);
 void lq_multiply_panels(const lq_piece *piece, uint8_t *slot);
+
+static inline lq_panel_shape panel_shape_of(const lq_piece *piece) {
+    return piece->dots ? piece->dots->panel : piece->kernels->panel;
+}
 
 static inline const uint8_t *codes_at(const lq_operand *operand, int64_t row, int64_t col) {
     return operand->data + row * operand->stride + bytes_of(operand->codec, col);

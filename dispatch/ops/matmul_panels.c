@@ -134,7 +134,7 @@ static void sum_chunks(chunk *c, int64_t most_cols, int64_t first, int64_t rows)
 
 void lq_multiply_panels(const lq_piece *piece, uint8_t *slot) {
     chunk c = {.piece = piece, .slot = (panel_slot *)slot};
-    lq_panel_shape shape = piece->dots ? piece->dots->panel : piece->kernels->panel;
+    lq_panel_shape shape = panel_shape_of(piece);
     c.panel_count = lq_panel_count(shape, piece->a_rows);
     for (int i = 0; i < c.panel_count; i++) c.panels[i] = lq_panel_at(shape, piece->a_rows, i);
 

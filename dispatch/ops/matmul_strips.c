@@ -7,8 +7,8 @@ enum {
     MOST_COLS = 1 << 15,
     MOST_RUNS = MOST_COLS / FLOAT_RUN,
     BAND_ROWS = 4 * STRIP_ROWS, /* the rows whose scales are widened together */
-    PREFETCH_BYTES =
-        3072 /* ahead in each row: enough for memory, and little of the level-1 cache */
+    /* Ahead in each row: enough for memory, and little of the level-1 cache. */
+    PREFETCH_BYTES = 3072
 };
 
 typedef struct {
@@ -38,7 +38,8 @@ typedef struct {
     int64_t col, cols;
     int64_t step, value_bytes;
     void (*multiply)(const lq_strip *strip);
-    lq_strip strip; /* with what all the chunk's strips share */
+    lq_strip strip;
+    const float *row_scales[STRIP_ROWS];
 } chunk;
 
 static scaling choose_scaling(const lq_piece *piece) {
@@ -124,16 +125,17 @@ static void prepare_chunk(chunk *c) {
         lq_gather_a_scales(piece, part, run, slot->w_scales, slot->a_scales, part.rows);
 
     c->step = order.step;
-    c->strip = (lq_strip){.codec = piece->w.codec,
-                          .w_scales.block_of = slot->block_of,
-                          .cols = c->cols / order.step * order.step,
-                          .a = c->scaling == SCALE_A ? slot->scaled_a : slot->a,
-                          .a_rows = part.rows,
-                          .a_stride = stride,
-                          .sums = slot->sums,
-                          .ahead = plan_lookahead(&piece->w, c->cols),
-                          .run = run,
-                          .a_scales = slot->a_scales};
+    c->strip = (lq_strip){
+        .codec = piece->w.codec,
+        .w_scales = {c->scaling == SCALE_IN_KERNEL ? c->row_scales : NULL, slot->block_of},
+        .cols = c->cols / order.step * order.step,
+        .a = c->scaling == SCALE_A ? slot->scaled_a : slot->a,
+        .a_rows = part.rows,
+        .a_stride = stride,
+        .sums = slot->sums,
+        .ahead = plan_lookahead(&piece->w, c->cols),
+        .run = run,
+        .a_scales = slot->a_scales};
 }
 
 /* A short last step reads a copy that is padded with code 0, which is zero in every format. */
@@ -150,12 +152,12 @@ static void multiply_tail(const chunk *c, lq_strip strip) {
     c->multiply(&strip);
 }
 
-static void store_sums(const chunk *c, int64_t row, int64_t rows, const float *const *scales) {
+static void store_sums(const chunk *c, int64_t row, int64_t rows) {
     for (int64_t i = 0; i < c->piece->a_rows; i++) {
         uint8_t *y = c->piece->y + i * c->piece->y_stride + row * WORD;
         for (int64_t r = 0; r < rows; r++) {
             float sum = c->slot->sums[i][r];
-            if (c->scaling == SCALE_SUMS) sum *= *scales[r];
+            if (c->scaling == SCALE_SUMS) sum *= *c->row_scales[r];
             if (c->col) sum += load_f32(y + r * WORD);
             memcpy(y + r * WORD, &sum, sizeof sum);
         }
@@ -164,19 +166,16 @@ static void store_sums(const chunk *c, int64_t row, int64_t rows, const float *c
 }
 
 /* A short strip repeats its last row. */
-static void multiply_strip(const chunk *c, int64_t row, int64_t rows, const float *const *scales) {
+static void multiply_strip(chunk *c, int64_t row, int64_t rows, const float *const *scales) {
     const lq_operand *w = &c->piece->w;
     const uint8_t *first = codes_at(w, c->piece->w_row + row, c->col);
-    const float *row_scales[STRIP_ROWS];
-    lq_strip strip = c->strip;
     for (int r = 0; r < STRIP_ROWS; r++) {
-        strip.w[r] = first + min_i64(r, rows - 1) * w->stride;
-        row_scales[r] = scales[min_i64(r, rows - 1)];
+        c->strip.w[r] = first + min_i64(r, rows - 1) * w->stride;
+        c->row_scales[r] = scales[min_i64(r, rows - 1)];
     }
-    if (c->scaling == SCALE_IN_KERNEL) strip.w_scales.rows = row_scales;
-    if (strip.cols) c->multiply(&strip);
-    if (strip.cols < c->cols) multiply_tail(c, strip);
-    store_sums(c, row, rows, row_scales);
+    if (c->strip.cols) c->multiply(&c->strip);
+    if (c->strip.cols < c->cols) multiply_tail(c, c->strip);
+    store_sums(c, row, rows);
 }
 
 /* Rows with many scales of their own make a stream too. */
@@ -189,7 +188,7 @@ static lq_next_rows scales_of_next_band(const chunk *c) {
                           bytes};
 }
 
-static void multiply_chunk(const chunk *c) {
+static void multiply_chunk(chunk *c) {
     const lq_piece *piece = c->piece;
     strip_slot *slot = c->slot;
     const float *scales[BAND_ROWS];

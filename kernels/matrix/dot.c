@@ -163,6 +163,11 @@ static lq_order order_of(lq_codec codec) {
     return order;
 }
 
-const lq_dot_kernels LQ_KERNELS = {
-    {LANES, PANEL_VECTORS}, INTEGER_BYTES, LONGEST_RUN,   unpack, find_excess,
-    multiply_panel,         order_of,      multiply_strip};
+const lq_dot_kernels LQ_KERNELS = {{LANES, PANEL_VECTORS, STRIP_A_ROWS},
+                                   INTEGER_BYTES,
+                                   LONGEST_RUN,
+                                   unpack,
+                                   find_excess,
+                                   multiply_panel,
+                                   order_of,
+                                   multiply_strip};

@@ -9,6 +9,7 @@
 #define LQ_KERNELS_MATRIX_DOT_WORDS_H
 
 #include "codecs/vector.h"
+#include "kernels/matrix/table.h"
 
 #if defined(LQ_NEON) && !defined(__ARM_FEATURE_DOTPROD)
 enum { INTEGER_BYTES = 1, WEIGHT_BIAS = 0, LONGEST_RUN = 1 << 14 };
@@ -77,9 +78,15 @@ INLINE vi dot_total(dot_sums sums) { return (vi)sums; }
 
 /* dot() with the same word of weights in every lane. */
 INLINE dot_sums dot_by_word(dot_sums sums, const uint8_t *w, vi a) {
+#if defined(__ARM_FEATURE_DOTPROD) && defined(LQ_NEON)
+    /* From intrinsics, gcc first copies the word to every lane. */
+    __asm__("sdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sums) : "w"(a), "w"(load_f32(w)));
+    return sums;
+#else
     uint32_t word;
     memcpy(&word, w, sizeof word);
     return dot(sums, i32_splat(word), a);
+#endif
 }
 
 INLINE vf i32_to_f32(vi integers) {

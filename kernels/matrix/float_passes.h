@@ -14,8 +14,6 @@ INLINE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }
 INLINE vf computed_now(vf sum) {
 #if defined(LQ_AVX512) || defined(LQ_AVX2)
     __asm__ volatile("" : "+v"(sum));
-#elif defined(LQ_NEON)
-    __asm__ volatile("" : "+w"(sum));
 #endif
     return sum;
 }

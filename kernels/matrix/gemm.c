@@ -96,4 +96,5 @@ static void transpose(const uint8_t *from, int64_t from_stride, uint8_t *to, int
     }
 }
 
-const lq_gemm_kernels LQ_KERNELS = {{LANES, PANEL_VECTORS}, multiply_panel, widen, transpose};
+const lq_gemm_kernels LQ_KERNELS = {
+    {LANES, PANEL_VECTORS, STRIP_A_ROWS}, multiply_panel, widen, transpose};

@@ -20,13 +20,19 @@ elif 'neon' in backends
   dot_flags += {'neon_dotprod': [backends['neon'], '-march=armv8.2-a+dotprod']}
 endif
 
+# gcc's early scheduling on Arm hoists loads until the tiles' sums spill.
+matrix_args = kernel_args
+if 'neon' in backends and cc.get_id() == 'gcc'
+  matrix_args += '-fno-schedule-insns'
+endif
+
 sources = {'gemm': gemm_flags, 'strip': backends, 'bf16_strip': bf16_flags, 'dot': dot_flags}
 foreach kind, variants : sources
   foreach name, flags : variants
     kernel_objects += static_library(
       kind + '_' + name,
       kind + '.c',
-      c_args: [flags, kernel_args, '-DLQ_KERNELS=lq_@0@_@1@'.format(kind, name)],
+      c_args: [flags, matrix_args, '-DLQ_KERNELS=lq_@0@_@1@'.format(kind, name)],
       include_directories: library_include,
       gnu_symbol_visibility: 'hidden',
       pic: true,

@@ -48,6 +48,7 @@ static inline void prefetch_rows(const lq_next_rows *next, int64_t row, int64_t 
 /* A GEMM's right operand is cut into panels of 1 to `vectors` vectors of `lanes` columns. */
 typedef struct lq_panel_shape {
     int lanes, vectors;
+    int too_few_cols; /* up to this many rows of a, strips are quicker than panels */
 } lq_panel_shape;
 
 /* out = left * panel, or out += left * panel, in f32.
@@ -86,6 +87,7 @@ typedef struct lq_dot_gemm {
 
 enum {
     STRIP_ROWS = 4,
+    MOST_STRIP_A_ROWS = 20,
     FLOAT_RUN = 32, /* columns that share a scale in a float product */
     MOST_STEP = 128
 };

@@ -1,33 +1,45 @@
 /* The sizes of all register tiles. A tile needs eight or more sums to hide the latency of a
  * multiply-add, and must leave a register for each vector of the panel and one for the left value.
- */
+ *
+ *   TILE_HEIGHTS   the rows of a GEMM tile that is 1, 2, ... vectors wide
+ *   PASS_SUMS      how many sums a pass over a strip keeps
+ *   ROWS_ABREAST   how many of a pass's rows are decoded to f32 side by side
+ *   STRIP_A_ROWS   the most rows of a for strips. Panels use the multipliers better, but they first
+ *                  store the weights, and pad a to whole vectors. */
 #ifndef LQ_KERNELS_MATRIX_TILE_SIZES_H
 #define LQ_KERNELS_MATRIX_TILE_SIZES_H
 
-/* TILE_HEIGHTS lists the rows of a tile that is 1, 2, ... vectors wide, and PASS_SUMS is how many
- * sums a pass over a strip keeps. */
+#include "kernels/matrix/table.h"
+
 #if defined(LQ_AVX512) && defined(TILE_OF_INTEGERS)
 #define TILE_HEIGHTS 8, 8, 8, 6
-#define PASS_SUMS 16
+enum { PASS_SUMS = 16, STRIP_A_ROWS = 8 };
 #elif defined(LQ_AVX512)
 #define TILE_HEIGHTS 8, 8, 8, 6, 5
-#define PASS_SUMS 16
+enum { PASS_SUMS = 16, ROWS_ABREAST = 4, STRIP_A_ROWS = 20 };
+#elif defined(LQ_AVX2) && defined(TILE_OF_INTEGERS)
+#define TILE_HEIGHTS 8, 6
+enum { PASS_SUMS = 8, STRIP_A_ROWS = 5 };
+#elif defined(LQ_AVX2)
+#define TILE_HEIGHTS 8, 6
+enum { PASS_SUMS = 8, ROWS_ABREAST = 1, STRIP_A_ROWS = 12 };
 #elif defined(LQ_NEON) && defined(TILE_OF_INTEGERS) && !defined(__ARM_FEATURE_DOTPROD)
 #define TILE_HEIGHTS 8, 6 /* each sum takes two registers */
-#define PASS_SUMS 8
+enum { PASS_SUMS = 8, STRIP_A_ROWS = 6 };
 #elif defined(LQ_NEON)
 #define TILE_HEIGHTS 8, 8, 6, 6
-#define PASS_SUMS 16
-#else /* 16 registers */
+enum { PASS_SUMS = 16, ROWS_ABREAST = 2, STRIP_A_ROWS = 6 };
+#else
 #define TILE_HEIGHTS 8, 6
-#define PASS_SUMS 8
+enum { PASS_SUMS = 8, ROWS_ABREAST = 1, STRIP_A_ROWS = 5 };
 #endif
 
 enum {
     MOST_TILE_ROWS = 8,
     PANEL_VECTORS = sizeof((char[]){TILE_HEIGHTS}),
-    ROWS_ABREAST = PASS_SUMS == 16 ? 4 : 1, /* of a strip, decoded at once */
-    SHORT_TILE_ROWS = 4                     /* for the rows that are left; the last few go singly */
+    SHORT_TILE_ROWS = 4 /* for the rows that are left; the last few go singly */
 };
+
+_Static_assert((int)STRIP_A_ROWS <= MOST_STRIP_A_ROWS, "the workspace is too small");
 
 #endif

@@ -35,9 +35,28 @@ INLINE decoder make_decoder(lq_codec codec) {
     return (decoder){.watch = vi_zero()};
 }
 
+#if defined(LQ_NEON)
+/* A normal e4m3 code becomes a bf16 by moving its bits and adding a bias. Adding 1 brings NaN next
+ * to the subnormals, and tbx then replaces the 16 least, which are NaN and the codes up to 14. */
+INLINE words read_e4m3(vi codes) {
+    static const uint8_t high_bytes[16] = {60, 61, 62, 63, 64, 65, 66, 67,
+                                           60, 61, 62, 63, 64, 65, 66, 67};
+    const result_table least = load_result_table(base_values(CODEC_E4M3));
+    const vi nan = u8_splat(0xFF), index = u8_add(codes, u8_splat(1)) & u8_splat(0x7F);
+    vi low = vqtbx1q_u8(vshlq_n_u8(codes, 4), vextq_u8(nan, least.low, 15), index);
+    vi high = vqtbx1q_u8(lookup16(table16(high_bytes), u8_shift_right(codes, 4)),
+                         vextq_u8(nan, least.high, 15), index);
+    return interleave(low, vi_select(u8_splat(0x80), codes, high));
+}
+#endif
+
 INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
     (void)state;
     if (codec == CODEC_INT8) return (words){0};
+#if defined(LQ_NEON)
+    if (codec == CODEC_E4M3) return read_e4m3(vi_load(source));
+    if (codec == CODEC_E5M2) return interleave(vi_zero(), vi_load(source)); /* an f16's high byte */
+#endif
     return decode_to_bf16(codec, codes_of_batch(codec, source, half));
 }
 
@@ -45,6 +64,9 @@ INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const ui
                      int v) {
     (void)state;
     if (codec == CODEC_INT8) return load_int8(source).v[v];
+#if defined(LQ_NEON)
+    if (codec == CODEC_E5M2) return load_floats(CODEC_F16, (const uint8_t *)&batch).v[v];
+#endif
     return widen_bf16(batch).v[v];
 }
 
