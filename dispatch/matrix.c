@@ -25,7 +25,7 @@ const lq_strip_kernels *lq_strip_kernels_for(const lq_runner *runner) {
 
 const lq_strip_kernels *lq_bf16_strip_kernels_for(const lq_runner *runner) {
 #if defined(LQ_HAVE_X86)
-    if ((runner->features & CPU_AVX512_VBMI) && __builtin_cpu_supports("avx512bf16"))
+    if ((runner->features & CPU_AVX512_VBMI) && (runner->features & CPU_AVX512_BF16))
         return &lq_bf16_strip_avx512;
 #endif
     (void)runner;

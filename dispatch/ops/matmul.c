@@ -76,7 +76,7 @@ static void run_pieces(void *opaque, int64_t index) {
 /* Rows of a are cut the same way whatever the threads, as their number picks the method. Rows of w
  * are cut to share out the work; each piece prepares a afresh, so they are kept long. */
 static void run(matmul_job *job) {
-    enum { PIECES_PER_TASK = 4, GOOD_ROWS = 256, ROW_GRAIN = CACHE_LINE / WORD };
+    enum { PIECES_PER_TASK = 4, GOOD_ROWS = 256 };
     int64_t n = job->whole.w_rows, down = 0;
     for (int64_t group = 0, start = 0, end; group < job->groups.count; group++, start = end) {
         end = lq_group_end(&job->groups, group, start);
@@ -89,7 +89,7 @@ static void run(matmul_job *job) {
     int64_t across = tasks == 1 ? 1
                                 : min_i64(divide_up(PIECES_PER_TASK * tasks, down),
                                           max_i64(n / GOOD_ROWS / least, 1) * least);
-    job->part_rows = round_up(divide_up(n, across), ROW_GRAIN);
+    job->part_rows = round_up(divide_up(n, across), W_ROW_GRAIN);
     lq_run_tasks(&job->runner, min_i64(tasks, down * divide_up(n, job->part_rows)), run_pieces,
                  job);
 }

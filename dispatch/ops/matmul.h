@@ -6,7 +6,8 @@
 #include "dispatch/matrix.h"
 
 enum {
-    MOST_PIECE_ROWS = 256,                  /* of a */
+    MOST_PIECE_ROWS = 256, /* of a */
+    W_ROW_GRAIN = 16,      /* pieces start at multiples of this: a cache line of y */
     SPARE_RUNS = MOST_STEP / FLOAT_RUN - 1, /* that a padded step may reach */
     MATMUL_SLOT_BYTES = 2 << 20
 };

@@ -6,7 +6,7 @@ enum {
     A_BYTES = A_VALUES * WORD + MOST_STRIP_A_ROWS * CACHE_LINE,
     MOST_COLS = 1 << 15,
     MOST_RUNS = MOST_COLS / FLOAT_RUN,
-    BAND_ROWS = 4 * STRIP_ROWS, /* the rows whose scales are widened together */
+    BAND_ROWS = W_ROW_GRAIN, /* the rows whose scales are widened together */
     /* Ahead in each row: enough for memory, and little of the level-1 cache. */
     PREFETCH_BYTES = 3072
 };
@@ -46,8 +46,9 @@ static scaling choose_scaling(const lq_piece *piece) {
     const lq_block block = piece->w.block;
     if (piece->dots || format_of(piece->w.codec).bits == 4) return SCALE_IN_KERNEL;
     if (block.width >= piece->depth) return SCALE_SUMS;
-    /* Pieces start at multiples of BAND_ROWS, so no band then lies in two blocks. */
-    return block.height % (4 * BAND_ROWS) == 0 ? SCALE_A : SCALE_IN_KERNEL;
+    /* No band may lie in two blocks. */
+    enum { TALL = 64 };
+    return block.height >= TALL && block.height % BAND_ROWS == 0 ? SCALE_A : SCALE_IN_KERNEL;
 }
 
 INLINE void reorder(const lq_order *order, uint8_t *values, int64_t count, int64_t size) {
@@ -65,10 +66,8 @@ INLINE void reorder(const lq_order *order, uint8_t *values, int64_t count, int64
 /* Each row of a strip is a stream, which carries on in the same row of the next strip. */
 static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
     const int64_t bytes = bytes_of(w->codec, cols), strip = STRIP_ROWS * w->stride;
-    const int64_t first =
-        PREFETCH_BYTES % bytes + (int64_t)((uint64_t)(PREFETCH_BYTES / bytes) * strip);
-    return (lq_lookahead){bytes - PREFETCH_BYTES % bytes, first,
-                          (int64_t)((uint64_t)first + strip - bytes)};
+    const int64_t along = PREFETCH_BYTES % bytes, first = PREFETCH_BYTES / bytes * strip + along;
+    return (lq_lookahead){bytes - along, first, first + strip - bytes};
 }
 
 /* Copies part of a as it is, unless that isn't bf16 that the bf16 kernels can take. */

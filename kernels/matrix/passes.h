@@ -25,7 +25,8 @@ INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass
 
 /* Covers the strip for `a_rows` rows of a. */
 INLINE void multiply_a_rows(const lq_strip *strip, pass_kind kind, int64_t a_row, int a_rows) {
-    const int rows = PASS_SUMS / a_rows < STRIP_ROWS ? PASS_SUMS / a_rows : STRIP_ROWS;
+    const int fitting = PASS_SUMS / a_rows;
+    const int rows = fitting < 1 ? 1 : fitting < STRIP_ROWS ? fitting : STRIP_ROWS;
     for (int row = 0; row < STRIP_ROWS; row += rows)
         multiply_pass(strip, kind, (strip_pass){row, rows, a_row, a_rows});
 }

@@ -2,7 +2,7 @@
  * multiply-add, and must leave a register for each vector of the panel and one for the left value.
  *
  *   TILE_HEIGHTS   the rows of a GEMM tile that is 1, 2, ... vectors wide
- *   PASS_SUMS      how many sums a pass over a strip keeps
+ *   PASS_SUMS      how many sums a pass over a strip keeps, though it takes at least one row
  *   ROWS_ABREAST   how many of a pass's rows are decoded to f32 side by side
  *   STRIP_A_ROWS   the most rows of a for strips. Panels use the multipliers better, but they first
  *                  store the weights, and pad a to whole vectors. */
@@ -31,7 +31,8 @@ enum { PASS_SUMS = 8, STRIP_A_ROWS = 6 };
 enum { PASS_SUMS = 16, ROWS_ABREAST = 2, STRIP_A_ROWS = 6 };
 #else
 #define TILE_HEIGHTS 8, 6
-enum { PASS_SUMS = 8, ROWS_ABREAST = 1, STRIP_A_ROWS = 5 };
+/* Decoding is the whole cost here, so more rows in a pass would only add code. */
+enum { PASS_SUMS = 1, ROWS_ABREAST = 1, STRIP_A_ROWS = 5 };
 #endif
 
 enum {
