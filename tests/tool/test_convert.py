@@ -186,3 +186,8 @@ def test_having_nothing_to_do_is_an_error():
     assert "nothing to quantise" in refuse("quantize", "in", "out", "--skip", "up_proj")
     assert "even width" in refuse("quantize", "in", "out", "--scheme", "mxfp4")
     assert "no quantised weights" in refuse("dequantize", "in", "out")
+
+
+def test_a_scale_never_takes_another_tensor_s_name():
+    write("in", {"table": gaussian(4, 8), "table_scale": gaussian(4)})
+    assert "named table_scale" in refuse("quantize", "in", "out", "--only=table", "--scheme=int8")

@@ -112,6 +112,8 @@ def test_a_block_size_is_never_guessed():
     assert "doesn't fit" in refuse("dequantize", "in", "out", "--input-block-size", 64)
     succeed("dequantize", "in", "out", "--input-block-size", "130x200")
     assert read("out")[UP] == tensor("BF16", scaled(x.values, scale.values, (130, 200)))
+    succeed("quantize", "out", "ours", "--scheme", "mxfp8")
+    assert report("compare", "in", "ours", "--input-block-size", "130x200")[0]["compared"] == 1
 
 
 def test_a_lone_file_takes_its_block_size_from_the_config_beside_it():

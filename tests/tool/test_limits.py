@@ -23,12 +23,9 @@ def empty_tensors(count):
 HEADERS = {
     "size": (lambda: b"{" + b" " * (32 << 20) + b"}", "limit of 32 MiB"),
     "nesting": (lambda: b'{"a":' + b"[" * 1_000_000, "limit of 32 levels"),
-    "values": (lambda: b'{"a":[' + b"{}," * 10_000_000, "limit of 500000 JSON values"),
+    "values": (lambda: b'{"a":[' + (b"[" + b"{}," * 99 + b"0],") * 9999, "limit of 500000 values"),
     "tensors": (lambda: empty_tensors(50_001), "limit of 50000 in a file"),
-    "costliest values": (
-        lambda: {f"{i:050}": "" for i in range(499_000)},
-        "limit of 50000 in a file",
-    ),
+    "entries": (lambda: b"{" + b'"a":0,' * 400_000, "limit of 50000"),
     "rank": (lambda: {"a": EMPTY | {"shape": [0] * 9}}, "rank 9, over the limit of 8"),
 }
 
@@ -49,7 +46,7 @@ def test_a_folder_past_a_limit():
     folder = write_folder("in", *llama())
     weight_map = dict.fromkeys(map(str, range(200_001)), "model.safetensors")
     (folder / INDEX).write_text(json.dumps({"weight_map": weight_map}))
-    assert "limit of 200000 in a model" in refuse("inspect", "in", preexec_fn=cap_memory)
+    assert "limit of 200000" in refuse("inspect", "in", preexec_fn=cap_memory)
     (folder / "config.json").write_text("[" * 33)
     assert "config.json: JSON nesting" in refuse("inspect", "in", preexec_fn=cap_memory)
     os.truncate(folder / "config.json", 33 << 20)

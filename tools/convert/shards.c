@@ -63,7 +63,9 @@ static job add_weight(const plan *p, const weight *source, shard *target, weight
 static void record_tensors(written *total, const shard *target) {
     json_t *shard_name = target->name ? json_string(target->name) : json_null();
     for (size_t i = 0; i < target->header.count; i++) {
-        json_object_set(total->weight_map, target->header.tensors[i].name, shard_name);
+        const char *name = target->header.tensors[i].name;
+        if (json_object_get(total->weight_map, name)) die("two tensors would be named %s", name);
+        json_object_set(total->weight_map, name, shard_name);
         total->bytes += target->header.tensors[i].bytes;
     }
     json_decref(shard_name);

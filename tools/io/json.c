@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 /* Jansson takes up to 300 bytes for a value, so they are counted before it sees them. */
-bool check_json_limits(const char *text, size_t size, problem *why) {
+bool check_json_limits(const char *text, size_t size, int max_entries, problem *why) {
     if (size > MAX_JSON_BYTES)
         return refuse(why, "the JSON is over the limit of %d MiB", MAX_JSON_BYTES >> 20);
-    int depth = 0, values = 0;
+    int depth = 0, values = 0, commas[MAX_JSON_DEPTH + 1] = {0};
     bool in_string = false;
     for (size_t i = 0; i < size; i++) {
         char c = text[i];
@@ -15,19 +15,20 @@ bool check_json_limits(const char *text, size_t size, problem *why) {
             i += c == '\\';
             continue;
         }
-        depth += (c == '[' || c == '{') - (c == ']' || c == '}');
-        values += c == '[' || c == '{' || c == ',';
-        if (depth > MAX_JSON_DEPTH)
+        bool opens = c == '[' || c == '{';
+        if (depth > 0 && (c == ']' || c == '}')) commas[depth--] = 0;
+        if (c == ',' && ++commas[depth] > max_entries)
+            return refuse(why, "tensors or other entries are over the limit of %d", max_entries);
+        if (opens && ++depth > MAX_JSON_DEPTH)
             return refuse(why, "JSON nesting is over the limit of %d levels", MAX_JSON_DEPTH);
-        if (values > MAX_JSON_VALUES)
-            return refuse(why, "tensors and other entries are over the limit of %d JSON values",
-                          MAX_JSON_VALUES);
+        if ((opens || c == ',') && ++values > MAX_JSON_VALUES)
+            return refuse(why, "the JSON is over the limit of %d values", MAX_JSON_VALUES);
     }
     return true;
 }
 
-json_t *parse_json_object(const char *text, size_t size, problem *why) {
-    if (!check_json_limits(text, size, why)) return NULL;
+json_t *parse_json_object(const char *text, size_t size, int max_entries, problem *why) {
+    if (!check_json_limits(text, size, max_entries, why)) return NULL;
     json_error_t error;
     json_t *value = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
     if (json_is_object(value)) return value;

@@ -58,7 +58,7 @@ json_t *load_json(const char *path) {
     problem why;
     char *quoted = quote_numbers(text, &size);
     free(text);
-    json_t *object = parse_json_object(quoted, size, &why);
+    json_t *object = parse_json_object(quoted, size, MAX_MODEL_TENSORS, &why);
     if (!object) die("%s: %s", path, why.message);
     free(quoted);
     return object;
@@ -69,7 +69,8 @@ void save_json(const char *name, const json_t *object) {
     int64_t size = unquote_numbers(text);
     text[size++] = '\n';
     problem why;
-    if (!check_json_limits(text, size, &why)) die("the output's %s: %s", name, why.message);
+    if (!check_json_limits(text, size, MAX_MODEL_TENSORS, &why))
+        die("the output's %s: %s", name, why.message);
     file target = output_create(name);
     file_write(&target, text, size, 0);
     file_finish(&target);

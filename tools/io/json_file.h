@@ -4,6 +4,8 @@
 
 #include "io/json.h"
 
+enum { MAX_MODEL_TENSORS = 200000 };
+
 /* The file's object. Numbers other than plain integers can't be read from it, only saved again. */
 json_t *load_json(const char *path);
 /* Writes a file of the output folder. */

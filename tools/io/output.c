@@ -123,6 +123,9 @@ void output_begin(void) {
         if (signal(signals[i], note_signal) == SIG_IGN) signal(signals[i], SIG_IGN); /* nohup */
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
 
+    struct stat status;
+    if (lstat(output.staging, &status) == 0 && status.st_uid != geteuid())
+        die("%s is in the way, and belongs to another user", output.staging);
     if (mkdir(output.staging, 0700) && errno != EEXIST) die_of_errno(output.given);
     output.lock = open(output.staging, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
     if (output.lock < 0) die_of_errno(output.staging);

@@ -144,7 +144,7 @@ bool header_read(const file *source, header *result, problem *why) {
     if (!read_length(source, &length, why)) return false;
     char *text = allocate(length, 1);
     file_read(source, text, (int64_t)length, LENGTH_BYTES);
-    json_t *root = parse_json_object(text, length, why);
+    json_t *root = parse_json_object(text, length, MAX_FILE_TENSORS, why);
     free(text);
     bool valid = root && read_entries(root, result, why) &&
                  locate_data(result, LENGTH_BYTES + (int64_t)length, source->size, why);
@@ -160,44 +160,58 @@ void header_free(header *contents) {
 
 /* ---- Writing ------------------------------------------------------------------------------- */
 
-static void add_entry(json_t *root, const tensor *placed) {
-    json_int_t start = placed->offset;
-    if (json_object_get(root, placed->name)) die("two tensors would be named %s", placed->name);
-    json_object_set_new(root, placed->name,
-                        json_pack("{ss so s[II]}", "dtype", placed->dtype->name, "shape",
-                                  shape_json(placed->rank, placed->shape), "data_offsets", start,
-                                  start + placed->bytes));
-    if (!needs_tag(placed->type)) return;
-    char *key = new_text(TYPE_TAG "%s", placed->name);
-    json_object_set_new(json_object_get(root, METADATA), key,
-                        json_string(lq_type_name(placed->type)));
-    free(key);
+static void print_entry(FILE *text, char before, const char *name, json_t *value) {
+    json_t *entry = json_pack("{so}", name, value);
+    fputc(before, text);
+    json_dumpf(entry, text, JSON_COMPACT | JSON_EMBED);
+    json_decref(entry);
+}
+
+static json_t *tagged_metadata(const header *contents) {
+    json_t *metadata = json_copy(contents->metadata);
+    for (const tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
+        if (!needs_tag(t->type)) continue;
+        char *key = new_text(TYPE_TAG "%s", t->name);
+        json_object_set_new(metadata, key, json_string(lq_type_name(t->type)));
+        free(key);
+    }
+    return metadata;
+}
+
+/* One entry at a time, since all of them would take Jansson a kilobyte each. The widest types go
+ * first, so that every tensor is aligned for readers that map the file. */
+static void print_header(FILE *text, header *contents) {
+    print_entry(text, '{', METADATA, tagged_metadata(contents));
+    json_int_t end = 0;
+    for (int bits = 64; bits > 0; bits -= 2) {
+        for (tensor *t = contents->tensors; t < contents->tensors + contents->count; t++) {
+            if (t->dtype->bits != bits) continue;
+            t->offset = end;
+            print_entry(text, ',', t->name,
+                        json_pack("{ss so s[II]}", "dtype", t->dtype->name, "shape",
+                                  shape_json(t->rank, t->shape), "data_offsets", end,
+                                  end + t->bytes));
+            end += t->bytes;
+        }
+    }
+    fputc('}', text);
+    fprintf(text, "%*s", (int)(-ftell(text) & 7), ""); /* to a multiple of 8 bytes */
 }
 
 void header_write(const file *target, header *contents) {
-    if (contents->count > MAX_FILE_TENSORS)
-        die("%s: %zu tensors would be over the limit of %d in a file", target->path,
-            contents->count, MAX_FILE_TENSORS);
-    json_t *root = json_pack("{so}", METADATA, json_copy(contents->metadata));
-    /* The widest types go first, so that every tensor is aligned for readers that map the file. */
-    int64_t end = 0;
-    for (int bits = 64; bits > 0; bits -= 2) {
-        for (size_t i = 0; i < contents->count; i++) {
-            tensor *next = &contents->tensors[i];
-            if (next->dtype->bits != bits) continue;
-            next->offset = end;
-            end += next->bytes;
-            add_entry(root, next);
-        }
-    }
-    char *text = json_dumps(root, JSON_COMPACT);
-    json_decref(root);
-    int64_t used = (int64_t)strlen(text), length = (used + 7) / 8 * 8;
+    char *text;
+    size_t size;
+    FILE *stream = open_memstream(&text, &size);
+    if (!stream) die("out of memory");
+    print_header(stream, contents);
+    if (ferror(stream) || fclose(stream)) die("out of memory");
     problem why;
-    if (!check_json_limits(text, used, &why)) die("%s: %s", target->path, why.message);
+    if (!check_json_limits(text, size, MAX_FILE_TENSORS, &why))
+        die("%s: %s", target->path, why.message);
+
+    int64_t length = (int64_t)size;
     file_write(target, &length, LENGTH_BYTES, 0);
-    file_write(target, text, used, LENGTH_BYTES);
-    file_write(target, "       ", length - used, LENGTH_BYTES + used);
+    file_write(target, text, length, LENGTH_BYTES);
     free(text);
     for (size_t i = 0; i < contents->count; i++)
         contents->tensors[i].offset += LENGTH_BYTES + length;

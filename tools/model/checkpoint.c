@@ -6,7 +6,6 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "io/json_file.h"
 #include "io/text.h"
 #include "model/schemes.h"
 
@@ -54,8 +53,8 @@ static json_t *shards_in_index(const checkpoint *model, json_t *files) {
     if (json_object_size(map) == 0)
         die("%s/%s has no weight_map of tensors", model->path, model->index_name);
     if (json_object_size(map) > MAX_MODEL_TENSORS)
-        die("%s/%s: %zu tensors are over the limit of %d in a model", model->path,
-            model->index_name, json_object_size(map), MAX_MODEL_TENSORS);
+        die("%s/%s: its tensors are over the limit of %d in a model", model->path,
+            model->index_name, MAX_MODEL_TENSORS);
     const char *key;
     json_object_foreach(map, key, value) {
         const char *name = json_string_value(value);

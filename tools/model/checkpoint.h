@@ -2,10 +2,10 @@
 #ifndef LANEQUANT_CHECKPOINT_H
 #define LANEQUANT_CHECKPOINT_H
 
+#include "io/json_file.h"
 #include "io/safetensors.h"
 
 #define CONFIG_NAME "config.json"
-enum { MAX_MODEL_TENSORS = 200000 };
 
 typedef struct shard {
     char *name; /* within the folder; NULL for a lone file */

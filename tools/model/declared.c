@@ -124,12 +124,12 @@ bool find_block(const checkpoint *model, const block *given, weight *w, problem 
     bool ranks_fit = measure(w, &f);
     const char *recorded = text_at(w->data.shard->header.metadata, BLOCK_KEY);
     block size;
-    if (given) {
+    /* The user's size overrules config.json, but not what the file itself records. */
+    if (*recorded)
+        try_block(&f, parse_block(recorded, &size) ? size : (block){-1, -1});
+    else if (given)
         try_block(&f, *given);
-    } else {
-        if (*recorded) try_block(&f, parse_block(recorded, &size) ? size : (block){-1, -1});
-        try_config(&f, quantization_config(model->config));
-    }
+    if (!given) try_config(&f, quantization_config(model->config));
     bool declared = f.declared > 0;
     if (!declared) { /* these layouts need no declaring */
         try_block(&f, (block){0, 0});

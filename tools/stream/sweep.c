@@ -3,6 +3,9 @@
 #include <omp.h>
 #include <stdlib.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include "io/output.h"
 #include "io/text.h"
@@ -14,6 +17,9 @@ enum {
 };
 
 crew crew_start(const lq_context *context, int64_t bytes_total) {
+#ifdef __GLIBC__
+    malloc_trim(0); /* parsing large headers leaves up to 100 MB free but resident */
+#endif
     crew team = {.count = (int)least(context->threads, MAX_WORKERS), .bytes_total = bytes_total};
     team.workers = allocate(team.count, sizeof(worker));
     int64_t capacity = ALL_ELEMENTS / team.count & ~1; /* even, for 4-bit elements */
