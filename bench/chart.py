@@ -2,11 +2,12 @@
 
 from html import escape
 
-from results import ISA_NAMES, PEER_NAMES, Results
+from results import ISA_NAMES, PEER_NAMES, Results, times
 
 WIDTH, TOP, ROW, BAR = 960, 104, 30, 12
 SPEED_UP_LEFT, SPEED_UP_WIDTH, SHARE_LEFT, SHARE_WIDTH = 250, 290, 680, 190
-COLOURS = ["#1f5fa8", "#e08a1e", "#3d8f5f"]
+COLOURS = ["#1f5fa8", "#b8600a", "#3d8f5f"]
+LONGEST_SHARE, SMALL = 1.4, 'font-size="11"'
 INK, FAINT = "#1f2328", "#59636e"
 
 
@@ -14,9 +15,24 @@ def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
 
 
-def bar(x: float, y: float, width: float, colour: str, label: str) -> str:
-    shape = f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.1f}" height="{BAR}" fill="{colour}"/>'
-    return shape + text(x + width + 5, y + BAR - 2, label, 'font-size="11"')
+def bar(x: float, y: float, width: float, colour: str) -> str:
+    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.1f}" height="{BAR}" fill="{colour}"/>'
+
+
+def speed_up_bar(y: float, colour: str, ratio: float, peer: str, unit: float) -> str:
+    label = f"{times(ratio)} {PEER_NAMES[peer]}"
+    beside = text(SPEED_UP_LEFT + max(ratio, 1) * unit + 5, y + BAR - 2, label, SMALL)
+    return bar(SPEED_UP_LEFT, y, ratio * unit, colour) + beside
+
+
+def share_bar(y: float, colour: str, share: float) -> str:
+    """Integer products can pass the f32 peak by far; their bars are drawn with a break."""
+    width = min(share, LONGEST_SHARE) * SHARE_WIDTH
+    inside = width > 40
+    style = f'{SMALL} fill="white" text-anchor="end"' if inside else SMALL
+    label = text(SHARE_LEFT + width + (-4 if inside else 5), y + BAR - 2, f"{share:.0%}", style)
+    gap = bar(SHARE_LEFT + width - 48, y, 4, "white") if share > LONGEST_SHARE else ""
+    return bar(SHARE_LEFT, y, width, colour) + gap + label
 
 
 def guide(x: float, bottom: float, label: str) -> str:
@@ -47,17 +63,14 @@ def draw(results: Results, cases: list[str]) -> str:
         guide(SHARE_LEFT + SHARE_WIDTH, bottom, "100%"),
     ]
     for place, (isa, colour) in enumerate(zip(isas, COLOURS, strict=False)):
-        parts.append(bar(SHARE_LEFT + 100 * place, 16, BAR, colour, ISA_NAMES[isa]))
+        left = SHARE_LEFT + 100 * place
+        parts += [bar(left, 16, BAR, colour), text(left + BAR + 5, 26, ISA_NAMES[isa])]
         for index, case in enumerate(cases):
             y = TOP + ROW * index + (ROW - (BAR + 1) * len(isas)) / 2 + (BAR + 1) * place
             if found := closest[case, isa]:
-                label = f"{found[0]:.1f}\N{MULTIPLICATION SIGN} {PEER_NAMES[found[1]]}"
-                parts.append(bar(SPEED_UP_LEFT, y, found[0] * per_speed_up, colour, label))
+                parts.append(speed_up_bar(y, colour, *found, per_speed_up))
             if share := results.share(case, isa):
-                # Integer products can pass the f32 peak by far; their bars stop at the margin.
-                parts.append(
-                    bar(SHARE_LEFT, y, min(share, 1.2) * SHARE_WIDTH, colour, f"{share:.0%}")
-                )
+                parts.append(share_bar(y, colour, share))
     parts += [text(12, TOP + ROW * index + 19, case) for index, case in enumerate(cases)]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 26}" '

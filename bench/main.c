@@ -163,6 +163,13 @@ static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
     (void)pool;
 }
 
+static void call_on_one_thread(const bench_job *job, int method) {
+    bench_job alone = *job;
+    alone.context.threads = 1;
+    alone.context.parallel_for = NULL;
+    job_call_library(&alone, method);
+}
+
 static void enter_all(bench_race *race, const bench_job *job, bool peers) {
     race_entry *limit = enter_limit_baseline, *plain_c = enter_plain_c_baseline;
 #ifdef __x86_64__
@@ -170,6 +177,7 @@ static void enter_all(bench_race *race, const bench_job *job, bool peers) {
     if (is_avx512(job->context.isa)) limit = enter_limit_avx512, plain_c = enter_plain_c_avx512;
 #endif
     race_enter(race, LIBRARY, job_call_library, 1);
+    if (job->context.threads > 1) race_enter(race, ONE_THREAD, call_on_one_thread, 1);
     limit(race, job);
     if (!peers) return;
     plain_c(race, job);

@@ -5,6 +5,7 @@ It first installs what it needs, and builds in build-bench/. Run it on an idle m
 import argparse
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build-bench"
 LQ_BENCH = BUILD / "c/bench/lq-bench"
 PYTHON = BUILD / "venv/bin/python"
+NEON_ESTIMATES = BUILD / "neon.txt"
 TIME_PEERS = ROOT / "bench/python/time_peers.py"
 TOOLS = ["gcc", "g++", "meson", "ninja-build", "pkg-config", "libsimde-dev"]
 PYTHON_TOOLS = ["python3-dev", "python3-venv"]
@@ -41,6 +43,7 @@ def prepare(python: str) -> None:
     if not (BUILD / "c/build.ninja").exists():
         run("meson", "setup", BUILD / "c", "-Dauto_features=disabled", "-Dbench=enabled")
     run("ninja", "-C", BUILD / "c", "bench/lq-bench")
+    NEON_ESTIMATES.write_text(run(ROOT / "scripts/estimate-neon"))
     run(python, "-m", "venv", "--clear", "--system-site-packages", BUILD / "venv")
     keep_objects = f"--config-settings=build-dir={BUILD / 'wheel'}"
     run(PYTHON, "-m", "pip", "install", "--quiet", keep_objects, ROOT, *PYTHON_PEERS)
@@ -69,24 +72,23 @@ def one_pass(tenfold: bool) -> dict[str, list[Row]]:
 
 def keep_best(best: Row, row: Row) -> None:
     """Another pass is more rounds of the same race, so every contender keeps its best time."""
-    for key, better in ("ns", min), ("limit_ns", min), ("gb_per_s", max), ("gflops", max):
-        if key in row:
-            best[key] = better(best[key], row[key])
+    for key in row.keys() & {"ns", "limit_ns", "one_thread_ns"}:
+        best[key] = min(best[key], row[key])
+    for key in row.keys() & {"gb_per_s", "gflops"}:
+        best[key] = max(best[key], row[key])
     best["peers"] = {name: min(ns, row["peers"][name]) for name, ns in best["peers"].items()}
 
 
 def describe_machine() -> dict[str, str]:
-    compilers = json.loads(run("meson", "introspect", "--compilers", BUILD / "c"))["host"]["c"]
-    installed = json.loads(run(PYTHON, "-m", "pip", "list", "--format=json"))
-    wanted = ["torch", "numpy", *PYTHON_PEERS]
-    software = [f"{compilers['id']} {compilers['version']}"]
-    for line in run(
-        "dpkg-query", "-W", "-f=${Package} ${source:Upstream-Version}\n", *C_PEERS
-    ).split("\n")[:-1]:
-        software.append(line)
-    software += [
-        f"{p['name']} {p['version']}" for p in installed if p["name"].replace("-", "_") in wanted
-    ]
+    commands = json.loads((BUILD / "c/compile_commands.json").read_text())
+    compiler = commands[0]["command"].split(" -")[0].split()[-1]  # after ccache, if any
+    software = run(Path(shutil.which(compiler) or compiler).resolve(), "--version").splitlines()[:1]
+    if shutil.which("dpkg-query"):
+        form = "-f=${source:Package} ${source:Upstream-Version}\n"
+        software += run("dpkg-query", "-W", form, *C_PEERS).splitlines()
+    for package in json.loads(run(PYTHON, "-m", "pip", "list", "--format=json")):
+        if package["name"].replace("-", "_") in ["torch", "numpy", *PYTHON_PEERS]:
+            software.append(f"{package['name']} {package['version']}")
     banner = run(LQ_BENCH, f"--case={MAIN}", "--shape=1x128", "--seconds=0", "--no-peers")
     return {"cpu": banner.splitlines()[0].removeprefix("CPU: "), "software": ", ".join(software)}
 
@@ -104,15 +106,17 @@ def main() -> None:
         prepare(options.python)
     if options.only == "prepare":
         return
-    if not (LQ_BENCH.exists() and PYTHON.exists()):
+    if not (LQ_BENCH.exists() and NEON_ESTIMATES.exists() and PYTHON.exists()):
         parser.error("nothing is built yet: run with --only prepare first")
 
+    machine = describe_machine()
+    neon = [line.rsplit(maxsplit=2) for line in NEON_ESTIMATES.read_text().splitlines()]
     best = one_pass(not options.no_tenfold)
     for _ in range(options.passes - 1):
         for section, rows in one_pass(not options.no_tenfold).items():
             for kept, row in zip(best[section], rows, strict=True):
                 keep_best(kept, row)
-    text = json.dumps({**describe_machine(), "passes": options.passes, **best})
+    text = json.dumps({**machine, "passes": options.passes, "neon": neon, **best})
     options.output.write_text(text.replace('{"case"', '\n{"case"').replace(" \n", "\n") + "\n")
     print(f"Wrote {options.output}. bench/publish.py redraws the chart and the tables from it.")
 

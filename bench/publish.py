@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Redraws docs/performance.svg and rewrites the tables of docs/performance.md from measurements.
-Each table lies between `<!-- NAME -->` and `<!-- end -->`; the rest of the page is left alone."""
+"""Redraws docs/performance.svg, and rewrites the tables of docs/performance.md and README.md, from
+measurements. Each table lies between `<!-- NAME -->` and `<!-- end -->`."""
 
 import argparse
 import re
@@ -8,9 +8,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 import chart
-from results import ISA_NAMES, PEER_NAMES, Results, is_matrix
+from results import ISA_NAMES, PEER_NAMES, Results, is_matrix, times
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
+C_PEERS = ["plain-c", "highway", "libxsmm", "openblas"]
 HEADLINE = [
     "block_quant/bf16/e4m3/1x128",
     "block_quant/bf16/hif8/1x128",
@@ -19,11 +20,15 @@ HEADLINE = [
     "flat_quant/bf16/int4/112x128",
     "matmul/bf16/e4m3/m1",
 ]
-TIMES = "\N{MULTIPLICATION SIGN}"
 
 # A column's figure for a case and a back end, and the figure's format.
 Figure = Callable[[str, str], float | None]
-Column = tuple[str, Figure, str]
+Form = Callable[[float], str]
+Column = tuple[str, Figure, Form]
+
+
+def markdown(heading: list[str], *rows: list[str]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
 
 
 class Tables:
@@ -38,34 +43,28 @@ class Tables:
     def table(self, cases: list[str], columns: list[Column], isas: list[str] | None = None) -> str:
         """A cell has a figure for each back end. Rows and columns without any are dropped."""
 
-        def cell(case: str, figure: Figure, form: str) -> str:
+        def cell(case: str, figure: Figure, form: Form) -> str:
             figures = [figure(case, isa) for isa in isas or self.results.isas]
-            words = [form.format(value) if value else "-" for value in figures]
+            words = [form(value) if value else "-" for value in figures]
             return re.sub(r"(^-| / -)*$", "", " / ".join(words))
 
         filled = {title: [cell(c, figure, form) for c in cases] for title, figure, form in columns}
         filled = {title: cells for title, cells in filled.items() if any(cells)}
-        lines = [["Case", *filled], ["---"] * (1 + len(filled))]
-        for case, *cells in zip(cases, *filled.values(), strict=True):
-            if any(cells):
-                lines.append([f"`{case}`", *cells])
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        rows = zip(cases, *filled.values(), strict=True)
+        kept = ([f"`{case}`", *cells] for case, *cells in rows if any(cells))
+        return markdown(["Case", *filled], *kept)
 
-    def field(self, key: str, size: str | None = None, threads: int = 1) -> Figure:
-        return lambda case, isa: (self.results.row(case, isa, size, threads) or {}).get(key)
+    def field(self, key: str, size: str | None = None) -> Figure:
+        return lambda case, isa: (self.results.row(case, isa, size) or {}).get(key)
 
-    def over(self, *peers: str, size: str | None = None) -> list[Column]:
+    def over(self, *peers: str) -> list[Column]:
         def figure(peer: str) -> Figure:
-            return lambda case, isa: self.results.speed_ups(case, isa, size).get(peer)
+            return lambda case, isa: self.results.speed_ups(case, isa).get(peer)
 
-        return [(f"Over {PEER_NAMES[peer]}", figure(peer), "{:.1f}" + TIMES) for peer in peers]
+        return [(f"Over {PEER_NAMES[peer]}", figure(peer), times) for peer in peers]
 
     def over_closest(self, case: str, isa: str) -> float | None:
         return (self.results.closest_peer(case, isa) or (None,))[0]
-
-    def two_thread_gain(self, case: str, isa: str) -> float | None:
-        one, two = (self.field("ns", "memory", threads)(case, isa) for threads in (1, 2))
-        return one / two if one and two else None
 
     def two_thread_share(self, case: str, isa: str) -> float | None:
         return self.results.share(case, isa, 2)
@@ -73,33 +72,33 @@ class Tables:
     def sections(self) -> dict[str, str]:
         results, document = self.results, self.results.document
         vector = [isa for isa in results.isas if isa != "portable"]
-        ns: Column = ("ns", self.field("ns"), "{:.3f}")
-        share: Column = ("Share of limit", results.share, "{:.0%}")
-        closest: Column = ("Over the fastest peer", self.over_closest, "{:.1f}" + TIMES)
+        ns: Column = ("ns", self.field("ns"), "{:.3f}".format)
+        share: Column = ("Share of limit", results.share, "{:.0%}".format)
+        closest: Column = ("Over the fastest peer", self.over_closest, times)
         from_memory: list[Column] = [
-            ("ns", self.field("ns", "memory"), "{:.3f}"),
-            ("GB/s", self.field("gb_per_s", "memory"), "{:.0f}"),
+            ("ns", self.field("ns", "memory"), "{:.3f}".format),
+            ("GB/s", self.field("gb_per_s", "memory"), "{:.0f}".format),
             share,
         ]
         two_threads: list[Column] = [
-            ("Gain from a second thread", self.two_thread_gain, "{:.1f}" + TIMES),
-            ("Share of the two-thread limit", self.two_thread_share, "{:.0%}"),
+            ("Gain from a second thread", results.thread_gain, times),
+            ("Share of the two-thread limit", self.two_thread_share, "{:.0%}".format),
         ]
-        gflops: Column = ("GFLOP/s", self.field("gflops"), "{:.0f}")
-        python = [peer for peer in PEER_NAMES if re.match("torch|numkong|.._dtypes", peer)]
-        c_peers = self.over("plain-c", "highway", "libxsmm", "openblas")
+        gflops: Column = ("GFLOP/s", self.field("gflops"), "{:.0f}".format)
+        c_peers = self.over(*C_PEERS)
+        python = self.over(*(peer for peer in PEER_NAMES if peer not in C_PEERS))
         large = [case for case in self.main + self.other if results.row(case, vector[0], "memory")]
         return {
-            "machine": f"The CPU is {document.get('cpu', 'not recorded')}. "
-            f"The software is {document.get('software', 'not recorded')}.",
+            "machine": f"- CPU: {document['cpu']}\n- Software: {document['software']}",
             "back ends": f"Cells read **{' / '.join(ISA_NAMES[isa] for isa in results.isas)}**.",
             "headline": self.table(HEADLINE, [closest, share], vector),
             "cache": self.table(self.main, [ns, *c_peers]),
             "memory": self.table(large, from_memory + two_threads),
             "matrix": self.table(self.matrix, [ns, gflops, share, *c_peers, two_threads[0]]),
-            "python": self.table(self.main + self.other, self.over(*python), vector),
-            "python matrix": self.table(self.matrix, self.over(*python), vector),
+            "python": self.table(self.main + self.other, python, vector),
+            "python matrix": self.table(self.matrix, python, vector),
             "other": self.table(self.other, [ns, *c_peers]),
+            "neon": markdown(*document["neon"]),
             "base": self.table(self.main, [ns, *c_peers], ["avx512-base"]),
         }
 
@@ -126,14 +125,15 @@ def main() -> None:
         return
     if "cpu" not in tables.results.document:
         parser.error("the page needs the JSON of bench/measure.py; for lq-bench's, give --chart")
-    sections, page = tables.sections(), DOCS / "performance.md"
-    text = re.sub(
-        r"(<!-- ([a-z ]+) -->\n).*?(<!-- end -->)",
-        lambda match: f"{match[1]}{sections[match[2]]}\n{match[3]}",
-        page.read_text("utf-8"),
-        flags=re.DOTALL,
-    )
-    page.write_text(text, "utf-8")
+    sections = tables.sections()
+    for page in DOCS / "performance.md", DOCS.parent / "README.md":
+        text = re.sub(
+            r"(<!-- ([a-z ]+) -->\n).*?(<!-- end -->)",
+            lambda match: f"{match[1]}{sections[match[2]]}\n{match[3]}",
+            page.read_text("utf-8"),
+            flags=re.DOTALL,
+        )
+        page.write_text(text, "utf-8")
     (DOCS / "performance.svg").write_text(picture, "utf-8")
 
 

@@ -14,7 +14,8 @@ void race_enter(bench_race *race, const char *name, race_run *run, int methods) 
 }
 
 bool is_peer(const race_entrant *entrant) {
-    return strcmp(entrant->name, LIBRARY) != 0 && strcmp(entrant->name, LIMIT) != 0;
+    const char *name = entrant->name;
+    return strcmp(name, LIBRARY) != 0 && strcmp(name, LIMIT) != 0 && strcmp(name, ONE_THREAD) != 0;
 }
 
 static void take_sample(race_entrant *entrant, const bench_job *job) {

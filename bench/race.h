@@ -10,6 +10,7 @@ extern "C" {
 
 #define LIBRARY "lanequant"
 #define LIMIT "limit"
+#define ONE_THREAD "one thread" /* the library, for comparison in a race with more */
 
 /* Does the whole job once. Entrants that share a name are methods of one contender, and only the
  * fastest counts. */

@@ -10,19 +10,20 @@ const char *size_name(int size) { return size == IN_CACHE ? "cache" : "memory"; 
 
 /* Arm's kernel gives no model name, and a virtual machine often gives a vague one. */
 static void print_cpu(FILE *to) {
-    static const char *const keys[] = {"model name", "cpu family", "model", "CPU implementer",
-                                       "CPU part"};
-    struct utsname system;
-    fprintf(to, "CPU: %s", uname(&system) ? "unknown" : system.machine);
+    static const char *const keys[] = {"cpu family", "model", "CPU implementer", "CPU part"};
+    char line[4096], key[32], value[128], name[128] = "unnamed", details[256] = "";
     FILE *file = fopen("/proc/cpuinfo", "r");
-    char line[4096], key[32], value[128];
     while (file && fgets(line, sizeof line, file) && line[0] != '\n') {
         if (sscanf(line, "%31[^\t:] : %127[^\n]", key, value) != 2) continue;
+        if (!strcmp(key, "model name")) memcpy(name, value, sizeof name);
+        size_t used = strlen(details);
         for (int i = 0; i < COUNT_OF(keys); i++)
-            if (!strcmp(key, keys[i])) fprintf(to, ", %s %s", key, value);
+            if (!strcmp(key, keys[i]))
+                snprintf(details + used, sizeof details - used, ", %s %.16s", keys[i], value);
     }
     if (file) fclose(file);
-    fputc('\n', to);
+    struct utsname system;
+    fprintf(to, "CPU: %s (%s%s)\n", name, uname(&system) ? "unknown" : system.machine, details);
 }
 
 void report_begin(const bench_report *report, int threads) {
@@ -48,6 +49,7 @@ void report_progress(const bench_report *report, const bench_job *job) {
 
 void report_result(bench_report *report, const bench_job *job, const bench_race *race) {
     double ns = race_result(race, job, LIBRARY), limit = race_result(race, job, LIMIT);
+    double alone = race_result(race, job, ONE_THREAD);
     int bits = lq_type_bits(job->x.type) + (job->what.op == MATMUL ? 0 : lq_type_bits(job->y.type));
     double gb_per_s = bits / 8.0 / ns, gflops = job->flops / (double)(job->rows * job->cols) / ns;
     const char *name = job->what.name, *isa = lq_isa_name(job->context.isa);
@@ -55,15 +57,17 @@ void report_result(bench_report *report, const bench_job *job, const bench_race 
     if (isatty(STDERR_FILENO)) fputs("\033[K", stderr);
     if (report->json) {
         printf("%s\n{\"case\": \"%s\", \"isa\": \"%s\", \"size\": \"%s\", \"threads\": %d, "
-               "\"shape\": [%lld, %lld], \"ns\": %.4g, \"limit_ns\": %.4g, \"%s\": %.4g, "
-               "\"peers\": {",
+               "\"shape\": [%lld, %lld], \"ns\": %.4g, \"limit_ns\": %.4g, \"%s\": %.4g, ",
                report->done ? "," : "", name, isa, size_name(job->size), job->context.threads,
                (long long)job->rows, (long long)job->cols, ns, limit,
                gflops > 0 ? "gflops" : "gb_per_s", gflops > 0 ? gflops : gb_per_s);
+        if (job->context.threads > 1) printf("\"one_thread_ns\": %.4g, ", alone);
+        fputs("\"peers\": {", stdout);
     } else {
         printf("%-42s %-11s %-6s %7.4f %6.1f %-5s %7.4f %4.0f%%", name, isa, size_name(job->size),
                ns, gflops > 0 ? gflops : gb_per_s, gflops > 0 ? "GF/s" : "GB/s", limit,
                100 * limit / ns);
+        if (job->context.threads > 1) printf("  %s %.3f (%.2fx)", ONE_THREAD, alone, alone / ns);
     }
     const char *previous = "";
     for (const race_entrant *peer = race->entrants; peer < race->entrants + race->count; peer++) {

@@ -21,6 +21,11 @@ PEER_NAMES = {
 }
 
 
+def times(ratio: float) -> str:
+    digits = 2 if ratio < 2 else 1 if ratio < 20 else 0
+    return f"{ratio:.{digits}f}\N{MULTIPLICATION SIGN}"
+
+
 def is_matrix(case: str) -> bool:
     return case.startswith(("flat_quant", "matmul"))
 
@@ -51,6 +56,11 @@ class Results:
         """Highway is left out: that is our own kernel, ported as a yardstick."""
         ratios = self.speed_ups(case, isa).items()
         return min(((ratio, peer) for peer, ratio in ratios if peer != "highway"), default=None)
+
+    def thread_gain(self, case: str, isa: str) -> float | None:
+        """Two threads over one, from memory."""
+        row = self.row(case, isa, "memory", 2)
+        return row["one_thread_ns"] / row["ns"] if row else None
 
     def share(self, case: str, isa: str, threads: int = 1) -> float | None:
         """Of the limit: from memory for an elementwise case."""

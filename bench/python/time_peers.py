@@ -3,6 +3,7 @@
 PyTorch, on one thread. Times are nanoseconds per element, the best of interleaved rounds."""
 
 import argparse
+import ctypes
 import importlib.util
 import json
 import os
@@ -29,12 +30,23 @@ def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
     if not importlib.util.find_spec("torch"):
         print("PyTorch is left out: it isn't installed", file=sys.stderr)
         return [numpy_peers.peers]
+    # torch.compile's cache would hand code for one vector width to another, with wrong results.
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "lanequant-bench", isa)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
     conda_compiler = Path(sys.base_prefix, "bin/x86_64-conda-linux-gnu-g++")
     if conda_compiler.exists():
         os.environ.update(CXX=str(conda_compiler), TORCHINDUCTOR_VEC_ISA_OK="1")
     import torch_peers
 
     return [numpy_peers.peers, torch_peers.peers]
+
+
+def keep_freed_memory() -> None:
+    """Stops glibc from returning the peers' temporaries to the kernel, to be faulted in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    libc = ctypes.CDLL(None)
+    libc.mallopt(trim_threshold, 1 << 30)
+    libc.mallopt(mmap_threshold, 1 << 25)
 
 
 def first_output(result: Any) -> Any:
@@ -92,6 +104,7 @@ def main() -> None:
     if not cases:
         parser.error(f"--filter {options.filter!r} matches no case")
 
+    keep_freed_memory()
     sources = load_peers(options.isa)
     rows = []
     for case in cases:

@@ -59,9 +59,9 @@ def mx_quant(_job: Job, x: Any) -> Any:
     blocks = x.view(-1, 32).float()
     exponent = ((blocks.abs().amax(1, keepdim=True).view(torch.int32) >> 23) - 2).clamp(min=0)
     size = (blocks.abs() * (254 - exponent << 23).view(torch.float32)).clamp(max=6)
-    # e2m1's steps are 0.5 up to 2, then 1 up to 4, then 2.
-    coarse = torch.where(size < 4, size + 2, size / 2 + 4)
-    codes = torch.where(size < 2, size * 2, coarse).round() + 8 * (blocks < 0)
+    # e2m1's steps are 0.5 up to 2, then 1 up to 4, then 2, so its code is the least of three lines.
+    steps = torch.minimum(size * 2, torch.minimum(size + 2, size * 0.5 + 4)).round()
+    codes = steps.to(torch.int32) | blocks.view(torch.int32) >> 28 & 8
     return pack_nibbles(codes.to(torch.uint8)), exponent.to(torch.uint8)
 
 
