@@ -26,8 +26,8 @@ typedef struct problem {
 PRINTF_LIKE(2) bool refuse(problem *why, const char *format, ...);
 
 /* These die when memory runs out. The caller frees the result. */
-void *allocate(size_t count, size_t size); /* zeroed */
-void *reallocate(void *memory, size_t count, size_t size);
+void *allocate(size_t count, size_t size);                 /* zeroed */
+void *reallocate(void *memory, size_t count, size_t size); /* touches no new page */
 PRINTF_LIKE(1) char *new_text(const char *format, ...);
 
 #endif

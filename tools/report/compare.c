@@ -107,7 +107,7 @@ void command_compare(const options *given) {
     weights a, b;
     weights_open(&models[0], given->operands[0], given->input_block, &a);
     weights_open(&models[1], given->operands[1], given->input_block, &b);
-    job *jobs = allocate(a.count + b.count, sizeof(job));
+    job *jobs = reallocate(NULL, a.count + b.count, sizeof(job));
     size_t count = 0, unmatched = 0;
     for (const weight *w = a.items; w < a.items + a.count; w++)
         jobs[count++] = comparing_job(w, weight_named(&b, w->name));

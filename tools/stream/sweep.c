@@ -26,10 +26,10 @@ crew crew_start(const lq_context *context, int64_t bytes_total) {
     for (int i = 0; i < team.count; i++) {
         team.workers[i] = (worker){*context,
                                    capacity,
-                                   allocate(capacity, 1),
-                                   allocate(capacity, 4),
-                                   allocate(capacity, 4),
-                                   allocate(capacity, 4)};
+                                   reallocate(NULL, capacity, 1),
+                                   reallocate(NULL, capacity, 4),
+                                   reallocate(NULL, capacity, 4),
+                                   reallocate(NULL, capacity, 4)};
     }
     return team;
 }
@@ -98,5 +98,11 @@ static void share_job(crew *team, job *work) {
 
 void sweep(crew *team, job *jobs, size_t count) {
 #pragma omp parallel num_threads(team->count)
-    for (size_t i = 0; i < count; i++) share_job(team, &jobs[i]);
+    for (size_t i = 0; i < count; i++) {
+        share_job(team, &jobs[i]);
+        /* OpenMP keeps a record of each loop until the slowest thread has passed it. */
+        if (i % 1024 == 1023) {
+#pragma omp barrier
+        }
+    }
 }
