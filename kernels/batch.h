@@ -51,7 +51,11 @@ INLINE void end_batch(cursor *at, lq_codec from, lq_codec to, const stream_slot 
 /* The step after a batch that starts `left` elements before its block's end. A ragged block ends in
  * a batch that overlaps the one before it. */
 INLINE int64_t step_from(int64_t left) {
-    return left > BATCH ? min_i64(left - BATCH, BATCH) : BATCH;
+    if (RARELY((uint64_t)(left - BATCH - 1) < BATCH - 1)) {
+        __asm__ volatile(""); /* a conditional move would chain each batch to the one before */
+        return left - BATCH;
+    }
+    return BATCH;
 }
 
 #endif

@@ -62,8 +62,10 @@ INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_til
                 UNROLLED for (int64_t col = 0; col < cols; col += BATCH)
                     table_batch(from, to, paired, &tables, &at, BATCH);
             } else {
-                for (int64_t left = cols; left > 0; left -= step_from(left))
-                    table_batch(from, to, paired, &tables, &at, step_from(left));
+                for (int64_t left = cols, step; left > 0; left -= step) {
+                    step = step_from(left);
+                    table_batch(from, to, paired, &tables, &at, step);
+                }
             }
         }
     }
