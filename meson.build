@@ -15,7 +15,7 @@ project(
 )
 
 cc = meson.get_compiler('c')
-# gcc fuses even separate multiply and add intrinsics, which would change the bytes.
+# The tests' reference and the benchmark's peers must round each step, as the library does.
 add_project_arguments('-ffp-contract=off', '-Wshadow', '-Wvla', language: 'c')
 
 public_include = include_directories('include')
@@ -35,6 +35,11 @@ endif
 tool = get_option('tool').disable_auto_if(meson.is_subproject())
 bench = get_option('bench').disable_auto_if(meson.is_subproject())
 tests = get_option('tests').disable_auto_if(meson.is_subproject())
+if tool.allowed() or bench.allowed()
+  # Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
+  has_openmp = cc.has_function('omp_get_wtime', prefix: '#include <omp.h>', args: '-fopenmp')
+  openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
+endif
 if tool.allowed()
   subdir('tools')
 endif

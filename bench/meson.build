@@ -1,16 +1,10 @@
-# Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
 bench = bench.require(
-  host_machine.system() != 'windows' and cc.has_function(
-    'omp_get_wtime',
-    prefix: '#include <omp.h>',
-    args: '-fopenmp',
-  ),
+  has_openmp and host_machine.system() != 'windows',
   error_message: 'the benchmark needs OpenMP and a POSIX system',
 )
 if not bench.allowed()
   subdir_done()
 endif
-openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 
 sources = files(
   'cases.c',

@@ -3,12 +3,7 @@ tool = tool.require(
   host_machine.endian() == 'little' and host_machine.system() != 'windows',
   error_message: 'the command needs a little-endian POSIX system',
 )
-# Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
-tool = tool.require(
-  cc.has_function('omp_get_wtime', prefix: '#include <omp.h>', args: '-fopenmp'),
-  error_message: 'the command needs OpenMP',
-)
-tool_openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
+tool = tool.require(has_openmp, error_message: 'the command needs OpenMP')
 jansson = dependency('jansson', required: tool)
 if not jansson.found()
   subdir_done()
@@ -53,6 +48,6 @@ lanequant_tool = executable(
   'stream/sweep.c',
   'stream/tally.c',
   'stream/tiles.c',
-  dependencies: [safetensors_dep, tool_openmp],
+  dependencies: [safetensors_dep, openmp],
   install: true,
 )
