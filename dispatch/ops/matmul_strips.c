@@ -17,6 +17,7 @@ typedef struct {
     float w_scales[BAND_ROWS * MOST_RUNS + MOST_LANES];
     float sums[MOST_STRIP_A_ROWS][STRIP_ROWS];
     uint8_t tails[STRIP_ROWS][MOST_LANES * WORD];
+    uint16_t values[256];
     uint16_t block_of[MOST_RUNS + SPARE_RUNS];
 } strip_slot;
 
@@ -127,6 +128,7 @@ static void prepare_chunk(chunk *c) {
     c->strip = (lq_strip){
         .codec = piece->w.codec,
         .w_scales = {c->scaling == SCALE_IN_KERNEL ? c->row_scales : NULL, slot->block_of},
+        .values = slot->values,
         .cols = c->cols / order.step * order.step,
         .a = c->scaling == SCALE_A ? slot->scaled_a : slot->a,
         .a_rows = part.rows,
@@ -211,9 +213,23 @@ static void multiply_chunk(chunk *c) {
     }
 }
 
+static void decode_every_code(const lq_piece *piece, uint16_t *values) {
+    uint8_t codes[256];
+    for (int i = 0; i < 256; i++) codes[i] = (uint8_t)i;
+    const lq_tile tile = {.x = codes,
+                          .y = (uint8_t *)values,
+                          .rows = 1,
+                          .cols = sizeof codes,
+                          .from = piece->w.codec,
+                          .to = CODEC_BF16};
+    piece->runner->kernels->convert(
+        &tile, &(lq_conversion){.formula = FORMULA_DECODE, .block = {1, tile.cols}});
+}
+
 void lq_multiply_strips(const lq_piece *piece, uint8_t *slot) {
     const int64_t most = min_i64(power_of_two_within(A_VALUES / piece->a_rows), MOST_COLS);
     chunk c = {.piece = piece, .slot = (strip_slot *)slot};
+    if (TYPES_FLOAT8 >> piece->w.codec & 1) decode_every_code(piece, c.slot->values);
     for (; c.col < piece->depth; c.col += most) {
         c.cols = min_i64(most, piece->depth - c.col);
         prepare_chunk(&c);

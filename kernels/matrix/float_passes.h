@@ -46,7 +46,7 @@ __attribute__((cold, noinline)) static void mark_nans(const lq_strip *strip) {
 }
 
 INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass) {
-    decoder state = make_decoder(kind.codec);
+    decoder state = make_decoder(kind.codec, strip->values);
     cursor at = {.block_of = strip->w_scales.block_of};
     vf sums[STRIP_ROWS][MOST_A_ROWS];
     UNROLLED for (int r = 0; r < pass.rows; r++) {

@@ -6,8 +6,8 @@
 #include "kernels/matrix/steps.h"
 #include "kernels/matrix/tile_sizes.h"
 
-/* One run along the strip's columns, with sums for rows x a_rows in registers. Rows of a that lie
- * past the last repeat it, and their sums are dropped. */
+/* One sweep along the strip's columns, with sums for rows x a_rows in registers. Three rows of a go
+ * as four: the last is repeated, and its second sums are dropped. */
 typedef struct {
     int row, rows;
     int64_t a_row;
@@ -43,7 +43,7 @@ INLINE void multiply_passes(const lq_strip *strip, pass_kind kind) {
 }
 
 INLINE int64_t a_row_of(const lq_strip *strip, strip_pass pass, int i) {
-    return i < 3 ? pass.a_row + i : min_i64(pass.a_row + i, strip->a_rows - 1);
+    return i < MOST_A_ROWS - 1 ? pass.a_row + i : min_i64(pass.a_row + i, strip->a_rows - 1);
 }
 
 INLINE void prefetch_step(const lq_strip *strip, strip_pass pass, int64_t offset) {
@@ -67,8 +67,9 @@ INLINE float sum_of_lanes(vf lanes) {
 INLINE void add_sums(const lq_strip *strip, strip_pass pass, vf sums[][MOST_A_ROWS], float factor) {
     UNROLLED for (int i = 0; i < pass.a_rows; i++) {
         if (a_row_of(strip, pass, i) < pass.a_row + i) break;
-        UNROLLED for (int r = 0; r < pass.rows; r++) strip->sums[pass.a_row + i][pass.row + r] +=
-            factor * sum_of_lanes(sums[r][i]);
+        UNROLLED for (int r = 0; r < pass.rows; r++) {
+            strip->sums[pass.a_row + i][pass.row + r] += factor * sum_of_lanes(sums[r][i]);
+        }
     }
 }
 

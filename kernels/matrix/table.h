@@ -116,6 +116,7 @@ typedef struct lq_strip {
     int64_t a_rows, a_stride;
     float (*sums)[STRIP_ROWS];
     lq_lookahead ahead;
+    const uint16_t *values; /* for the 8-bit floats: each of the 256 codes as bf16 */
 
     /* For integers only. */
     int64_t run;           /* in columns: whole steps */
@@ -161,8 +162,8 @@ extern const lq_gemm_kernels lq_gemm_portable, lq_gemm_avx2, lq_gemm_avx512, lq_
 extern const lq_strip_kernels lq_strip_portable, lq_strip_avx2, lq_strip_avx512,
     lq_strip_avx512_vbmi, lq_strip_neon;
 
-/* This one takes a in bf16, no smaller than this unless it is 0. It has no int8 and no scale_runs.
- */
+/* Takes a in bf16, whose magnitudes must be 0 or at least LEAST_BF16_A, so that no product or sum
+ * is subnormal. It has neither int8 weights nor scale_runs. */
 extern const lq_strip_kernels lq_bf16_strip_avx512;
 #define LEAST_BF16_A 0x1p-90F
 

@@ -30,7 +30,7 @@ enum { PASS_SUMS = 8, STRIP_A_ROWS = 6 };
 #define TILE_HEIGHTS 8, 8, 6, 6
 enum { PASS_SUMS = 16, ROWS_ABREAST = 2, STRIP_A_ROWS = 6 };
 #else
-#define TILE_HEIGHTS 8, 6
+#define TILE_HEIGHTS 8, 5, 3 /* SSE2 pays for every broadcast */
 /* Decoding is the whole cost here, so more rows in a pass would only add code. */
 enum { PASS_SUMS = 1, ROWS_ABREAST = 1, STRIP_A_ROWS = 5 };
 #endif

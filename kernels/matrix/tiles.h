@@ -19,10 +19,13 @@ INLINE void multiply_rows(const product *operands, const lq_gemm *gemm, int vect
     const int height = (const int[]){TILE_HEIGHTS}[vectors - 1];
     const int64_t rows = gemm->rows;
     int64_t row = 0;
+    const bool has_short = height > SHORT_TILE_ROWS;
     /* Two short tiles are quicker than a tall one and single rows. */
-    for (; rows - row >= height && (rows - row != 8 || height == 8); row += height)
+    const int64_t left_for_short =
+        has_short && height < 2 * SHORT_TILE_ROWS ? 2 * SHORT_TILE_ROWS : 0;
+    for (; rows - row >= height && rows - row != left_for_short; row += height)
         run_tile(operands, gemm, row, height, vectors);
-    for (; rows - row >= SHORT_TILE_ROWS; row += SHORT_TILE_ROWS)
+    for (; has_short && rows - row >= SHORT_TILE_ROWS; row += SHORT_TILE_ROWS)
         run_tile(operands, gemm, row, SHORT_TILE_ROWS, vectors);
     for (; row < rows; row++) run_tile(operands, gemm, row, 1, vectors);
 }

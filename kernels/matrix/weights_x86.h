@@ -13,7 +13,7 @@ typedef enum {
 INLINE route route_of(lq_codec codec) {
     if (codec == CODEC_INT8) return AS_INTEGERS;
     if (format_of(codec).bits == 4) return LANES == 16 ? BY_VALUE_TABLE : AS_BF16;
-#if defined(__AVX512VBMI__)
+#if defined(LQ_VBMI)
     return BY_BYTE_TABLES;
 #else
     return codec == CODEC_HIF8 ? AS_BF16 : AS_F16;
@@ -38,15 +38,13 @@ INLINE vf widen_f16_half(vi values, int half) {
     return MM(cvtph_ps)(halves[half]);
 }
 
-#if defined(__AVX512VBMI__)
-INLINE void make_byte_tables(lq_codec codec, decoder *state) {
-    const words counting = {{u16_ramp(), u16_add(u16_ramp(), u16_splat(32))}};
-    const vi first_codes = gather_from_words(pack_unsigned(counting)), low = u16_splat(0xFF);
-    UNROLLED for (int i = 0; i < 2; i++) {
-        words w = decode_to_bf16(codec, first_codes | u8_splat(64 * i));
-        state->tables[i] = pack_unsigned((words){{w.v[0] & low, w.v[1] & low}});
-        state->tables[2 + i] =
-            pack_unsigned((words){{u16_shift_right(w.v[0], 8), u16_shift_right(w.v[1], 8)}});
+#if defined(LQ_VBMI)
+INLINE void make_byte_tables(decoder *state) {
+    const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
+    UNROLLED for (int64_t i = 0; i < 2; i++) {
+        const words values = load_words((const uint8_t *)(state->values + i * BATCH));
+        state->tables[i] = lookup128(values, low_bytes);
+        state->tables[2 + i] = lookup128(values, low_bytes | u8_splat(1));
     }
 }
 
@@ -59,11 +57,11 @@ INLINE words read_by_byte_tables(lq_codec codec, decoder *state, vi codes) {
 }
 #endif
 
-INLINE decoder make_decoder(lq_codec codec) {
-    decoder state = {.watch = vi_zero()};
+INLINE decoder make_decoder(lq_codec codec, const uint16_t *values) {
+    decoder state = {.values = values};
     if (route_of(codec) == BY_VALUE_TABLE) state.tables[0] = (vi)load_bf16(base_values(codec));
-#if defined(__AVX512VBMI__)
-    if (route_of(codec) == BY_BYTE_TABLES) make_byte_tables(codec, &state);
+#if defined(LQ_VBMI)
+    if (route_of(codec) == BY_BYTE_TABLES) make_byte_tables(&state);
 #endif
     return state;
 }
@@ -75,7 +73,7 @@ INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, i
     case AS_INTEGERS:
         return (words){{MM(maddubs_epi16)(u16_splat(1), codes), i16_shift_right(codes, 8)}};
     case BY_VALUE_TABLE: return (words){{i32_shift_right(codes, 4 * half), vi_zero()}};
-#if defined(__AVX512VBMI__)
+#if defined(LQ_VBMI)
     case BY_BYTE_TABLES: return read_by_byte_tables(codec, state, codes);
 #endif
     default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));

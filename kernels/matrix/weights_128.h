@@ -1,0 +1,90 @@
+/* The decoders of kernels/matrix/weights.h for NEON and the portable back end. They keep the weights'
+ * order within a batch. */
+#ifndef LQ_KERNELS_MATRIX_WEIGHTS_128_H
+#define LQ_KERNELS_MATRIX_WEIGHTS_128_H
+
+#if defined(LQ_NEON)
+/* A normal e4m3 code becomes a bf16 by moving its bits and adding a bias. Adding 1 brings NaN next
+ * to the subnormals, and tbx then replaces the 16 least, which are NaN and the codes up to 14. */
+INLINE words read_e4m3(vi codes) {
+    static const uint8_t high_bytes[16] = {60, 61, 62, 63, 64, 65, 66, 67,
+                                           60, 61, 62, 63, 64, 65, 66, 67};
+    const result_table least = load_result_table(base_values(CODEC_E4M3));
+    const vi nan = u8_splat(0xFF), index = u8_add(codes, u8_splat(1)) & u8_splat(0x7F);
+    vi low = vqtbx1q_u8(vshlq_n_u8(codes, 4), vextq_u8(nan, least.low, 15), index);
+    vi high = vqtbx1q_u8(lookup16(table16(high_bytes), u8_shift_right(codes, 4)),
+                         vextq_u8(nan, least.high, 15), index);
+    return interleave(low, vi_select(u8_splat(0x80), codes, high));
+}
+
+INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
+    (void)state;
+    switch (codec) {
+    case CODEC_INT8: return (words){0};
+    case CODEC_E4M3: return read_e4m3(vi_load(source));
+    case CODEC_E5M2: return interleave(vi_zero(), vi_load(source)); /* an f16's high byte */
+    default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
+    }
+}
+
+INLINE vf widen_weights(lq_codec codec, words batch, int v) {
+    if (codec == CODEC_E5M2) return load_floats(CODEC_F16, (const uint8_t *)&batch).v[v];
+    return widen_bf16(batch).v[v];
+}
+
+#else
+/* hif8 takes more arithmetic than 16 scalar look-ups do. */
+INLINE vi look_up_eight(const uint16_t *values, const uint8_t *codes) {
+    typedef uint16_t lanes __attribute__((vector_size(VECTOR_BYTES)));
+    lanes found = {0};
+    UNROLLED for (int i = 0; i < 8; i++) found[i] = values[codes[i]];
+    return (vi)found;
+}
+
+INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
+    switch (codec) {
+    case CODEC_INT8: return (words){0};
+    case CODEC_HIF8:
+        return (words){
+            {look_up_eight(state->values, source), look_up_eight(state->values, source + 8)}};
+    case CODEC_INT4: /* each code goes to the top of its lane */
+        return interleave(vi_zero(), u16_shift_left(vi_load(source), half ? 0 : 4));
+    default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
+    }
+}
+
+INLINE vf widen_weights(lq_codec codec, words batch, int v) {
+    const vf widened = widen_bf16(batch).v[v];
+    if (codec == CODEC_INT4) return MM(cvtepi32_ps)(i32_shift_right((vi)widened, 28));
+    return widened;
+}
+#endif
+
+INLINE decoder make_decoder(lq_codec codec, const uint16_t *values) {
+    (void)codec;
+    return (decoder){.values = values};
+}
+
+INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const uint8_t *source,
+                     int v) {
+    (void)state;
+    if (codec == CODEC_INT8) return load_int8(source).v[v];
+    return widen_weights(codec, batch, v);
+}
+
+INLINE int byte_at(lq_codec codec, int v, int lane) {
+    (void)codec;
+    return usual_byte_at(v, lane);
+}
+
+INLINE float missing_factor(lq_codec codec) {
+    (void)codec;
+    return 1;
+}
+
+INLINE vf step_scales(lq_codec codec, const float *scales, const uint16_t *block_of) {
+    (void)codec;
+    return f32_splat(scales[*block_of]);
+}
+
+#endif
