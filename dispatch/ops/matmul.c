@@ -82,6 +82,7 @@ static void run(matmul_job *job) {
         end = lq_group_end(&job->groups, group, start);
         down += divide_up(end - start, MOST_PIECE_ROWS);
     }
+    if (!down || !n) return;
     /* Reading a weight costs as much as multiplying it by a few rows. */
     int64_t tasks =
         lq_useful_tasks(&job->runner, job->whole.a_rows + 2 * down, n, job->whole.depth);

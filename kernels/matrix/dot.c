@@ -29,12 +29,13 @@ static void unpack(lq_codec codec, bool weights, const uint8_t *codes, int64_t c
 /* ---- Many rows ---- */
 
 static void find_excess(const lq_dot_gemm *dots, int32_t *excess) {
+    if (WEIGHT_BIAS == 0) return;
     const lq_gemm *gemm = &dots->gemm;
     for (int64_t start = 0; start < gemm->depth; start += dots->run) {
         int64_t end = min_i64(start + dots->run, gemm->depth);
         for (int64_t col = 0; col < gemm->cols; col += LANES, excess += LANES) {
             dot_sums sums = dot_zero();
-            for (int64_t k = start; WEIGHT_BIAS != 0 && k < end; k++)
+            for (int64_t k = start; k < end; k++)
                 sums = dot(sums, u8_splat(WEIGHT_BIAS),
                            vi_load(gemm->panel + (k * gemm->cols + col) * WORD));
             vi_store(excess, dot_total(sums));
@@ -47,15 +48,15 @@ typedef lq_dot_gemm product;
 INLINE void add_scaled_run(const lq_dot_gemm *dots, int64_t row, int rows, int vectors, int64_t run,
                            dot_sums sums[][PANEL_VECTORS]) {
     const int64_t block = dots->left_scales.block_of[run], stride = dots->gemm.out_stride;
-    const float *panel_scales = dots->panel_scales + run * vectors * LANES;
-    const int32_t *excess = dots->excess + run * vectors * LANES;
+    const int64_t first = run * vectors * LANES;
+    const float *panel_scales = dots->panel_scales + first;
     const float *const *left_scales = dots->left_scales.rows + row;
     uint8_t *out = dots->gemm.out + row * stride;
     UNROLLED for (int r = 0; r < rows; r++, out += stride) {
         vf left_scale = f32_splat(left_scales[r][block]);
         UNROLLED for (int v = 0; v < vectors; v++) {
             vi sum = dot_total(sums[r][v]);
-            if (WEIGHT_BIAS != 0) sum = i32_sub(sum, vi_load(excess + v * LANES));
+            if (WEIGHT_BIAS != 0) sum = i32_sub(sum, vi_load(dots->excess + first + v * LANES));
             vf scale = left_scale * f32_load(panel_scales + v * LANES);
             f32_store(out + v * VECTOR_BYTES,
                       f32_fma(i32_to_f32(sum), scale, f32_load(out + v * VECTOR_BYTES)));

@@ -107,9 +107,13 @@ INLINE words to_integers(lq_codec codec, vi bytes, int bias) {
         bytes = u8_add(bytes ^ u8_splat(8), u8_splat(bias - 8));
 #endif
     }
-    if (INTEGER_BYTES == 1) return (words){{bytes, bytes}};
-    words high = interleave(vi_zero(), spread_for_words(bytes));
-    return (words){{i16_shift_right(high.v[0], 8), i16_shift_right(high.v[1], 8)}};
+#if !defined(LQ_NEON)
+    if (INTEGER_BYTES == 2) {
+        words high = interleave(vi_zero(), spread_for_words(bytes));
+        return (words){{i16_shift_right(high.v[0], 8), i16_shift_right(high.v[1], 8)}};
+    }
+#endif
+    return (words){{bytes, bytes}};
 }
 
 #endif

@@ -5,7 +5,7 @@
 #include "codecs/vector.h"
 #include "kernels/matrix/table.h"
 
-INLINE int batches_in_step(lq_codec codec) { return 8 / format_of(codec).bits; }
+INLINE int batches_in_step(lq_codec codec) { return format_of(codec).bits == 4 ? 2 : 1; }
 
 /* In columns. */
 INLINE int step_of(lq_codec codec) { return BATCH * batches_in_step(codec); }
