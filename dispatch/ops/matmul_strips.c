@@ -66,7 +66,7 @@ INLINE void reorder(const lq_order *order, uint8_t *values, int64_t count, int64
 
 /* Each row of a strip is a stream, which carries on in the same row of the next strip. */
 static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
-    const int64_t bytes = bytes_of(w->codec, cols), strip = STRIP_ROWS * w->stride;
+    const int64_t bytes = max_i64(bytes_of(w->codec, cols), 1), strip = STRIP_ROWS * w->stride;
     const int64_t along = PREFETCH_BYTES % bytes, first = PREFETCH_BYTES / bytes * strip + along;
     return (lq_lookahead){bytes - along, first, first + strip - bytes};
 }
