@@ -25,7 +25,8 @@ static bool has_type_in(const lq_tensor *tensor, unsigned types) {
 static lq_status refuse_type(const char *name, lq_type type, unsigned types, lq_error *error) {
     char subject[48];
     (void)snprintf(subject, sizeof subject, "the type of %s", name);
-    return lq_check_type(subject, type, types, error);
+    (void)lq_check_type(subject, type, types, error); /* for its message */
+    return LQ_BAD_TYPE;
 }
 
 static lq_status refuse_shape(const lq_arg *arg, const char *reason, lq_error *error) {

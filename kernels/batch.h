@@ -32,6 +32,7 @@ INLINE bool streams(const cursor *at, lq_codec to) {
 INLINE uint8_t *begin_batch(const cursor *at, lq_codec from, lq_codec to, stream_slot *slot) {
     const int64_t bytes = bytes_of(from, BATCH);
     UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        /* NOLINTNEXTLINE(performance-no-int-to-ptr): as a pointer it could leave the tensor */
         __builtin_prefetch((const void *)((uintptr_t)at->x + (uintptr_t)at->ahead + (uintptr_t)i));
     return streams(at, to) ? slot->bytes : at->y;
 }

@@ -55,6 +55,7 @@ INLINE bool has_tables(const lq_tile *tile) {
 
 /* For scales of amax / largest; or if that is 0, the one table for powers of two. */
 static table_set find_tables(const lq_tile *tile, int64_t width, float largest) {
+    /* NOLINTNEXTLINE(misc-redundant-expression): only where BATCH is 32 */
     if (!has_tables(tile) || (width < BATCH && width != 32)) return (table_set){0};
     const float own_largest = format_of(tile->to).largest;
     const uint8_t *tables = tables_by_amax(tile->to, largest > 0 ? largest : own_largest);
