@@ -101,9 +101,29 @@ static void worker_threads_floating_point_mode(operator_id op) {
             check(&c, (conditions){.host = {THREADED, 2, mode}, .least_tasks = 2});
 }
 
+/* Arguments are checked in the caller's mode, where a comparison can take a subnormal for zero. */
+static void subnormal_attributes_with_flush_to_zero(void) {
+    const conditions flushing = {.host.mode = FLUSH_TO_ZERO};
+    call block = plain_call(BLOCK_QUANT, LQ_F32, LQ_HIF8, 2, 128);
+    call flat = typical_call(FLAT_QUANT, 2, 16);
+    fill_ordinary(&block.t[X], -126);
+    fill_ordinary(&flat.t[X], 0);
+    float *attributes[] = {&block.dst_type_max, &block.scale_floor, &block.min_scale,
+                           &flat.clip_ratio};
+    for (int i = 0; i < COUNT(attributes); i++) {
+        const call *c = attributes[i] == &flat.clip_ratio ? &flat : &block;
+        *attributes[i] = -1e-38f;
+        assert_int_equal(invoke_from(flushing.host, LQ_ISA_AUTO, c).status, LQ_BAD_VALUE);
+        *attributes[i] = 1e-38f;
+        check(c, flushing);
+        *attributes[i] = 0;
+    }
+}
+
 SUITE(TEST_EACH_OPERATOR(any_attributes), TEST_EACH_OPERATOR(ragged_rows_beside_guard_pages),
       TEST_EACH_OPERATOR(odd_addresses), TEST_EACH_OPERATOR(row_strides),
       TEST_EACH_OPERATOR(empty_tensors), TEST_EACH_OPERATOR(endless_empty_rows),
       TEST_EACH_OPERATOR(shuffled_tasks), TEST_EACH_OPERATOR(threads_with_small_stacks),
       TEST_EACH_OPERATOR(callers_floating_point_mode),
-      TEST_EACH_OPERATOR(worker_threads_floating_point_mode))
+      TEST_EACH_OPERATOR(worker_threads_floating_point_mode),
+      TEST(subnormal_attributes_with_flush_to_zero))
