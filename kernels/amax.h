@@ -60,6 +60,7 @@ INLINE void amax_of_rows(const lq_tile *tile, int64_t width, bool wide, float *a
     const int64_t size = wide ? 4 : 2, row_bytes = tile->cols * size;
     int64_t done = 0, pending = 0;
     if (tile->rows == 1 && width == 128) done = amax_of_groups(tile, 128, wide, amax);
+    if (tile->rows == 1 && width == 64) done = amax_of_groups(tile, 64, wide, amax);
     if (tile->rows == 1 && width == 32) done = amax_of_groups(tile, 32, wide, amax);
     const int64_t start = done * width * size;
     vi maxima[LANES];
@@ -90,7 +91,7 @@ static void row_block_amax(const lq_tile *tile, int64_t width, float *amax) {
         amax_of_rows(tile, width, false, amax);
 }
 
-/* Raises `maxima` to the magnitudes in ROWS rows. */
+/* Raises `maxima` to the magnitudes in a few rows. */
 INLINE void raise_column_maxima(const uint8_t *x, int64_t stride, int64_t rows, int64_t bytes,
                                 bool wide, uint8_t *maxima) {
     const bool is_short = bytes < VECTOR_BYTES;
@@ -146,10 +147,16 @@ OWN_STACK_FRAME void tall_block_amax(const lq_tile *tile, int64_t width, float *
 
 /* Fills in the slack with zeros. */
 static void piece_amax(const piece *p, float *amax) {
-    if (p->block.height == 1)
-        row_block_amax(&p->tile, p->block.width, amax);
-    else
+    if (p->block.height == 1) {
+        /* Long rows go one at a time, which lets them take the unrolled path. */
+        const int64_t rows = p->blocks_across >= LANES ? 1 : p->tile.rows;
+        for (int64_t row = 0; row < p->tile.rows; row += rows) {
+            const lq_tile part = sub_tile(&p->tile, row, rows, 0, p->tile.cols);
+            row_block_amax(&part, p->block.width, amax + row * p->blocks_across);
+        }
+    } else {
         tall_block_amax(&p->tile, p->block.width, amax);
+    }
     fill_slack(amax + block_count(p), 0);
 }
 

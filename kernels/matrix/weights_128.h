@@ -1,5 +1,5 @@
-/* The decoders of kernels/matrix/weights.h for NEON and the portable back end. They keep the weights'
- * order within a batch. */
+/* The decoders of kernels/matrix/weights.h for NEON and the portable back end. They keep the
+ * weights' order within a batch. */
 #ifndef LQ_KERNELS_MATRIX_WEIGHTS_128_H
 #define LQ_KERNELS_MATRIX_WEIGHTS_128_H
 
