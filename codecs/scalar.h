@@ -23,12 +23,16 @@ static inline float float_of(uint32_t bits) {
 /* The bits of 2^exponent. */
 static inline uint32_t power_of_two(int exponent) { return (uint32_t)(127 + exponent) << 23; }
 
-/* On bits, so that the caller's floating-point mode has no say. */
-static inline bool is_zero(float value) { return (bits_of(value) & F32_MAGNITUDE) == 0; }
-
-static inline bool is_finite(float value) {
-    return (bits_of(value) & F32_MAGNITUDE) < F32_INFINITY;
+/* For tests in which the caller's floating-point mode must have no say. Without `volatile`, clang
+ * turns them back into comparisons of floats, which take subnormals for zero under DAZ. */
+static inline uint32_t magnitude_bits(float value) {
+    const volatile uint32_t bits = bits_of(value);
+    return bits & F32_MAGNITUDE;
 }
+
+static inline bool is_zero(float value) { return magnitude_bits(value) == 0; }
+
+static inline bool is_finite(float value) { return magnitude_bits(value) < F32_INFINITY; }
 
 /* The larger of two magnitudes; NaN is the largest. */
 static inline float larger_magnitude(float a, float b) { return bits_of(a) > bits_of(b) ? a : b; }
