@@ -14,6 +14,17 @@ enum { LANES = 4 };
 #define MM_SI(name) simde_mm_##name##_si128
 #define HAS_LOOKUP 0
 
+/* On Arm, SIMDe's macros for these need a literal count, and clang doesn't take a parameter for one.
+ * Its forms with the count in a vector do the same. */
+#if defined(SIMDE_ARM_NEON_A32V7_NATIVE) && defined(__clang__)
+#undef simde_mm_slli_epi16
+#undef simde_mm_srli_epi16
+#undef simde_mm_slli_epi32
+#define simde_mm_slli_epi16(a, n) simde_mm_sll_epi16(a, simde_mm_set1_epi64x(n))
+#define simde_mm_srli_epi16(a, n) simde_mm_srl_epi16(a, simde_mm_set1_epi64x(n))
+#define simde_mm_slli_epi32(a, n) simde_mm_sll_epi32(a, simde_mm_set1_epi64x(n))
+#endif
+
 #include "codecs/x86/common.h"
 
 INLINE vf f32_fma(vf a, vf b, vf c) { return a * b + c; }
