@@ -5,7 +5,11 @@
 #include "lanequant.h"
 
 /* For code that takes a format as a parameter and must be compiled with it as a constant. */
+#if defined(LQ_SANITIZED) /* where instrumenting every copy would take minutes */
+#define INLINE static inline __attribute__((unused))
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 /* A way to read or write elements: each lq_type that holds data, and hif8's other roundings. */
 typedef enum lq_codec {

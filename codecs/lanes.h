@@ -37,7 +37,11 @@
 
 #define RARELY(condition) __builtin_expect_with_probability(!!(condition), 0, 0.999)
 /* For short loops over vectors, which must be unrolled to stay in registers. */
+#if defined(LQ_SANITIZED)
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
+#endif
 
 #if defined(LQ_PORTABLE)
 #include "codecs/portable/lanes.h"

@@ -20,7 +20,7 @@ endif
 # and add intrinsics, which changes the bytes. Unoptimised, the loops keep every unused branch; -O3
 # only copies them, as they are unrolled by hand.
 exact_args = ['-fno-fast-math', '-ffp-contract=off']
-kernel_args = exact_args + [get_option('b_sanitize') == 'none' ? '-O2' : '-O1']
+kernel_args = exact_args + (get_option('b_sanitize') == 'none' ? ['-O2'] : ['-O1', '-DLQ_SANITIZED'])
 if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
   # gcc doesn't align the stack for its AVX spills there.
   kernel_args += cc.get_supported_arguments('-Wa,-muse-unaligned-vector-move')
