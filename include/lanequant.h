@@ -237,7 +237,7 @@ LQ_API lq_status lq_block_scale_shape(const lq_tensor *x, const lq_tensor *group
 typedef struct lq_block_dequant_options {
     size_t struct_size;
     int64_t row_block_size;
-    int64_t col_block_size;
+    int64_t col_block_size; /* even for int4 and e2m1 */
     lq_group_list_type group_list_type;
 } lq_block_dequant_options;
 

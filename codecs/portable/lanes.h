@@ -14,7 +14,7 @@ enum { LANES = 4 };
 #define MM_SI(name) simde_mm_##name##_si128
 #define HAS_LOOKUP 0
 
-/* On Arm, SIMDe's macros for these need a literal count, and clang doesn't take a parameter for one.
+/* On Arm, SIMDe's macros for these need a literal count, and clang doesn't take a parameter.
  * Its forms with the count in a vector do the same. */
 #if defined(SIMDE_ARM_NEON_A32V7_NATIVE) && defined(__clang__)
 #undef simde_mm_slli_epi16
