@@ -3,8 +3,9 @@
 
 #include "reference/reference.h"
 
+/* The fuzzer also sets round_mode for operators that have none; those never write hif8. */
 static rounding rounding_of(const call *c) {
-    return c->round_mode == LQ_ROUND_HYBRID ? HYBRID : NEAREST;
+    return c->round_mode == LQ_ROUND_HYBRID && c->t[Y].type == LQ_HIF8 ? HYBRID : NEAREST;
 }
 
 static void encode(const call *c, int64_t i, float value) {
