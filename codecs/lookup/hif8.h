@@ -14,29 +14,12 @@ INLINE vi hif8_half(vi binade) {
 
 INLINE vi hif8_nearest(vi binade, vi mantissa, vi half) {
     /* x86/vbmi.h leaves its binades unclamped, up to 63. */
-    static const uint8_t first_codes[64] = {HIF8_BINADES(HIF8_FIRST) 0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F,
-                                            0x6F};
+    // clang-format off
+    static const uint8_t first_codes[64] = {
+        HIF8_BINADES(HIF8_FIRST)
+        0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F,
+        0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F, 0x6F};
+    // clang-format on
     /* A shift by table: the dropped bits become a 0 and then ones, which tells how many they are.
      * After a carry the kept bits are 0, so it doesn't matter if the index wraps or gives 0. */
     static const uint8_t kept_bits[16] = {0, 0, 1, 0, 2, 1, 3, 0, 4, 2, 5, 1, 6, 3, 7, 0};
