@@ -1,7 +1,7 @@
 project(
   'lanequant',
   'c',
-  version: '0.1.0',
+  version: '0.1.1',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: [

@@ -17,7 +17,7 @@ static const struct {
     [LQ_ISA_AVX2] = {"avx2", CPU_AVX2, CPU_AVX_VNNI},
     [LQ_ISA_AVX512_BASE] = {"avx512-base", CPU_AVX2 | CPU_AVX512, 0},
     [LQ_ISA_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512,
-                       CPU_AVX512_VBMI | CPU_AVX512_VNNI | CPU_AVX512_BF16},
+                       CPU_AVX512_VBMI | CPU_AVX512_VNNI | CPU_AVX512_BF16 | CPU_FAST_BF16},
     [LQ_ISA_NEON_BASE] = {"neon-base", CPU_NEON, 0},
     [LQ_ISA_NEON] = {"neon", CPU_NEON, CPU_NEON_DOTPROD},
 };
@@ -48,7 +48,7 @@ const char *lq_isa_extensions(lq_isa isa) {
     const unsigned used = lq_isa_available(isa) ? backends[isa].extensions & lq_cpu_features() : 0;
     if (used == CPU_AVX_VNNI) return "avx-vnni";
     if (used == CPU_NEON_DOTPROD) return "dotprod";
-    return avx512[used / CPU_AVX512_VBMI]; /* their three bits are adjacent */
+    return avx512[used / CPU_AVX512_VBMI % 8]; /* their three bits are adjacent */
 }
 
 /* The best back end that LANEQUANT_ISA allows, or ISA_COUNT if it names none. */

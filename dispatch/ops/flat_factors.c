@@ -3,7 +3,7 @@
 /* The start of a packed buffer. It has no padding, and is read and written with memcpy. */
 typedef struct {
     char maker[32];
-    uint32_t isa, m, n, has_p2;
+    uint32_t isa, m, n, has_p2, has_pairs;
     uint32_t offset; /* of the factors: aligned in the original, though perhaps not in a copy */
     uint32_t checksum;
 } packed_header;
@@ -83,7 +83,7 @@ lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, con
     packed_header header;
     LQ_TRY(read_header(runner, packed, &header, error));
     int64_t m = header.m, n = header.n;
-    *factors = (lq_factors){.m = m, .n = n};
+    *factors = (lq_factors){.m = m, .n = n, .has_pairs = header.has_pairs};
     LQ_TRY(lq_check_buffer("packed", packed, lq_flat_packed_size(m, n), &factors->p1, error));
     factors->packed = factors->p1.data + header.offset;
 
@@ -95,7 +95,8 @@ lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, con
 
 typedef struct {
     const lq_gemm_kernels *kernels;
-    const lq_factors *factors;
+    const lq_pair_kernels *pairs;
+    lq_factors *factors;
     uint8_t *to;
 } pack_job;
 
@@ -124,23 +125,32 @@ static void pack_p1(const pack_job *job) {
     }
 }
 
-static void pack(void *opaque, int64_t index) {
-    (void)index;
-    const pack_job *job = opaque;
-    const lq_gemm_kernels *kernels = job->kernels;
-    int64_t m = job->factors->m, n = job->factors->n;
-    if (m % MOST_LANES || n % MOST_LANES) memset(job->to, 0, (size_t)factors_bytes(m, n));
-    pack_p1(job);
-    for (int i = 0; i < lq_panel_count(kernels->panel, n); i++) {
-        lq_panel panel = lq_panel_at(kernels->panel, n, i);
+static void pack_p2(const pack_job *job) {
+    lq_factors *factors = job->factors;
+    const lq_panel_shape shape = job->kernels->panel;
+    const int64_t m = factors->m, n = factors->n;
+    factors->has_pairs = job->pairs && n && factors->p2.type == LQ_BF16;
+    for (int i = 0; i < lq_panel_count(shape, n); i++) {
+        lq_panel panel = lq_panel_at(shape, n, i);
         lq_part part = {.rows = n, .col = panel.col, .cols = min_i64(panel.cols, n - panel.col)};
-        uint8_t *to = job->to + padded_bytes(m, m) + panel.col * n * WORD;
-        widen(job, &job->factors->p2, part, to, panel.cols * WORD);
+        uint8_t *floats = job->to + p2_offset(m) + panel.col * n * WORD;
+        uint8_t *pairs = job->to + pairs_offset(m, n) + panel.col * pairs_in(n) * WORD;
+        if (part.cols < panel.cols) memset(floats, 0, (size_t)(n * panel.cols * WORD));
+        widen(job, &factors->p2, part, floats, panel.cols * WORD);
+        if (factors->has_pairs)
+            factors->has_pairs = job->pairs->pair_rows(floats, n, panel.cols, pairs);
     }
 }
 
+static void pack(void *job, int64_t index) {
+    (void)index;
+    pack_p1(job);
+    pack_p2(job);
+}
+
 void lq_pack_factors(const lq_runner *runner, lq_factors *factors, uint8_t *to) {
-    lq_run_tasks(runner, 1, pack, &(pack_job){lq_gemm_kernels_for(runner), factors, to});
+    pack_job job = {lq_gemm_kernels_for(runner), lq_pair_kernels_for(runner), factors, to};
+    lq_run_tasks(runner, 1, pack, &job);
     factors->packed = to;
 }
 
@@ -164,14 +174,17 @@ lq_status lq_flat_pack(const lq_context *context, const lq_tensor *kronecker_p1,
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&out, &factors.p1, &factors.p2, NULL}, error));
 
     uint8_t *to = first_line(out.data + sizeof(packed_header));
+    /* Callers copy the buffer, so the parts that are never read are defined too. */
+    memset(out.data, 0, lq_flat_packed_size(factors.m, factors.n));
+    lq_pack_factors(&runner, &factors, to);
     packed_header header = {.maker = MAKER,
                             .isa = runner.isa,
                             .m = (uint32_t)factors.m,
                             .n = (uint32_t)factors.n,
                             .has_p2 = kronecker_p2 != NULL,
+                            .has_pairs = factors.has_pairs,
                             .offset = (uint32_t)(to - out.data)};
     header.checksum = checksum_of(&header);
     memcpy(out.data, &header, sizeof header);
-    lq_pack_factors(&runner, &factors, to);
     return LQ_OK;
 }

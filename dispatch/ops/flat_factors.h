@@ -8,7 +8,9 @@ typedef struct lq_factors {
     int64_t m, n;  /* n is 0 without P2 */
     lq_arg p1, p2; /* as given; `p1` alone describes a packed buffer */
     bool p1_transposed;
-    const uint8_t *packed; /* P1 by rows and then P2 by panels, in f32; NULL until packed */
+    /* P1 by rows and P2 by panels, in f32, and then perhaps P2 by panels of bf16 pairs. */
+    const uint8_t *packed; /* NULL until packed */
+    bool has_pairs;
 } lq_factors;
 
 static inline bool is_flat_side(int64_t length) {
@@ -20,8 +22,16 @@ static inline int64_t padded_bytes(int64_t rows, int64_t cols) {
     return rows * round_up(cols, MOST_LANES) * WORD;
 }
 
+static inline int64_t pairs_in(int64_t count) { return divide_up(count, 2); }
+
+static inline int64_t p2_offset(int64_t m) { return padded_bytes(m, m); }
+
+static inline int64_t pairs_offset(int64_t m, int64_t n) {
+    return p2_offset(m) + padded_bytes(n, n);
+}
+
 static inline int64_t factors_bytes(int64_t m, int64_t n) {
-    return padded_bytes(m, m) + padded_bytes(n, n);
+    return pairs_offset(m, n) + padded_bytes(pairs_in(n), n);
 }
 
 /* Checks the options, and copies them or the defaults. */

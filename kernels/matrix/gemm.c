@@ -1,36 +1,18 @@
 /* The f32 GEMM of FlatQuant and of matmul with many rows. Its contract is at lq_gemm. */
 #include "codecs/vector.h"
 #include "kernels/matrix/table.h"
-#include "kernels/matrix/tile_sizes.h"
 
-typedef lq_gemm product;
-
-INLINE void multiply_tile(const lq_gemm *gemm, int64_t row, int rows, int vectors) {
-    const int64_t left_stride = gemm->left_stride, out_stride = gemm->out_stride;
-    const uint8_t *left = gemm->left + row * left_stride, *panel = gemm->panel;
-    uint8_t *out = gemm->out + row * out_stride;
-    vf sums[MOST_TILE_ROWS][PANEL_VECTORS];
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
-            gemm->accumulate ? f32_load(out + r * out_stride + v * VECTOR_BYTES) : f32_splat(0);
-    }
-    for (int64_t k = gemm->depth; k > 0; k--, left += WORD, panel += vectors * VECTOR_BYTES) {
-        vf right[PANEL_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++) right[v] = f32_load(panel + v * VECTOR_BYTES);
-        UNROLLED for (int r = 0; r < rows; r++) {
-            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
-                f32_fma(right[v], f32_splat(load_f32(left + r * left_stride)), sums[r][v]);
-        }
-    }
-    UNROLLED for (int r = 0; r < rows; r++) {
-        UNROLLED for (int v = 0; v < vectors; v++)
-            f32_store(out + r * out_stride + v * VECTOR_BYTES, sums[r][v]);
-    }
+INLINE vf multiply_add(vf sums, vf left, vf right) {
+#if defined(LQ_AVX2) || defined(LQ_AVX512)
+    /* Given the intrinsic, gcc moves the sums from register to register in an unrolled loop. */
+    __asm__ volatile("vfmadd231ps {%2, %1, %0|%0, %1, %2}" : "+v"(sums) : "v"(left), "v"(right));
+    return sums;
+#else
+    return f32_fma(right, left, sums);
+#endif
 }
 
-#include "kernels/matrix/tiles.h"
-
-static void multiply_panel(const lq_gemm *gemm) { multiply_tiles(gemm, gemm); }
+#include "kernels/matrix/float_tile.h"
 
 INLINE void widen_batch(lq_codec codec, const uint8_t *from, uint8_t *to) {
     store_floats(CODEC_F32, to, load_batch(codec, from));
@@ -49,8 +31,10 @@ INLINE void widen_rows(lq_codec codec, lq_tile tile) {
             memcpy(to, padded, (size_t)tile.cols * WORD);
             continue;
         }
-        for (int64_t col = 0; col < last; col += BATCH)
+        for (int64_t col = 0; col < last; col += BATCH) {
+            prefetch_ahead(from + bytes_of(codec, col), bytes_of(codec, BATCH));
             widen_batch(codec, from + bytes_of(codec, col), to + col * WORD);
+        }
         widen_batch(codec, from + bytes_of(codec, last), to + last * WORD);
     }
 }

@@ -26,7 +26,13 @@ if 'neon' in backends and cc.get_id() == 'gcc'
   matrix_args += '-fno-schedule-insns'
 endif
 
-sources = {'gemm': gemm_flags, 'strip': backends, 'bf16_strip': bf16_flags, 'dot': dot_flags}
+sources = {
+  'gemm': gemm_flags,
+  'pairs': bf16_flags,
+  'strip': backends,
+  'bf16_strip': bf16_flags,
+  'dot': dot_flags,
+}
 foreach kind, variants : sources
   foreach name, flags : variants
     kernel_objects += static_library(

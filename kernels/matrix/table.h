@@ -33,6 +33,13 @@ INLINE void prefetch_for_later(uintptr_t address) {
 }
 // NOLINTEND(performance-no-int-to-ptr)
 
+/* For a pass that only copies, and so outruns the hardware's prefetcher. */
+INLINE void prefetch_ahead(const uint8_t *source, int64_t bytes) {
+    enum { DISTANCE = 1024 };
+    for (int64_t i = 0; i < bytes; i += CACHE_LINE)
+        prefetch_for_now((uintptr_t)source + DISTANCE + (uintptr_t)i);
+}
+
 /* Fetches rows [row, row + rows) of the next ones into the level-2 cache. */
 static inline void prefetch_rows(const lq_next_rows *next, int64_t row, int64_t rows) {
     for (int64_t r = row; r < row + rows && next->bytes; r++) {
@@ -135,6 +142,22 @@ typedef struct lq_gemm_kernels {
                       int64_t rows, int64_t cols);
 } lq_gemm_kernels;
 
+/* lq_gemm for bf16, where each word of `left` and `panel` holds two consecutive steps of a sum.
+ *
+ * vdpbf16ps is two fused multiply-adds, the high halves first, so with the earlier step there it
+ * gives the f32 GEMM's bytes, except that it flushes subnormals. None can arise if every magnitude
+ * is 0 or at least LEAST_PAIRED: values are then multiples of 2^-63, and products and sums of
+ * 2^-126. Both functions that make pairs return whether that holds, and pad with zeros. */
+typedef struct lq_pair_kernels {
+    /* The left operand, from bf16. It writes whole cache lines. */
+    bool (*pair_columns)(const lq_tile *tile);
+    /* A panel, from one of bf16 widened to f32. */
+    bool (*pair_rows)(const uint8_t *panel, int64_t rows, int64_t cols, uint8_t *to);
+    void (*multiply)(const lq_gemm *gemm);
+} lq_pair_kernels;
+
+#define LEAST_PAIRED 0x1p-56F
+
 typedef struct lq_strip_kernels {
     lq_order (*order_of)(lq_codec codec);
     /* Multiplies a row of a, in the order of any 8-bit format, by the scales of a row of w. */
@@ -158,6 +181,8 @@ typedef struct lq_dot_kernels {
 } lq_dot_kernels;
 
 extern const lq_gemm_kernels lq_gemm_portable, lq_gemm_avx2, lq_gemm_avx512, lq_gemm_neon;
+
+extern const lq_pair_kernels lq_pairs_avx512;
 
 extern const lq_strip_kernels lq_strip_portable, lq_strip_avx2, lq_strip_avx512,
     lq_strip_avx512_vbmi, lq_strip_neon;

@@ -1,4 +1,4 @@
-/* The sizes of all register tiles. A tile needs eight or more sums to hide the latency of a
+/* The sizes of all register tiles. A tile needs BUSY_SUMS or more sums to hide the latency of a
  * multiply-add, and must leave a register for each vector of the panel and one for the left value.
  *
  *   TILE_HEIGHTS   the rows of a GEMM tile that is 1, 2, ... vectors wide
@@ -21,7 +21,7 @@ enum { PASS_SUMS = 16, ROWS_ABREAST = 4, STRIP_A_ROWS = 20 };
 #define TILE_HEIGHTS 8, 6
 enum { PASS_SUMS = 8, STRIP_A_ROWS = 5 };
 #elif defined(LQ_AVX2)
-#define TILE_HEIGHTS 8, 6
+#define TILE_HEIGHTS 8, 6, 4
 enum { PASS_SUMS = 8, ROWS_ABREAST = 1, STRIP_A_ROWS = 12 };
 #elif defined(LQ_NEON) && defined(TILE_OF_INTEGERS) && !defined(__ARM_FEATURE_DOTPROD)
 #define TILE_HEIGHTS 8, 6 /* each sum takes two registers */
@@ -35,10 +35,19 @@ enum { PASS_SUMS = 16, ROWS_ABREAST = 2, STRIP_A_ROWS = 6 };
 enum { PASS_SUMS = 1, ROWS_ABREAST = 1, STRIP_A_ROWS = 5 };
 #endif
 
+/* Steps of a float tile in one turn of its loop. With a second thread on the core, every
+ * instruction of x86's loops counts. */
+#if defined(LQ_AVX512) || defined(LQ_AVX2)
+enum { TILE_STEPS = 4 };
+#else
+enum { TILE_STEPS = 1 };
+#endif
+
 enum {
+    BUSY_SUMS = 8,
     MOST_TILE_ROWS = 8,
     PANEL_VECTORS = sizeof((char[]){TILE_HEIGHTS}),
-    SHORT_TILE_ROWS = 4 /* for the rows that are left; the last few go singly */
+    SHORT_TILE_ROWS = 4 /* at most, for the rows that are left; the last few go singly */
 };
 
 _Static_assert((int)STRIP_A_ROWS <= MOST_STRIP_A_ROWS, "the workspace is too small");

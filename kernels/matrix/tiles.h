@@ -14,19 +14,22 @@ INLINE void run_tile(const product *operands, const lq_gemm *gemm, int64_t row, 
     multiply_tile(operands, row, rows, vectors);
 }
 
+/* Single rows are slow, so this gives up tall tiles where short ones then leave fewer of them. */
+INLINE int64_t count_tall_tiles(int64_t rows, int tall, int low) {
+    int64_t best = rows / tall;
+    for (int64_t count = best - 1; count >= max_i64(rows / tall - 2, 0); count--)
+        if ((rows - count * tall) % low < (rows - best * tall) % low) best = count;
+    return best;
+}
+
 INLINE void multiply_rows(const product *operands, const lq_gemm *gemm, int vectors) {
     if (vectors > PANEL_VECTORS) return;
-    const int height = (const int[]){TILE_HEIGHTS}[vectors - 1];
-    const int64_t rows = gemm->rows;
+    const int tall = (const int[]){TILE_HEIGHTS}[vectors - 1];
+    const int low = tall > SHORT_TILE_ROWS ? SHORT_TILE_ROWS : tall - 1;
+    const int64_t rows = gemm->rows, tall_rows = count_tall_tiles(rows, tall, low) * tall;
     int64_t row = 0;
-    const bool has_short = height > SHORT_TILE_ROWS;
-    /* Two short tiles are quicker than a tall one and single rows. */
-    const int64_t left_for_short =
-        has_short && height < 2 * SHORT_TILE_ROWS ? 2 * SHORT_TILE_ROWS : 0;
-    for (; rows - row >= height && rows - row != left_for_short; row += height)
-        run_tile(operands, gemm, row, height, vectors);
-    for (; has_short && rows - row >= SHORT_TILE_ROWS; row += SHORT_TILE_ROWS)
-        run_tile(operands, gemm, row, SHORT_TILE_ROWS, vectors);
+    for (; row < tall_rows; row += tall) run_tile(operands, gemm, row, tall, vectors);
+    for (; rows - row >= low; row += low) run_tile(operands, gemm, row, low, vectors);
     for (; row < rows; row++) run_tile(operands, gemm, row, 1, vectors);
 }
 

@@ -26,6 +26,53 @@ static void flat_model_shapes(void) {
             check_threaded(random_flat(op, by_effort(1, 2, 9), shapes[i][0], shapes[i][1]));
 }
 
+/* P1 is a multiple of the identity, so every bit of x * P2 shows in y. */
+static call bf16_transform(int64_t m, int64_t n) {
+    call c = new_call(FLAT_TRANSFORM);
+    c.prepacked = one_in(2);
+    c.t[X] = TENSOR(LQ_BF16, 2, m, n);
+    c.t[P1] = TENSOR(LQ_BF16, m, m);
+    c.t[P2] = TENSOR(LQ_BF16, n, n);
+    for (int64_t i = 0; i < m; i++) put(&c.t[P1], i * m + i, 2);
+    add_outputs(&c, LQ_F32);
+    return c;
+}
+
+/* Some CPUs multiply bf16 in pairs, with an instruction that flushes subnormals. */
+static void flat_bf16_every_side(void) {
+    for (int64_t n = 1; n <= LQ_FLAT_MAX_SIDE; n += by_effort(17, 1, 1)) {
+        call c = bf16_transform(between(1, 14), n);
+        fill_ordinary(&c.t[X], 0);
+        fill_ordinary(&c.t[P2], 0);
+        if (one_in(2)) {
+            const lq_tensor *t = &c.t[PICK(X, P2)];
+            put(t, below(count_of(t)), PICK_REAL(INFINITY, -INFINITY, NAN));
+        }
+        check_threaded(c);
+    }
+}
+
+static void flat_bf16_keeps_subnormal_inputs(void) {
+    for (int64_t i = by_effort(20, 400, 4000); i > 0; i--) {
+        call c = bf16_transform(between(1, 7), between(1, 99));
+        const slot tiny = PICK(X, P2);
+        set_all(&c.t[tiny == X ? P2 : X], 0x1p30);
+        put(&c.t[tiny], below(count_of(&c.t[tiny])), PICK_REAL(0x1p-133f, -0x1p-127f));
+        check_threaded(c);
+    }
+}
+
+/* (1 + 2^-7)^2 - (1 + 2^-6) is 2^-14, so these sums reach far below their terms. */
+static void flat_bf16_keeps_subnormal_sums(void) {
+    for (int exponent = -66; exponent <= -52; exponent++) {
+        call c = bf16_transform(9, PICK(2, 4, 34));
+        FOR_EACH (slot, s, X, P2)
+            for (int64_t i = 0; i < count_of(&c.t[s]); i++)
+                put(&c.t[s], i, ldexp(PICK(-1, 1) * (128 + (int)below(3)), exponent - 7));
+        check_threaded(c);
+    }
+}
+
 static void flat_packed_factors_can_be_copied(void) {
     call c = random_flat(FLAT_TRANSFORM, 3, 7, 22);
     c.prepacked = true;
@@ -137,6 +184,7 @@ static void matmul_passes_nan_on(void) {
                 }
 }
 
-SUITE(TEST(flat_every_side), TEST(flat_model_shapes), TEST(flat_packed_factors_can_be_copied),
-      TEST(matmul_every_row_count), TEST(matmul_long_axes), TEST(matmul_decodes_every_code),
-      TEST(matmul_integer_extremes), TEST(matmul_passes_nan_on))
+SUITE(TEST(flat_every_side), TEST(flat_model_shapes), TEST(flat_bf16_every_side),
+      TEST(flat_bf16_keeps_subnormal_inputs), TEST(flat_bf16_keeps_subnormal_sums),
+      TEST(flat_packed_factors_can_be_copied), TEST(matmul_every_row_count), TEST(matmul_long_axes),
+      TEST(matmul_decodes_every_code), TEST(matmul_integer_extremes), TEST(matmul_passes_nan_on))

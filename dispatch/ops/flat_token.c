@@ -1,0 +1,138 @@
+/* Two GEMMs, a panel at a time, and then the quantiser while z is in cache. */
+#include "dispatch/ops/flat_token.h"
+
+static lq_tile token_of(const lq_flat_job *job, int64_t token) {
+    return (lq_tile){.x = job->x.data + token * job->m * job->x.stride,
+                     .rows = job->m,
+                     .cols = job->n,
+                     .x_stride = job->x.stride,
+                     .from = (lq_codec)job->x.type,
+                     .to = CODEC_F32};
+}
+
+/* x * P2, apart from the choice of a panel. */
+typedef struct {
+    void (*multiply)(const lq_gemm *gemm);
+    const uint8_t *p2;
+    lq_gemm gemm;
+} first_product;
+
+/* Copies x to `left`: as bf16 pairs where those are exact, and otherwise as f32. */
+static first_product prepare_x(const lq_flat_job *job, const lq_gemm_kernels *kernels, lq_tile x,
+                               uint8_t *left) {
+    const lq_factors *factors = &job->factors;
+    const lq_pair_kernels *pairs = lq_pair_kernels_for(&job->runner);
+    lq_gemm gemm = {.rows = job->m, .left = left};
+    x.y = left;
+    if (pairs && factors->has_pairs && x.from == CODEC_BF16) {
+        gemm.depth = pairs_in(job->n);
+        gemm.left_stride = x.y_stride = padded_bytes(1, gemm.depth);
+        if (pairs->pair_columns(&x))
+            return (first_product){pairs->multiply, factors->packed + pairs_offset(job->m, job->n),
+                                   gemm};
+    }
+    gemm.depth = job->n;
+    gemm.left_stride = x.y_stride = job->n * WORD;
+    kernels->widen(&x);
+    return (first_product){kernels->multiply, factors->packed + p2_offset(job->m), gemm};
+}
+
+static void multiply_by_p2(first_product *first, lq_panel panel, uint8_t *to) {
+    first->gemm.cols = panel.cols;
+    first->gemm.panel = first->p2 + panel.col * first->gemm.depth * WORD;
+    first->gemm.out = to;
+    first->gemm.out_stride = panel.cols * WORD;
+    first->multiply(&first->gemm);
+}
+
+/* Without P2, the panel comes straight from x. */
+static void widen_panel(const lq_gemm_kernels *kernels, const lq_tile *x, lq_panel panel,
+                        uint8_t *to) {
+    const int64_t stride = panel.cols * WORD, cols = min_i64(panel.cols, x->cols - panel.col);
+    if (cols < panel.cols) memset(to, 0, (size_t)(x->rows * stride));
+    kernels->widen(&(lq_tile){x->x + bytes_of(x->from, panel.col), to, x->rows, cols, x->x_stride,
+                              stride, x->from, CODEC_F32, false});
+}
+
+static lq_next_rows token_after(const lq_flat_job *job, int64_t token) {
+    if (token + 1 == job->tokens) return (lq_next_rows){0};
+    return (lq_next_rows){(uintptr_t)token_of(job, token + 1).x, job->x.stride, job->x.row_bytes};
+}
+
+/* Leaves z without gaps between its rows. The last panel's padding spills from each row of z into
+ * the start of the next, so the panels go from right to left, and later stores repair that. */
+static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint8_t *z) {
+    const lq_gemm_kernels *kernels = lq_gemm_kernels_for(&job->runner);
+    const int64_t m = job->m, n = job->n;
+    const lq_tile x = token_of(job, token);
+    uint8_t *middle = slot + flat_matrix_bytes(m, n);
+    first_product first = job->factors.n ? prepare_x(job, kernels, x, slot) : (first_product){0};
+    lq_gemm second = {.rows = m,
+                      .depth = m,
+                      .left = job->factors.packed,
+                      .left_stride = padded_bytes(1, m),
+                      .panel = middle,
+                      .out_stride = n * WORD};
+    for (int i = lq_panel_count(kernels->panel, n) - 1; i >= 0; i--) {
+        const lq_panel panel = lq_panel_at(kernels->panel, n, i);
+        if (first.multiply)
+            multiply_by_p2(&first, panel, middle);
+        else
+            widen_panel(kernels, &x, panel, middle);
+        second.cols = panel.cols;
+        second.out = z + panel.col * WORD;
+        if (i == 0) second.next = token_after(job, token);
+        kernels->multiply(&second);
+    }
+}
+
+static void store_mxfp4(const lq_flat_job *job, int64_t token, const uint8_t *z) {
+    int64_t count = job->m * job->n, pairs = job->scale.shape[1], stride = job->scale.stride;
+    uint8_t scales[LQ_FLAT_MAX_SIDE * LQ_FLAT_MAX_SIDE / 32];
+    scales[2 * pairs - 1] = 0;
+    lq_tile tile = {z,
+                    job->y.data + token * job->y.stride,
+                    1,
+                    count,
+                    count * WORD,
+                    count / 2,
+                    CODEC_F32,
+                    CODEC_E2M1,
+                    false};
+    job->runner.kernels->mx_quant(&tile, job->options.dst_type_max,
+                                  (lq_grid){scales, 2 * pairs, LQ_E8M0});
+    /* Each pair is a row of the tensor, so there may be gaps between them. */
+    uint8_t *to = job->scale.data + token * pairs * stride;
+    for (int64_t i = 0; i < pairs; i++) memcpy(to + i * stride, scales + 2 * i, 2);
+}
+
+static void store(const lq_flat_job *job, int64_t token, const uint8_t *z) {
+    if (job->y.type == LQ_E2M1) {
+        store_mxfp4(job, token, z);
+        return;
+    }
+    lq_tile rows = {z,
+                    job->y.data + token * job->m * job->y.stride,
+                    job->m,
+                    job->n,
+                    job->n * WORD,
+                    job->y.stride,
+                    CODEC_F32,
+                    (lq_codec)job->y.type,
+                    false};
+    lq_tile tile = flattened(&rows);
+    if (is_float(tile.to)) {
+        job->runner.kernels->convert(
+            &tile, &(lq_conversion){.formula = FORMULA_ENCODE, .block = {tile.rows, tile.cols}});
+        return;
+    }
+    lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio};
+    job->runner.kernels->block_quant(&tile, (lq_block){tile.rows, tile.cols}, &rule,
+                                     lq_grid_at(lq_grid_of(&job->scale), 0, token));
+}
+
+void lq_flat_token(const lq_flat_job *job, int64_t token, uint8_t *slot) {
+    uint8_t *z = slot + 2 * flat_matrix_bytes(job->m, job->n);
+    transform(job, token, slot, z);
+    store(job, token, z);
+}

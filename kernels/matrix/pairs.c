@@ -1,0 +1,54 @@
+/* The GEMM of bf16 pairs, with AVX512-BF16. Its contract is at lq_pair_kernels. */
+#include "codecs/vector.h"
+#include "kernels/matrix/table.h"
+
+INLINE vf multiply_add(vf sums, vf left, vf right) {
+    /* Not the intrinsic, for the reason given in gemm.c. */
+    __asm__ volatile("vdpbf16ps {%2, %1, %0|%0, %1, %2}" : "+v"(sums) : "v"(left), "v"(right));
+    return sums;
+}
+
+#include "kernels/matrix/float_tile.h"
+
+/* Subtracting one sends zero to the top, so that the minimum passes over it. */
+INLINE vi lower_least(vi least, vi pairs) {
+    return _mm512_min_epu16(least, u16_sub(pairs & u16_splat(0x7FFF), u16_splat(1)));
+}
+
+INLINE bool are_large_enough(vi least) {
+    return !_mm512_cmplt_epu16_mask(least, u16_splat((int)(bits_of(LEAST_PAIRED) >> 16) - 1));
+}
+
+static bool pair_columns(const lq_tile *tile) {
+    const int64_t bytes = bytes_of(CODEC_BF16, tile->cols);
+    vi least = ~vi_zero();
+    for (int64_t row = 0; row < tile->rows; row++) {
+        const uint8_t *from = tile->x + row * tile->x_stride;
+        uint8_t *to = tile->y + row * tile->y_stride;
+        for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
+            prefetch_ahead(from + at, VECTOR_BYTES);
+            const vi pairs = bytes - at < VECTOR_BYTES ? vi_load_partial(from + at, bytes - at)
+                                                       : vi_load(from + at);
+            least = lower_least(least, pairs);
+            vi_store(to + at, _mm512_rol_epi32(pairs, 16));
+        }
+    }
+    return are_large_enough(least);
+}
+
+static bool pair_rows(const uint8_t *panel, int64_t rows, int64_t cols, uint8_t *to) {
+    const int64_t stride = cols * WORD;
+    vi least = ~vi_zero();
+    for (int64_t row = 0; row < rows; row += 2) {
+        for (int64_t at = 0; at < stride; at += VECTOR_BYTES, to += VECTOR_BYTES) {
+            const uint8_t *from = panel + row * stride + at;
+            vi pairs = vi_load(from);
+            if (row + 1 < rows) pairs |= _mm512_srli_epi32(vi_load(from + stride), 16);
+            least = lower_least(least, pairs);
+            vi_store(to, pairs);
+        }
+    }
+    return are_large_enough(least);
+}
+
+const lq_pair_kernels LQ_KERNELS = {pair_columns, pair_rows, multiply_panel};
