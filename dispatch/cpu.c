@@ -22,7 +22,8 @@ static unsigned detect(void) {
         if (__builtin_cpu_supports("avx512vbmi")) features |= CPU_AVX512_VBMI;
         if (__builtin_cpu_supports("avx512vnni")) features |= CPU_AVX512_VNNI;
         if (eax & bit_AVX512BF16) features |= CPU_AVX512_BF16;
-        if ((eax & bit_AVX512BF16) && __builtin_cpu_is("amd")) features |= CPU_FAST_BF16;
+        if ((features & CPU_AVX512_VBMI) && (features & CPU_AVX512_BF16) && __builtin_cpu_is("amd"))
+            features |= CPU_FAST_BF16;
     }
     return features;
 }

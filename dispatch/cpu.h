@@ -9,7 +9,7 @@ enum lq_cpu_feature {
     CPU_AVX512_VBMI = 1 << 3,
     CPU_AVX512_VNNI = 1 << 4,
     CPU_AVX512_BF16 = 1 << 5,
-    CPU_FAST_BF16 = 1 << 6, /* a bf16 dot product costs no more than one multiply-add */
+    CPU_FAST_BF16 = 1 << 6, /* VBMI, and a bf16 dot product as quick as one multiply-add */
     CPU_NEON = 1 << 7,
     CPU_NEON_DOTPROD = 1 << 8
 };

@@ -13,8 +13,7 @@ const lq_gemm_kernels *lq_gemm_kernels_for(const lq_runner *runner) {
 
 const lq_pair_kernels *lq_pair_kernels_for(const lq_runner *runner) {
 #if defined(LQ_HAVE_X86)
-    if ((runner->features & CPU_AVX512_VBMI) && (runner->features & CPU_FAST_BF16))
-        return &lq_pairs_avx512;
+    if (runner->features & CPU_FAST_BF16) return &lq_pairs_avx512;
 #endif
     (void)runner;
     return NULL;
@@ -54,6 +53,14 @@ const lq_dot_kernels *lq_dot_kernels_for(const lq_runner *runner, bool both_int4
     (void)runner;
     (void)both_int4;
     return &lq_dot_portable;
+}
+
+const lq_dot_kernels *lq_bf16_dot_kernels_for(const lq_runner *runner) {
+#if defined(LQ_HAVE_X86)
+    if (runner->features & CPU_FAST_BF16) return &lq_bf16_dot_avx512;
+#endif
+    (void)runner;
+    return NULL;
 }
 
 int lq_panel_count(lq_panel_shape shape, int64_t cols) {

@@ -14,6 +14,7 @@ const lq_pair_kernels *lq_pair_kernels_for(const lq_runner *runner); /* or NULL 
 const lq_strip_kernels *lq_strip_kernels_for(const lq_runner *runner);
 const lq_strip_kernels *lq_bf16_strip_kernels_for(const lq_runner *runner); /* or NULL */
 const lq_dot_kernels *lq_dot_kernels_for(const lq_runner *runner, bool both_int4);
+const lq_dot_kernels *lq_bf16_dot_kernels_for(const lq_runner *runner); /* or NULL */
 
 static inline int64_t round_up(int64_t count, int64_t step) {
     return divide_up(count, step) * step;

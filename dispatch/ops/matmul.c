@@ -13,14 +13,12 @@ typedef struct {
 } matmul_job;
 
 static bool changes_only_at(int64_t step, const lq_operand *operand, int64_t depth) {
-    return operand->block.width >= depth || operand->block.width % step == 0;
+    return is_float(operand->codec) || operand->block.width >= depth ||
+           operand->block.width % step == 0;
 }
 
-/* Integers multiply as such, unless their scales change too often to gain by it. */
-static void choose_arithmetic(lq_piece *piece) {
-    if (!is_integer(piece->a.codec) || !is_integer(piece->w.codec)) return;
-    const lq_dot_kernels *dots = lq_dot_kernels_for(
-        piece->runner, piece->a.codec == CODEC_INT4 && piece->w.codec == CODEC_INT4);
+/* Gives the piece these kernels, unless its scales change too often to gain by them. */
+static void offer_dots(lq_piece *piece, const lq_dot_kernels *dots) {
     for (int64_t run = dots->longest_run; run >= FLOAT_RUN && !piece->dots; run /= 2) {
         if (changes_only_at(run, &piece->a, piece->depth) &&
             changes_only_at(run, &piece->w, piece->depth)) {
@@ -28,6 +26,19 @@ static void choose_arithmetic(lq_piece *piece) {
             piece->run = run;
         }
     }
+}
+
+static void offer_integer_dots(lq_piece *piece) {
+    const bool both_int4 = piece->a.codec == CODEC_INT4 && piece->w.codec == CODEC_INT4;
+    if (is_integer(piece->a.codec) && is_integer(piece->w.codec))
+        offer_dots(piece, lq_dot_kernels_for(piece->runner, both_int4));
+}
+
+static void offer_bf16_dots(lq_piece *piece) {
+    const lq_dot_kernels *dots = lq_bf16_dot_kernels_for(piece->runner);
+    const lq_part rows = {.row = piece->a_row, .rows = piece->a_rows, .cols = piece->depth};
+    if (dots && (!is_float(piece->a.codec) || lq_is_safe_bf16(&piece->a, rows)))
+        offer_dots(piece, dots);
 }
 
 static bool suits_strips(const lq_piece *piece) {
@@ -46,6 +57,7 @@ static void run_piece(const matmul_job *job, int64_t expert, lq_part part, uint8
     piece.w_rows = part.cols;
     piece.y += part.row * piece.y_stride + part.col * WORD;
     if (!suits_strips(&piece)) {
+        offer_bf16_dots(&piece);
         lq_multiply_panels(&piece, slot);
         return;
     }
@@ -194,7 +206,7 @@ lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const lq_tens
                            .depth = left.codes.cols,
                            .y = out.data,
                            .y_stride = out.stride};
-    choose_arithmetic(&job.whole);
+    offer_integer_dots(&job.whole);
     job.slots = first_line(workspace.data);
     run(&job);
     return LQ_OK;

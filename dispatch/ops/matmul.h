@@ -29,7 +29,7 @@ typedef struct lq_piece {
     int64_t a_row, a_rows, w_row, w_rows, depth;
     uint8_t *y; /* at this piece's corner */
     int64_t y_stride;
-    const lq_dot_kernels *dots; /* NULL for a product in floats */
+    const lq_dot_kernels *dots; /* NULL for a product in f32 */
     int64_t run;                /* for `dots`: a power of two of columns that share their scales */
 } lq_piece;
 
@@ -50,7 +50,11 @@ static inline int64_t power_of_two_within(int64_t limit) {
     return INT64_C(1) << (63 - __builtin_clzll((uint64_t)limit));
 }
 
-/* Writes part of a or w as the kernels multiply it: scaled f32, or else unpacked integers. */
+/* Whether the part is bf16, with no magnitude between 0 and LEAST_BF16_A. */
+bool lq_is_safe_bf16(const lq_operand *operand, lq_part part);
+
+/* Writes part of a or w as the kernels multiply it: scaled f32, or else unpacked for `dots` and
+ * padded with zeros to a multiple of MOST_STEP. */
 void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, uint8_t *to,
                int64_t to_stride);
 
@@ -61,7 +65,8 @@ void lq_find_scales(const lq_piece *piece, const lq_operand *operand, lq_part pa
 /* Which of those scales each run of the part's columns uses, and then SPARE_RUNS repeats. */
 void lq_index_blocks(const lq_operand *operand, lq_part part, int64_t run, uint16_t *block_of);
 
-/* Copies the scales of part of a to scales[run * pitch + row]. `buffer` holds one row's. */
+/* Copies the scales of part of a, or else ones, to scales[run * pitch + row]. `buffer` holds one
+ * row's. */
 void lq_gather_a_scales(const lq_piece *piece, lq_part part, int64_t run, float *buffer,
                         float *scales, int64_t pitch);
 

@@ -22,6 +22,31 @@ static void decode(const lq_piece *piece, const lq_operand *operand, lq_part par
     }
 }
 
+static void unpack_row(const lq_dot_kernels *dots, lq_codec codec, bool weights,
+                       const uint8_t *codes, int64_t count, uint8_t *to) {
+    const int64_t whole = count / MOST_STEP * MOST_STEP;
+    dots->unpack(codec, weights, codes, whole, to);
+    if (whole == count) return;
+    uint8_t tail[MOST_STEP * sizeof(uint16_t)] = {0};
+    memcpy(tail, codes + bytes_of(codec, whole), (size_t)bytes_of(codec, count - whole));
+    dots->unpack(codec, weights, tail, MOST_STEP, to + whole * dots->value_bytes);
+}
+
+bool lq_is_safe_bf16(const lq_operand *operand, lq_part part) {
+    if (operand->codec != CODEC_BF16) return false;
+    const uint16_t least = (uint16_t)(bits_of(LEAST_BF16_A) >> 16);
+    uint16_t too_small = 0;
+    for (int64_t r = 0; r < part.rows; r++) {
+        const uint8_t *row = codes_at(operand, part.row + r, part.col);
+        for (int64_t i = 0; i < part.cols; i++) {
+            uint16_t value;
+            memcpy(&value, row + i * (int64_t)sizeof value, sizeof value);
+            too_small |= (uint16_t)((value & 0x7FFF) - 1) < least - 1;
+        }
+    }
+    return !too_small;
+}
+
 void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, uint8_t *to,
                int64_t to_stride) {
     lq_tile tile = {codes_at(operand, part.row, part.col),
@@ -34,9 +59,13 @@ void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, u
                     CODEC_F32,
                     false};
     if (piece->dots) {
-        for (int64_t r = 0; r < part.rows; r++)
-            piece->dots->unpack(tile.from, operand == &piece->w, tile.x + r * tile.x_stride,
-                                part.cols, to + r * to_stride);
+        const lq_next_rows rows = {(uintptr_t)tile.x, tile.x_stride,
+                                   bytes_of(tile.from, part.cols)};
+        for (int64_t r = 0; r < part.rows; r++) {
+            prefetch_rows(&rows, r + 1, 1);
+            unpack_row(piece->dots, tile.from, operand == &piece->w, tile.x + r * tile.x_stride,
+                       part.cols, to + r * to_stride);
+        }
     } else if (is_float(tile.from)) {
         piece->kernels->widen(&tile);
     } else {
@@ -70,6 +99,10 @@ void lq_index_blocks(const lq_operand *operand, lq_part part, int64_t run, uint1
 
 void lq_gather_a_scales(const lq_piece *piece, lq_part part, int64_t run, float *buffer,
                         float *scales, int64_t pitch) {
+    if (is_float(piece->a.codec)) {
+        for (int64_t i = 0; i < divide_up(part.cols, run) * pitch; i++) scales[i] = 1;
+        return;
+    }
     int64_t width = piece->a.block.width, start = part.col % width;
     for (int64_t r = 0; r < part.rows; r++) {
         const float *row;

@@ -41,7 +41,7 @@ typedef struct {
 static int64_t odd_lines(int64_t bytes) { return round_up(bytes, CACHE_LINE) | CACHE_LINE; }
 
 static int64_t values_per_word(const lq_piece *piece) {
-    return piece->dots ? WORD / piece->dots->integer_bytes : 1;
+    return piece->dots ? WORD / piece->dots->value_bytes : 1;
 }
 
 /* The band times one panel, added to the sums from `sum_row` on. */
@@ -83,6 +83,7 @@ static void pack_panel(const chunk *c, lq_panel panel) {
     if (rows < panel.cols) memset(scales, 0, (size_t)(panel.cols * c->runs) * WORD);
     lq_part part = {piece->a_row + panel.col, rows, c->col, c->cols, 0};
     lq_gather_a_scales(piece, part, c->run, slot->band_scales, scales, panel.cols);
+    if (!piece->dots->find_excess) return;
     lq_dot_gemm product = product_with(c, panel, 0, 0);
     piece->dots->find_excess(&product, slot->excess + panel.col * c->runs);
 }

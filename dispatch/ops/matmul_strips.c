@@ -73,16 +73,11 @@ static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
 
 /* Copies part of a as it is, unless that isn't bf16 that the bf16 kernels can take. */
 static bool copy_bf16(const lq_piece *piece, lq_part part, uint8_t *to, int64_t stride) {
-    if (piece->a.codec != CODEC_BF16 || piece->w.codec == CODEC_INT8) return false;
-    const uint16_t least = (uint16_t)(bits_of(LEAST_BF16_A) >> 16);
-    uint16_t too_small = 0;
-    for (int64_t r = 0; r < part.rows; r++) {
-        const uint16_t *row = memcpy(to + r * stride, codes_at(&piece->a, part.row + r, part.col),
-                                     (size_t)part.cols * sizeof *row);
-        for (int64_t i = 0; i < part.cols; i++)
-            too_small |= (uint16_t)((row[i] & 0x7FFF) - 1) < least - 1;
-    }
-    return !too_small;
+    if (piece->w.codec == CODEC_INT8 || !lq_is_safe_bf16(&piece->a, part)) return false;
+    for (int64_t r = 0; r < part.rows; r++)
+        memcpy(to + r * stride, codes_at(&piece->a, part.row + r, part.col),
+               (size_t)bytes_of(CODEC_BF16, part.cols));
+    return true;
 }
 
 static int64_t a_stride_of(const chunk *c, int64_t value_bytes) {
@@ -99,7 +94,7 @@ static lq_order load_a(chunk *c, lq_part part) {
     if (!c->kernels || !copy_bf16(piece, part, c->slot->a, a_stride_of(c, c->value_bytes))) {
         c->scaling = choose_scaling(piece);
         c->kernels = lq_strip_kernels_for(piece->runner);
-        c->value_bytes = dots ? dots->integer_bytes : WORD;
+        c->value_bytes = dots ? dots->value_bytes : WORD;
         lq_expand(piece, &piece->a, part, c->slot->a, a_stride_of(c, c->value_bytes));
     }
     c->multiply = dots ? dots->multiply_strip : c->kernels->multiply;

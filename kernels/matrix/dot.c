@@ -1,6 +1,6 @@
 /* Products with int8 or int4 on both sides. Each run of columns that shares its scales is summed
  * exactly, in integers, and then scaled. */
-#define TILE_OF_INTEGERS
+#define TILE_OF_DOTS
 
 #include "kernels/matrix/dot_words.h"
 #include "kernels/matrix/passes.h"
@@ -15,21 +15,15 @@ INLINE void unpack_batches(lq_codec codec, int bias, const uint8_t *codes, int64
 }
 
 static void unpack(lq_codec codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to) {
-    int64_t whole = count / MOST_STEP * MOST_STEP;
     if (codec == CODEC_INT4)
-        unpack_batches(CODEC_INT4, weights ? WEIGHT_BIAS : 0, codes, whole, to);
+        unpack_batches(CODEC_INT4, weights ? WEIGHT_BIAS : 0, codes, count, to);
     else
-        unpack_batches(CODEC_INT8, weights ? WEIGHT_BIAS : 0, codes, whole, to);
-    if (whole == count) return;
-    uint8_t tail[MOST_STEP] = {0};
-    memcpy(tail, codes + bytes_of(codec, whole), (size_t)bytes_of(codec, count - whole));
-    unpack(codec, weights, tail, MOST_STEP, to + whole * INTEGER_BYTES);
+        unpack_batches(CODEC_INT8, weights ? WEIGHT_BIAS : 0, codes, count, to);
 }
 
 /* ---- Many rows ---- */
 
 static void find_excess(const lq_dot_gemm *dots, int32_t *excess) {
-    if (WEIGHT_BIAS == 0) return;
     const lq_gemm *gemm = &dots->gemm;
     for (int64_t start = 0; start < gemm->depth; start += dots->run) {
         int64_t end = min_i64(start + dots->run, gemm->depth);
@@ -43,53 +37,12 @@ static void find_excess(const lq_dot_gemm *dots, int32_t *excess) {
     }
 }
 
-typedef lq_dot_gemm product;
-
-INLINE void add_scaled_run(const lq_dot_gemm *dots, int64_t row, int rows, int vectors, int64_t run,
-                           dot_sums sums[][PANEL_VECTORS]) {
-    const int64_t block = dots->left_scales.block_of[run], stride = dots->gemm.out_stride;
-    const int64_t first = run * vectors * LANES;
-    const float *panel_scales = dots->panel_scales + first;
-    const float *const *left_scales = dots->left_scales.rows + row;
-    uint8_t *out = dots->gemm.out + row * stride;
-    UNROLLED for (int r = 0; r < rows; r++, out += stride) {
-        vf left_scale = f32_splat(left_scales[r][block]);
-        UNROLLED for (int v = 0; v < vectors; v++) {
-            vi sum = dot_total(sums[r][v]);
-            if (WEIGHT_BIAS != 0) sum = i32_sub(sum, vi_load(dots->excess + first + v * LANES));
-            vf scale = left_scale * f32_load(panel_scales + v * LANES);
-            f32_store(out + v * VECTOR_BYTES,
-                      f32_fma(i32_to_f32(sum), scale, f32_load(out + v * VECTOR_BYTES)));
-        }
-    }
+INLINE vf value_of_run(dot_sums sums, const int32_t *excess) {
+    const vi total = dot_total(sums);
+    return i32_to_f32(WEIGHT_BIAS != 0 ? i32_sub(total, vi_load(excess)) : total);
 }
 
-INLINE void multiply_tile(const lq_dot_gemm *dots, int64_t row, int rows, int vectors) {
-    const int64_t stride = dots->gemm.left_stride, depth = dots->gemm.depth;
-    const uint8_t *left = dots->gemm.left + row * stride, *panel = dots->gemm.panel;
-    for (int64_t run = 0, start = 0; start < depth; run++, start += dots->run) {
-        dot_sums sums[MOST_TILE_ROWS][PANEL_VECTORS];
-        UNROLLED for (int r = 0; r < rows; r++) {
-            UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] = dot_zero();
-        }
-        int64_t k = min_i64(dots->run, depth - start);
-        do {
-            vi right[PANEL_VECTORS];
-            UNROLLED for (int v = 0; v < vectors; v++) right[v] = vi_load(panel + v * VECTOR_BYTES);
-            UNROLLED for (int r = 0; r < rows; r++) {
-                UNROLLED for (int v = 0; v < vectors; v++) sums[r][v] =
-                    dot_by_word(sums[r][v], left + r * stride, right[v]);
-            }
-            left += WORD;
-            panel += vectors * VECTOR_BYTES;
-        } while (--k);
-        add_scaled_run(dots, row, rows, vectors, run, sums);
-    }
-}
-
-#include "kernels/matrix/tiles.h"
-
-static void multiply_panel(const lq_dot_gemm *dots) { multiply_tiles(dots, &dots->gemm); }
+#include "kernels/matrix/dot_tile.h"
 
 /* ---- Few rows ---- */
 
@@ -164,11 +117,6 @@ static lq_order order_of(lq_codec codec) {
     return order;
 }
 
-const lq_dot_kernels LQ_KERNELS = {{LANES, PANEL_VECTORS, STRIP_A_ROWS},
-                                   INTEGER_BYTES,
-                                   LONGEST_RUN,
-                                   unpack,
-                                   find_excess,
-                                   multiply_panel,
-                                   order_of,
-                                   multiply_strip};
+const lq_dot_kernels LQ_KERNELS = {
+    {LANES, PANEL_VECTORS, STRIP_A_ROWS},  INTEGER_BYTES,  LONGEST_RUN, unpack,
+    WEIGHT_BIAS != 0 ? find_excess : NULL, multiply_panel, order_of,    multiply_strip};

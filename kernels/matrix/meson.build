@@ -32,6 +32,7 @@ sources = {
   'strip': backends,
   'bf16_strip': bf16_flags,
   'dot': dot_flags,
+  'bf16_dot': bf16_flags,
 }
 foreach kind, variants : sources
   foreach name, flags : variants

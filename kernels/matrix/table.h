@@ -80,8 +80,8 @@ typedef struct lq_row_scales {
     const uint16_t *block_of;
 } lq_row_scales;
 
-/* The same product, always accumulating, where `left` and `panel` hold words of unpacked integers.
- * Each run is summed exactly, and then scaled. */
+/* The same product, always accumulating, where `left` and `panel` hold words of unpacked values.
+ * Each run is summed, exactly if they are integers, and then scaled. */
 typedef struct lq_dot_gemm {
     lq_gemm gemm;
     int64_t run; /* in words; the last may be shorter */
@@ -170,11 +170,11 @@ typedef struct lq_strip_kernels {
  * sum of the activations is a dot product's excess. */
 typedef struct lq_dot_kernels {
     lq_panel_shape panel;
-    int integer_bytes; /* once unpacked: 1 or 2 */
-    int longest_run;   /* in columns: a power of two */
-    /* Unpacks `count` int8 or int4 codes, and pads them to a multiple of MOST_STEP with zeros. */
+    int value_bytes; /* once unpacked: 1 or 2 */
+    int longest_run; /* in columns: a power of two */
+    /* `count` is a multiple of MOST_STEP. */
     void (*unpack)(lq_codec codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to);
-    void (*find_excess)(const lq_dot_gemm *product, int32_t *excess);
+    void (*find_excess)(const lq_dot_gemm *product, int32_t *excess); /* NULL without a bias */
     void (*multiply_panel)(const lq_dot_gemm *product);
     lq_order (*order_of)(lq_codec codec);
     void (*multiply_strip)(const lq_strip *strip);
@@ -191,6 +191,9 @@ extern const lq_strip_kernels lq_strip_portable, lq_strip_avx2, lq_strip_avx512,
  * is subnormal. It has neither int8 weights nor scale_runs. */
 extern const lq_strip_kernels lq_bf16_strip_avx512;
 #define LEAST_BF16_A 0x1p-90F
+
+/* Takes such an a, or a quantised one, and any weights. It has panels, but no strips. */
+extern const lq_dot_kernels lq_bf16_dot_avx512;
 
 /* The `int4` tables need int4 on both sides. */
 extern const lq_dot_kernels lq_dot_portable, lq_dot_avx2, lq_dot_avx2_int4, lq_dot_avx2_vnni,

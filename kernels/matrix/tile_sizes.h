@@ -11,19 +11,19 @@
 
 #include "kernels/matrix/table.h"
 
-#if defined(LQ_AVX512) && defined(TILE_OF_INTEGERS)
+#if defined(LQ_AVX512) && defined(TILE_OF_DOTS)
 #define TILE_HEIGHTS 8, 8, 8, 6
 enum { PASS_SUMS = 16, STRIP_A_ROWS = 8 };
 #elif defined(LQ_AVX512)
 #define TILE_HEIGHTS 8, 8, 8, 6, 5
 enum { PASS_SUMS = 16, ROWS_ABREAST = 4, STRIP_A_ROWS = 20 };
-#elif defined(LQ_AVX2) && defined(TILE_OF_INTEGERS)
+#elif defined(LQ_AVX2) && defined(TILE_OF_DOTS)
 #define TILE_HEIGHTS 8, 6
 enum { PASS_SUMS = 8, STRIP_A_ROWS = 5 };
 #elif defined(LQ_AVX2)
 #define TILE_HEIGHTS 8, 6, 4
 enum { PASS_SUMS = 8, ROWS_ABREAST = 1, STRIP_A_ROWS = 12 };
-#elif defined(LQ_NEON) && defined(TILE_OF_INTEGERS) && !defined(__ARM_FEATURE_DOTPROD)
+#elif defined(LQ_NEON) && defined(TILE_OF_DOTS) && !defined(__ARM_FEATURE_DOTPROD)
 #define TILE_HEIGHTS 8, 6 /* each sum takes two registers */
 enum { PASS_SUMS = 8, STRIP_A_ROWS = 6 };
 #elif defined(LQ_NEON)

@@ -166,6 +166,19 @@ static void matmul_integer_extremes(void) {
                     }
 }
 
+/* One tiny value of a must keep all of it from the instruction that flushes subnormals. */
+static void matmul_keeps_subnormal_bf16(void) {
+    FOR_EACH (lq_type, type, QUANTISED)
+        FOR_EACH (int, m, 1, 5, 40, 300) {
+            call c = integer_matmul(LQ_BF16, type, m, 150);
+            c.t[SCALE] = (lq_tensor){0};
+            set_all(&c.t[W], 2);
+            set_all(&c.t[W_SCALE], 0x1p60);
+            put(&c.t[X], below(count_of(&c.t[X])), PICK_REAL(0x1p-133f, -0x1p-127f));
+            check_threaded(c);
+        }
+}
+
 /* Everything else is zero, so a product that is skipped or a lane that is masked out shows. */
 static void matmul_passes_nan_on(void) {
     FOR_EACH (lq_type, type, QUANTISED)
@@ -187,4 +200,5 @@ static void matmul_passes_nan_on(void) {
 SUITE(TEST(flat_every_side), TEST(flat_model_shapes), TEST(flat_bf16_every_side),
       TEST(flat_bf16_keeps_subnormal_inputs), TEST(flat_bf16_keeps_subnormal_sums),
       TEST(flat_packed_factors_can_be_copied), TEST(matmul_every_row_count), TEST(matmul_long_axes),
-      TEST(matmul_decodes_every_code), TEST(matmul_integer_extremes), TEST(matmul_passes_nan_on))
+      TEST(matmul_decodes_every_code), TEST(matmul_integer_extremes),
+      TEST(matmul_keeps_subnormal_bf16), TEST(matmul_passes_nan_on))
