@@ -5,10 +5,9 @@
 
 #include "kernels/apply.h"
 
-static bool can_decode_by_table(const lq_tile *tile, const operands *ops, int64_t count) {
+static bool suits_code_tables(const lq_tile *tile, const operands *ops) {
     enum { WORTH_A_TABLE = 2048 };
     const int64_t area = min_i64(ops->width, tile->cols) * (ops->row_step ? 1 : tile->rows);
-    (void)count;
     return area >= WORTH_A_TABLE && ops->width >= BATCH &&
            !(tile->from == CODEC_INT8 && format_of(tile->to).bits > 16);
 }
@@ -25,7 +24,7 @@ INLINE void copy_results(const lq_tile *shared_tile, const uint8_t *results, int
     }
 }
 
-OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t count) {
+OWN_STACK_FRAME void decode_by_code_tables(const lq_tile *tile, operands ops, int64_t count) {
     uint8_t every_byte[256], results[256 * 2 * sizeof(float)];
     for (int i = 0; i < 256; i++) every_byte[i] = (uint8_t)i;
     const int64_t per_byte = 8 / format_of(tile->from).bits, size = bytes_of(tile->to, per_byte);
@@ -43,6 +42,13 @@ OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t
         if (size == 4) copy_results(&block, results, 4);
         if (size == 8) copy_results(&block, results, 8);
     }
+}
+
+/* Returns whether it could. */
+static bool decode_by_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+    if (!suits_code_tables(tile, ops)) return false;
+    decode_by_code_tables(tile, *ops, count);
+    return true;
 }
 
 #endif

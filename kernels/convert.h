@@ -80,12 +80,9 @@ static void convert(const lq_tile *tile, const lq_conversion *conversion) {
         ops.nan_code = format_of(tile->to).nan_code;
         /* The code after the largest is infinity, or NaN in e4m3. */
         ops.limit += conversion->overflow && tile->to != CODEC_E2M1;
-        if (conversion->formula == FORMULA_DECODE &&
-            can_decode_by_table(&p.tile, &ops, block_count(&p))) {
-            decode_by_tables(&p.tile, ops, block_count(&p));
-        } else {
+        if (conversion->formula != FORMULA_DECODE ||
+            !decode_by_tables(&p.tile, &ops, block_count(&p)))
             apply((method)conversion->formula, &p.tile, &ops);
-        }
     }
     finish_tile(tile);
 }

@@ -46,8 +46,8 @@
     X(DECODE, BY_BLOCK, INT8, F64) X(DECODE, BY_ELEMENT, INT8, F64)
 
 #define TABLE_ENCODERS(X) X(BF16, E4M3) X(BF16, E5M2) X(BF16, E2M1)
-/* The last one serves both 4-bit formats and both 16-bit results. */
-#define TABLE_DECODERS(X) X(E4M3, BF16) X(E5M2, BF16) X(HIF8, BF16) X(INT4, BF16)
+/* E2M1 is for MX blocks. INT4 serves both 4-bit formats and both 16-bit results. */
+#define TABLE_DECODERS(X) X(E4M3, BF16) X(E5M2, BF16) X(HIF8, BF16) X(E2M1, BF16) X(INT4, BF16)
 
 #if defined(LQ_VBMI) /* only the loops that gain from it; the others are those of plain AVX-512 */
 #define FLOAT_LOOPS(X) X(DIVIDE, BY_BLOCK, F32, HIF8) X(RECIPROCAL, BY_BLOCK, F16, HIF8) \

@@ -35,7 +35,8 @@ typedef struct {
     const quotient_plan *plan;
     float *amax; /* if not NULL, a table encoder raises this to the amax of x */
     const uint16_t (*results)[16];
-    int64_t ahead; /* bytes from the input being read to that being prefetched */
+    const uint32_t *exponents; /* of e2m1's scales, to be added to both halves of a word */
+    int64_t ahead;             /* bytes from the input being read to that being prefetched */
     int64_t constant;
     method how; /* for through_f32 */
     int limit, nan_code;

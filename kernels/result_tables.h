@@ -16,13 +16,38 @@ static bool scales_suit_exponents(const float *scales, int64_t count) {
     return !vi_any(unsuited);
 }
 
-static bool can_decode_by_table(const lq_tile *tile, const operands *ops, int64_t count) {
+INLINE bool is_mxfp4_to_bf16(const lq_tile *tile, const operands *ops) {
+    return tile->from == CODEC_E2M1 && tile->to == CODEC_BF16 && !ops->offset &&
+           ops->width == MX_BLOCK && tile->cols % MX_BLOCK == 0;
+}
+
+/* MXFP4's blocks are too short to pay for a table each, but its scales are powers of two. Returns
+ * false, with nothing written, if these aren't. */
+OWN_STACK_FRAME bool decode_by_exponents(const lq_tile *tile, operands ops, int64_t count) {
+    _Alignas(CACHE_LINE) uint32_t exponents[MOST_BLOCKS + SLACK];
+    vi unsuited = vi_zero();
+    for (int64_t i = 0; i <= count; i += LANES) {
+        const vi scale = vi_load(ops.scale + i);
+        /* Values run from 2^-1 to 1.5 * 2^2, and results must be normal. */
+        unsuited |= i32_greater(i32_splat(power_of_two(-125)), scale) |
+                    i32_greater(scale, i32_splat(power_of_two(125))) |
+                    (scale & i32_splat(F32_MANTISSA));
+        const vi exponent = i32_sub(scale, i32_splat(power_of_two(0)));
+        vi_store(exponents + i, exponent | (i32_shift_right(exponent, 16) & i32_splat(0xFFFF)));
+    }
+    if (vi_any(unsuited)) return false;
+    ops.exponents = exponents;
+    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, CODEC_E2M1, CODEC_BF16), tile, &ops);
+    return true;
+}
+
+static bool suits_result_tables(const lq_tile *tile, const operands *ops, int64_t count) {
     if (ops->width < BATCH || tile->from == CODEC_INT8 || tile->from == CODEC_E8M0) return false;
     if (format_of(tile->from).bits == 4) return format_of(tile->to).bits == 16;
     return tile->to == CODEC_BF16 && !ops->offset && scales_suit_exponents(ops->scale, count);
 }
 
-OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t count) {
+OWN_STACK_FRAME void decode_by_result_tables(const lq_tile *tile, operands ops, int64_t count) {
     enum { TABLES_PER_BATCH = BATCH / 16 };
     _Alignas(CACHE_LINE) uint16_t results[MOST_BLOCKS + TABLES_PER_BATCH][16];
     for (int i = 0; i < TABLES_PER_BATCH; i++)
@@ -43,6 +68,14 @@ OWN_STACK_FRAME void decode_by_tables(const lq_tile *tile, operands ops, int64_t
     ops.results = (const uint16_t(*)[16])results;
     const lq_codec from = format_of(tile->from).bits == 4 ? CODEC_INT4 : tile->from;
     apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, from, CODEC_BF16), tile, &ops);
+}
+
+/* Returns whether it could. */
+static bool decode_by_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+    if (is_mxfp4_to_bf16(tile, ops) && decode_by_exponents(tile, *ops, count)) return true;
+    if (!suits_result_tables(tile, ops, count)) return false;
+    decode_by_result_tables(tile, *ops, count);
+    return true;
 }
 
 #endif

@@ -10,6 +10,7 @@ typedef struct {
     scaled_encoder first, second;
     result_table results;
     vi is_nonzero;
+    words exponents;
     vi twice_amax; /* of the bf16 so far, in 16-bit lanes; doubling drops the sign */
 } block_tables;
 
@@ -33,7 +34,9 @@ INLINE void table_batch(lq_codec from, lq_codec to, bool paired, block_tables *t
         tables->twice_amax = u16_max(tables->twice_amax, twice);
     } else {
         vi codes = spread_for_words(load_codes(from, at->x));
-        store_words(target, decode_by_table(from, codes, tables->results, tables->is_nonzero));
+        store_words(target, from == CODEC_E2M1 ? decode_e2m1_by_exponents(codes, tables->exponents)
+                                               : decode_by_table(from, codes, tables->results,
+                                                                 tables->is_nonzero));
     }
     end_batch(at, from, to, &slot, step);
 }
@@ -52,6 +55,9 @@ INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_til
             if (from == CODEC_BF16) {
                 tables.first = encoder_of(to, plan, index);
                 tables.second = encoder_of(to, plan, index + paired);
+            } else if (from == CODEC_E2M1) {
+                tables.exponents = (words){
+                    {i32_splat(ops->exponents[index]), i32_splat(ops->exponents[index + paired])}};
             } else {
                 tables.results = load_result_table(ops->results[index]);
                 tables.is_nonzero = i32_greater((vi)f32_splat(ops->scale[index]), vi_zero());
@@ -73,7 +79,9 @@ INLINE vi walk_blocks_of(int64_t width, lq_codec from, lq_codec to, const lq_til
 }
 
 INLINE void table_walk(lq_codec from, lq_codec to, const lq_tile *tile, const operands *ops) {
-    if (from == CODEC_BF16 && to != CODEC_E2M1 && ops->amax) {
+    if (from == CODEC_E2M1) {
+        walk_blocks_of(MX_BLOCK, from, to, tile, ops);
+    } else if (from == CODEC_BF16 && to != CODEC_E2M1 && ops->amax) {
         const uint32_t bits = (uint32_t)u16_largest(walk_blocks_of(0, from, to, tile, ops)) << 15;
         *ops->amax = larger_magnitude(*ops->amax, float_of(bits));
     } else if (from == CODEC_BF16 && ops->width == 32 && tile->cols % 32 == 0)

@@ -123,4 +123,16 @@ INLINE words decode_to_bf16(lq_codec codec, vi codes) {
     return decode_by_table(codec, codes, load_result_table(base_values(codec)), ~vi_zero());
 }
 
+/* e2m1 times a power of two: `exponents` are added to the bf16 values that aren't zero. */
+INLINE words decode_e2m1_by_exponents(vi codes, words exponents) {
+    static const int8_t nonzero[16] = {0, -1, -1, -1, -1, -1, -1, -1,
+                                       0, -1, -1, -1, -1, -1, -1, -1};
+    const vi is_nonzero = lookup16(table16(nonzero), codes);
+    const words masks = interleave(is_nonzero, is_nonzero);
+    words results = decode_to_bf16(CODEC_E2M1, codes);
+    UNROLLED for (int i = 0; i < 2; i++) results.v[i] =
+        u16_add(results.v[i], exponents.v[i] & masks.v[i]);
+    return results;
+}
+
 #endif

@@ -311,6 +311,21 @@ static void block_dequant(void) {
         }
 }
 
+/* One scale that doesn't suit sends its neighbours to the general path too, so each has a call. */
+static void mxfp4_with_every_scale(void) {
+    for (int code = 0; code < 256; code++) {
+        call c = new_call(BLOCK_DEQUANT);
+        c.col_block = 32;
+        c.t[X] = all_codes(LQ_E2M1, 3, false);
+        c.t[SCALE] = new_block_scale(&c.t[X], NULL, 1, 32, LQ_E8M0);
+        for (int64_t i = 0; i < count_of(&c.t[SCALE]); i++)
+            put_bits(&c.t[SCALE], i, i % 3 ? between(2, 252) : code);
+        add_outputs(&c, LQ_BF16);
+        check(&c, PLAINLY);
+        free_scratch();
+    }
+}
+
 static void anti_quant(void) {
     FOR_EACH (lq_type, from, LQ_E4M3, LQ_E5M2, LQ_HIF8, LQ_INT8, LQ_INT4)
         FOR_EACH (lq_type, to, FLOATS)
@@ -370,4 +385,5 @@ static void amct(void) {
 SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(mx_quant),
       TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
       TEST(block_quant_pinned_scales), TEST(every_significand_of_a_divisor), TEST(static_scales),
-      TEST(block_dequant), TEST(anti_quant), TEST(amct), TEST(many_values_of_dst_type_max))
+      TEST(block_dequant), TEST(mxfp4_with_every_scale), TEST(anti_quant), TEST(amct),
+      TEST(many_values_of_dst_type_max))
