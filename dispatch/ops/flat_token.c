@@ -66,7 +66,8 @@ static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint
     const int64_t m = job->m, n = job->n;
     const lq_tile x = token_of(job, token);
     uint8_t *middle = slot + flat_matrix_bytes(m, n);
-    first_product first = job->factors.n ? prepare_x(job, kernels, x, slot) : (first_product){0};
+    const bool has_p2 = job->factors.n;
+    first_product first = has_p2 ? prepare_x(job, kernels, x, slot) : (first_product){0};
     lq_gemm second = {.rows = m,
                       .depth = m,
                       .left = job->factors.packed,
@@ -75,7 +76,7 @@ static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint
                       .out_stride = n * WORD};
     for (int i = lq_panel_count(kernels->panel, n) - 1; i >= 0; i--) {
         const lq_panel panel = lq_panel_at(kernels->panel, n, i);
-        if (first.multiply)
+        if (has_p2)
             multiply_by_p2(&first, panel, middle);
         else
             widen_panel(kernels, &x, panel, middle);
