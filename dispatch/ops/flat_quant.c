@@ -15,10 +15,12 @@ static void run_tokens(void *opaque, int64_t index) {
     enum { MOST_AT_ONCE = 16, TURNS_PER_THREAD = 16 };
     int64_t share = job->tokens / job->runner.threads / TURNS_PER_THREAD;
     int64_t count = max_i64(min_i64(share, MOST_AT_ONCE), 1);
+    lq_backlog backlog = {0};
     for (int64_t first; (first = take_item(&tokens->queue) * count) < job->tokens;) {
         for (int64_t token = first; token < min_i64(first + count, job->tokens); token++)
-            lq_flat_token(job, token, slot);
+            lq_flat_token(job, token, slot, &backlog);
     }
+    lq_flat_finish(job, &backlog);
 }
 
 static size_t workspace_size(const lq_runner *runner, int64_t m, int64_t n) {

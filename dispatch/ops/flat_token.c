@@ -1,4 +1,5 @@
-/* Two GEMMs, a panel at a time, and then the quantiser while z is in cache. */
+/* Two GEMMs, a panel at a time, and then the quantiser while z is in cache. int4 is quantised
+ * during the next token's GEMMs. */
 #include "dispatch/ops/flat_token.h"
 
 static lq_tile token_of(const lq_flat_job *job, int64_t token) {
@@ -54,27 +55,34 @@ static void widen_panel(const lq_gemm_kernels *kernels, const lq_tile *x, lq_pan
                               stride, x->from, CODEC_F32, false});
 }
 
-static lq_next_rows token_after(const lq_flat_job *job, int64_t token) {
+/* Share `index` of `count` of the next token, which the GEMMs fetch while they work. */
+static lq_next_rows next_token(const lq_flat_job *job, int64_t token, int index, int count) {
     if (token + 1 == job->tokens) return (lq_next_rows){0};
-    return (lq_next_rows){(uintptr_t)token_of(job, token + 1).x, job->x.stride, job->x.row_bytes};
+    const int64_t share = round_up(divide_up(job->x.row_bytes, count), CACHE_LINE);
+    return (lq_next_rows){(uintptr_t)token_of(job, token + 1).x + index * share, job->x.stride,
+                          index * share < job->x.row_bytes ? share : 0};
 }
 
 /* Leaves z without gaps between its rows. The last panel's padding spills from each row of z into
  * the start of the next, so the panels go from right to left, and later stores repair that. */
-static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint8_t *z) {
+static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint8_t *z,
+                      lq_backlog *backlog) {
     const lq_gemm_kernels *kernels = lq_gemm_kernels_for(&job->runner);
     const int64_t m = job->m, n = job->n;
     const lq_tile x = token_of(job, token);
     uint8_t *middle = slot + flat_matrix_bytes(m, n);
     const bool has_p2 = job->factors.n;
     first_product first = has_p2 ? prepare_x(job, kernels, x, slot) : (first_product){0};
+    first.gemm.backlog = backlog;
     lq_gemm second = {.rows = m,
                       .depth = m,
                       .left = job->factors.packed,
                       .left_stride = padded_bytes(1, m),
                       .panel = middle,
-                      .out_stride = n * WORD};
-    for (int i = lq_panel_count(kernels->panel, n) - 1; i >= 0; i--) {
+                      .out_stride = n * WORD,
+                      .backlog = backlog};
+    const int panels = lq_panel_count(kernels->panel, n);
+    for (int i = panels - 1; i >= 0; i--) {
         const lq_panel panel = lq_panel_at(kernels->panel, n, i);
         if (has_p2)
             multiply_by_p2(&first, panel, middle);
@@ -82,7 +90,7 @@ static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint
             widen_panel(kernels, &x, panel, middle);
         second.cols = panel.cols;
         second.out = z + panel.col * WORD;
-        if (i == 0) second.next = token_after(job, token);
+        second.next = next_token(job, token, i, panels);
         kernels->multiply(&second);
     }
 }
@@ -107,33 +115,62 @@ static void store_mxfp4(const lq_flat_job *job, int64_t token, const uint8_t *z)
     for (int64_t i = 0; i < pairs; i++) memcpy(to + i * stride, scales + 2 * i, 2);
 }
 
-static void store(const lq_flat_job *job, int64_t token, const uint8_t *z) {
-    if (job->y.type == LQ_E2M1) {
-        store_mxfp4(job, token, z);
-        return;
+/* Where it can, this stores only the scale, and returns the rest of the work. */
+static lq_backlog store_int4(const lq_flat_job *job, int64_t token, const lq_tile *z) {
+    const lq_grid grid = lq_grid_at(lq_grid_of(&job->scale), 0, token);
+    const lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio};
+    if (z->rows == 1) {
+        const float scale = job->runner.kernels->amax(z) / rule.largest;
+        if (scale > 0 && bits_of(scale) < F32_INFINITY) {
+            memcpy(grid.data, &scale, sizeof scale);
+            return (lq_backlog){z->x, z->y, z->cols, scale};
+        }
     }
-    lq_tile rows = {z,
-                    job->y.data + token * job->m * job->y.stride,
-                    job->m,
-                    job->n,
-                    job->n * WORD,
-                    job->y.stride,
-                    CODEC_F32,
-                    (lq_codec)job->y.type,
-                    false};
-    lq_tile tile = flattened(&rows);
-    if (is_float(tile.to)) {
-        job->runner.kernels->convert(
-            &tile, &(lq_conversion){.formula = FORMULA_ENCODE, .block = {tile.rows, tile.cols}});
-        return;
-    }
-    lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio};
-    job->runner.kernels->block_quant(&tile, (lq_block){tile.rows, tile.cols}, &rule,
-                                     lq_grid_at(lq_grid_of(&job->scale), 0, token));
+    job->runner.kernels->block_quant(z, (lq_block){z->rows, z->cols}, &rule, grid);
+    return (lq_backlog){0};
 }
 
-void lq_flat_token(const lq_flat_job *job, int64_t token, uint8_t *slot) {
-    uint8_t *z = slot + 2 * flat_matrix_bytes(job->m, job->n);
-    transform(job, token, slot, z);
-    store(job, token, z);
+/* With 1 as the largest value, a given amax is the scale. */
+void lq_flat_finish(const lq_flat_job *job, const lq_backlog *backlog) {
+    if (!backlog->count) return;
+    const lq_tile rest = {.x = backlog->values,
+                          .y = backlog->codes,
+                          .rows = 1,
+                          .cols = backlog->count,
+                          .from = CODEC_F32,
+                          .to = CODEC_INT4};
+    float scale;
+    job->runner.kernels->block_quant(&rest, (lq_block){1, rest.cols},
+                                     &(lq_scale_rule){.largest = 1, .amax = &backlog->scale},
+                                     (lq_grid){(uint8_t *)&scale, sizeof scale, LQ_F32});
+}
+
+static lq_backlog store(const lq_flat_job *job, int64_t token, const uint8_t *z) {
+    if (job->y.type == LQ_E2M1) {
+        store_mxfp4(job, token, z);
+        return (lq_backlog){0};
+    }
+    const lq_tile rows = {z,
+                          job->y.data + token * job->m * job->y.stride,
+                          job->m,
+                          job->n,
+                          job->n * WORD,
+                          job->y.stride,
+                          CODEC_F32,
+                          (lq_codec)job->y.type,
+                          false};
+    const lq_tile tile = flattened(&rows);
+    if (tile.to == CODEC_INT4) return store_int4(job, token, &tile);
+    job->runner.kernels->convert(
+        &tile, &(lq_conversion){.formula = FORMULA_ENCODE, .block = {tile.rows, tile.cols}});
+    return (lq_backlog){0};
+}
+
+void lq_flat_token(const lq_flat_job *job, int64_t token, uint8_t *slot, lq_backlog *backlog) {
+    const int64_t matrix = flat_matrix_bytes(job->m, job->n);
+    uint8_t *z = slot + 2 * matrix;
+    if (backlog->values == z) z += matrix;
+    transform(job, token, slot, z, backlog->count ? backlog : NULL);
+    lq_flat_finish(job, backlog);
+    *backlog = store(job, token, z);
 }

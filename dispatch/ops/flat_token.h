@@ -1,4 +1,4 @@
-/* FlatQuant's work on one token, once the arguments are checked and the factors packed. */
+/* FlatQuant's work on tokens, once the arguments are checked and the factors packed. */
 #ifndef LQ_DISPATCH_OPS_FLAT_TOKEN_H
 #define LQ_DISPATCH_OPS_FLAT_TOKEN_H
 
@@ -17,9 +17,11 @@ static inline int64_t flat_matrix_bytes(int64_t m, int64_t n) {
     return padded_bytes(m, n) + CACHE_LINE;
 }
 
-/* A thread's slot holds x, one panel of x * P2, and z. */
-static inline int64_t flat_slot_bytes(int64_t m, int64_t n) { return 3 * flat_matrix_bytes(m, n); }
+/* A thread's slot holds x, one panel of x * P2, and the z of this token and of the one before. */
+static inline int64_t flat_slot_bytes(int64_t m, int64_t n) { return 4 * flat_matrix_bytes(m, n); }
 
-void lq_flat_token(const lq_flat_job *job, int64_t token, uint8_t *slot);
+/* A thread's backlog starts as zeros and passes from token to token, and then to lq_flat_finish. */
+void lq_flat_token(const lq_flat_job *job, int64_t token, uint8_t *slot, lq_backlog *backlog);
+void lq_flat_finish(const lq_flat_job *job, const lq_backlog *backlog);
 
 #endif

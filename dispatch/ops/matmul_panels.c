@@ -56,7 +56,8 @@ static lq_dot_gemm product_with(const chunk *c, lq_panel panel, int64_t sum_row,
                     c->band_stride,
                     c->sum_stride,
                     true,
-                    {0}};
+                    {0},
+                    NULL};
     return (lq_dot_gemm){gemm,
                          c->run / values_per_word(c->piece),
                          {NULL, slot->block_of},

@@ -21,6 +21,21 @@ INLINE void add_step(const uint8_t *left, int64_t left_stride, const uint8_t *pa
     }
 }
 
+INLINE void work_off(lq_backlog *backlog, int most_batches) {
+    lq_backlog rest = *backlog;
+    for (int i = 0; i < most_batches && rest.count >= BATCH; i++) {
+        floats values = load_floats(CODEC_F32, rest.values);
+        UNROLLED for (int v = 0; v < 4; v++) values.v[v] /= f32_splat(rest.scale);
+        store_nibbles(rest.codes, encode_integer(CODEC_INT4, values));
+        rest.values += bytes_of(CODEC_F32, BATCH);
+        rest.codes += bytes_of(CODEC_INT4, BATCH);
+        rest.count -= BATCH;
+    }
+    backlog->values = rest.values;
+    backlog->codes = rest.codes;
+    backlog->count = rest.count;
+}
+
 INLINE void multiply_tile(const lq_gemm *gemm, int64_t row, int rows, int vectors) {
     const int64_t left_stride = gemm->left_stride, out_stride = gemm->out_stride;
     const uint8_t *left = gemm->left + row * left_stride, *panel = gemm->panel;
@@ -42,6 +57,8 @@ INLINE void multiply_tile(const lq_gemm *gemm, int64_t row, int rows, int vector
         __asm__("" : "+r"(out)); /* or gcc works out every address before the loop, and spills */
         UNROLLED for (int v = 0; v < vectors; v++) f32_store(out + v * VECTOR_BYTES, sums[r][v]);
     }
+    /* Half as many values as the tile has, since FlatQuant has two GEMMs. */
+    if (gemm->backlog) work_off(gemm->backlog, (rows * vectors + 7) / 8);
 }
 
 #include "kernels/matrix/tiles.h"

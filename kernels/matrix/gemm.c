@@ -18,17 +18,34 @@ INLINE void widen_batch(lq_codec codec, const uint8_t *from, uint8_t *to) {
     store_floats(CODEC_F32, to, load_batch(codec, from));
 }
 
-/* A ragged row ends in a batch that overlaps the one before it, and a short one is padded. */
+/* Copies fewer than a batch. A panel's row is whole vectors, which need no call to memcpy. */
+INLINE void copy_short_row(lq_codec codec, const uint8_t *from, uint8_t *to, int64_t count) {
+    const int64_t step = bytes_of(codec, LANES);
+    if (count % LANES) {
+        memcpy(to, from, (size_t)bytes_of(codec, count));
+        return;
+    }
+    UNROLLED for (int64_t v = 0; v < 3; v++) {
+        if (v * LANES < count) memcpy(to + v * step, from + v * step, (size_t)step);
+    }
+}
+
+INLINE void widen_short_row(lq_codec codec, const uint8_t *from, uint8_t *to, int64_t count) {
+    uint8_t narrow[BATCH * WORD], wide[BATCH * WORD];
+    memset(narrow, 0, (size_t)bytes_of(codec, BATCH));
+    copy_short_row(codec, from, narrow, count);
+    widen_batch(codec, narrow, wide);
+    copy_short_row(CODEC_F32, wide, to, count);
+}
+
+/* A ragged row ends in a batch that overlaps the one before it. */
 INLINE void widen_rows(lq_codec codec, lq_tile tile) {
     const int64_t last = tile.cols - BATCH;
     for (int64_t row = 0; row < tile.rows; row++) {
         const uint8_t *from = tile.x + row * tile.x_stride;
         uint8_t *to = tile.y + row * tile.y_stride;
         if (last < 0) {
-            uint8_t padded[BATCH * WORD] = {0};
-            memcpy(padded, from, (size_t)bytes_of(codec, tile.cols));
-            widen_batch(codec, padded, padded);
-            memcpy(to, padded, (size_t)tile.cols * WORD);
+            widen_short_row(codec, from, to, tile.cols);
             continue;
         }
         for (int64_t col = 0; col < last; col += BATCH) {

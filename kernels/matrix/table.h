@@ -58,11 +58,20 @@ typedef struct lq_panel_shape {
     int too_few_cols; /* up to this many rows of a, strips are quicker than panels */
 } lq_panel_shape;
 
+/* f32 values that wait to be divided by `scale` and stored as int4. No quotient may be NaN. A GEMM
+ * leaves the divider idle, so it takes a few off the front after each tile at little cost. */
+typedef struct lq_backlog {
+    const uint8_t *values;
+    uint8_t *codes;
+    int64_t count;
+    float scale;
+} lq_backlog;
+
 /* out = left * panel, or out += left * panel, in f32.
  *
  * Each sum starts from +0 or from `out`, and runs in ascending order with fused multiply-add
  * (which the portable back end may leave unfused), so the cut into tiles never shows. Nothing
- * outside the three matrices is touched. Rows of `out` are stored in ascending order, so without
+ * but the three matrices and the backlog is touched. Rows of `out` are stored in ascending order, so without
  * `accumulate` they may overlap, and the later one wins. */
 typedef struct lq_gemm {
     int64_t rows, cols, depth; /* any, except that `cols` is the width of a panel */
@@ -71,7 +80,8 @@ typedef struct lq_gemm {
     uint8_t *out;              /* rows x cols */
     int64_t left_stride, out_stride;
     bool accumulate;
-    lq_next_rows next; /* one is prefetched with each row of the product */
+    lq_next_rows next;   /* one is prefetched with each row of the product */
+    lq_backlog *backlog; /* or NULL */
 } lq_gemm;
 
 /* The scale of run i of row r is rows[r][block_of[i]]. Three more floats must be readable. */

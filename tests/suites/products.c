@@ -26,6 +26,27 @@ static void flat_model_shapes(void) {
             check_threaded(random_flat(op, by_effort(1, 2, 9), shapes[i][0], shapes[i][1]));
 }
 
+/* A token's int4 codes are written during the next token's GEMMs, unless its scale is odd. */
+static void flat_int4_with_odd_tokens_between(void) {
+    for (int64_t i = by_effort(6, 60, 600); i > 0; i--) {
+        const int64_t tokens = 12, m = between(1, 30), n = 2 * between(1, 45);
+        call c = new_call(FLAT_QUANT);
+        c.clip_ratio = PICK_REAL(1, 0.8f, 1e-12f);
+        c.t[X] = TENSOR(PICK(LQ_F32, LQ_BF16), tokens, m, n);
+        c.t[P1] = TENSOR(c.t[X].type, m, m);
+        if (!one_in(4)) c.t[P2] = TENSOR(c.t[X].type, n, n);
+        FOR_EACH (slot, s, X, P1, P2)
+            if (is_present(&c.t[s])) fill_ordinary(&c.t[s], 0);
+        for (int64_t first = 0; first < count_of(&c.t[X]); first += m * n) {
+            const double factor = PICK_REAL(1, 1, 1, 1, 0, 0x1p-130f, 0x1p90f, INFINITY, NAN);
+            for (int64_t at = first; at < first + m * n; at++)
+                put(&c.t[X], at, get(&c.t[X], at) * factor);
+        }
+        add_outputs(&c, LQ_INT4);
+        check_threaded(c);
+    }
+}
+
 /* P1 is a multiple of the identity, so every bit of x * P2 shows in y. */
 static call bf16_transform(int64_t m, int64_t n) {
     call c = new_call(FLAT_TRANSFORM);
@@ -197,8 +218,8 @@ static void matmul_passes_nan_on(void) {
                 }
 }
 
-SUITE(TEST(flat_every_side), TEST(flat_model_shapes), TEST(flat_bf16_every_side),
-      TEST(flat_bf16_keeps_subnormal_inputs), TEST(flat_bf16_keeps_subnormal_sums),
-      TEST(flat_packed_factors_can_be_copied), TEST(matmul_every_row_count), TEST(matmul_long_axes),
-      TEST(matmul_decodes_every_code), TEST(matmul_integer_extremes),
-      TEST(matmul_keeps_subnormal_bf16), TEST(matmul_passes_nan_on))
+SUITE(TEST(flat_every_side), TEST(flat_model_shapes), TEST(flat_int4_with_odd_tokens_between),
+      TEST(flat_bf16_every_side), TEST(flat_bf16_keeps_subnormal_inputs),
+      TEST(flat_bf16_keeps_subnormal_sums), TEST(flat_packed_factors_can_be_copied),
+      TEST(matmul_every_row_count), TEST(matmul_long_axes), TEST(matmul_decodes_every_code),
+      TEST(matmul_integer_extremes), TEST(matmul_keeps_subnormal_bf16), TEST(matmul_passes_nan_on))
