@@ -8,6 +8,7 @@ import platform
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -55,8 +56,12 @@ def one_pass(tenfold: bool) -> dict[str, list[Row]]:
     isas = vector_back_ends()
     vector = [f"--isa={isa}" for isa in isas]
     runs = [[], ["--threads=2", "--size=memory", *vector]]
+    # A FlatQuant call takes milliseconds, so the usual time gives it only a few samples.
+    flat = ["--filter=flat_quant", "--seconds=1"]
+    runs.append([*flat, *vector])
     if "avx512" in isas:
         runs.append(["--isa=avx512-base", "--size=cache", f"--case={MAIN}"])
+        runs.append(["--isa=avx512-base", *flat])
     if tenfold:
         case = MAIN.replace("/", "+tenfold/", 1)
         runs.append([f"--case={case}", "--size=memory", "--no-peers", *vector])
@@ -71,12 +76,19 @@ def one_pass(tenfold: bool) -> dict[str, list[Row]]:
 
 
 def keep_best(best: Row, row: Row) -> None:
-    """Another pass is more rounds of the same race, so every contender keeps its best time."""
+    """Another run is more rounds of the same race, so every contender keeps its best time."""
     for key in row.keys() & {"ns", "limit_ns", "one_thread_ns"}:
         best[key] = min(best[key], row[key])
     for key in row.keys() & {"gb_per_s", "gflops"}:
         best[key] = max(best[key], row[key])
     best["peers"] = {name: min(ns, row["peers"][name]) for name, ns in best["peers"].items()}
+
+
+def best_rows(rows: Iterable[Row]) -> list[Row]:
+    best: dict[tuple[Any, ...], Row] = {}
+    for row in rows:
+        keep_best(best.setdefault((row["case"], row["isa"], row["size"], row["threads"]), row), row)
+    return list(best.values())
 
 
 def describe_machine() -> dict[str, str]:
@@ -111,11 +123,8 @@ def main() -> None:
 
     machine = describe_machine()
     neon = [line.rsplit(maxsplit=2) for line in NEON_ESTIMATES.read_text().splitlines()]
-    best = one_pass(not options.no_tenfold)
-    for _ in range(options.passes - 1):
-        for section, rows in one_pass(not options.no_tenfold).items():
-            for kept, row in zip(best[section], rows, strict=True):
-                keep_best(kept, row)
+    passes = [one_pass(not options.no_tenfold) for _ in range(max(options.passes, 1))]
+    best = {name: best_rows(row for rows in passes for row in rows[name]) for name in passes[0]}
     text = json.dumps({**machine, "passes": options.passes, "neon": neon, **best})
     options.output.write_text(text.replace('{"case"', '\n{"case"').replace(" \n", "\n") + "\n")
     print(f"Wrote {options.output}. bench/publish.py redraws the chart and the tables from it.")

@@ -100,6 +100,7 @@ class Tables:
             "other": self.table(self.other, [ns, *c_peers]),
             "neon": markdown(*document["neon"]),
             "base": self.table(self.main, [ns, *c_peers], ["avx512-base"]),
+            "base matrix": self.table(self.matrix, [ns, gflops, share, *c_peers], ["avx512-base"]),
         }
 
     def charted(self) -> list[str]:
