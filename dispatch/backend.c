@@ -48,7 +48,7 @@ const char *lq_isa_extensions(lq_isa isa) {
     const unsigned used = lq_isa_available(isa) ? backends[isa].extensions & lq_cpu_features() : 0;
     if (used == CPU_AVX_VNNI) return "avx-vnni";
     if (used == CPU_NEON_DOTPROD) return "dotprod";
-    return avx512[used / CPU_AVX512_VBMI % 8]; /* their three bits are adjacent */
+    return avx512[used / CPU_AVX512_VBMI % 8]; /* the three that have names are adjacent bits */
 }
 
 /* The best back end that LANEQUANT_ISA allows, or ISA_COUNT if it names none. */

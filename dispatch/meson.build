@@ -15,7 +15,7 @@ lanequant = library(
     'ops/cast.c',
     'ops/flat_factors.c',
     'ops/flat_quant.c',
-  'ops/flat_token.c',
+    'ops/flat_token.c',
     'ops/grouped_quant_max.c',
     'ops/matmul.c',
     'ops/matmul_operand.c',

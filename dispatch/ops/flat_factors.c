@@ -100,27 +100,32 @@ typedef struct {
     uint8_t *to;
 } pack_job;
 
-/* Widens some rows and columns of a factor. */
-static void widen(const pack_job *job, const lq_arg *factor, lq_part part, uint8_t *to,
-                  int64_t to_stride) {
-    lq_codec from = (lq_codec)factor->type;
-    const uint8_t *corner = factor->data + part.row * factor->stride + bytes_of(from, part.col);
-    job->kernels->widen(&(lq_tile){corner, to, part.rows, part.cols, factor->stride, to_stride,
-                                   from, CODEC_F32, false});
+void lq_widen_panel(const lq_gemm_kernels *kernels, const lq_tile *matrix, lq_panel panel,
+                    uint8_t *to) {
+    const int64_t stride = panel.cols * WORD, cols = min_i64(panel.cols, matrix->cols - panel.col);
+    if (cols < panel.cols) memset(to, 0, (size_t)(matrix->rows * stride));
+    kernels->widen(&(lq_tile){matrix->x + bytes_of(matrix->from, panel.col), to, matrix->rows, cols,
+                              matrix->x_stride, stride, matrix->from, CODEC_F32, false});
+}
+
+static void widen_p1(const pack_job *job, int64_t row, int64_t rows, uint8_t *to) {
+    const lq_arg *p1 = &job->factors->p1;
+    job->kernels->widen(&(lq_tile){p1->data + row * p1->stride, to, rows, p1->cols, p1->stride,
+                                   padded_bytes(1, p1->cols), (lq_codec)p1->type, CODEC_F32,
+                                   false});
 }
 
 static void pack_p1(const pack_job *job) {
     enum { BAND = 4 };
-    const lq_arg *p1 = &job->factors->p1;
-    int64_t m = p1->cols, stride = padded_bytes(1, m);
+    int64_t m = job->factors->m, stride = padded_bytes(1, m);
     if (!job->factors->p1_transposed) {
-        if (m) widen(job, p1, (lq_part){.rows = m, .cols = m}, job->to, stride);
+        if (m) widen_p1(job, 0, m, job->to);
         return;
     }
     uint8_t band[BAND * LQ_FLAT_MAX_SIDE * WORD];
     for (int64_t row = 0; row < m; row += BAND) {
         int64_t rows = min_i64(BAND, m - row);
-        widen(job, p1, (lq_part){.row = row, .rows = rows, .cols = m}, band, stride);
+        widen_p1(job, row, rows, band);
         job->kernels->transpose(band, stride, job->to + row * WORD, stride, rows, m);
     }
 }
@@ -129,14 +134,17 @@ static void pack_p2(const pack_job *job) {
     lq_factors *factors = job->factors;
     const lq_panel_shape shape = job->kernels->panel;
     const int64_t m = factors->m, n = factors->n;
+    const lq_tile p2 = {.x = factors->p2.data,
+                        .rows = n,
+                        .cols = n,
+                        .x_stride = factors->p2.stride,
+                        .from = (lq_codec)factors->p2.type};
     factors->has_pairs = job->pairs && n && factors->p2.type == LQ_BF16;
     for (int i = 0; i < lq_panel_count(shape, n); i++) {
         lq_panel panel = lq_panel_at(shape, n, i);
-        lq_part part = {.rows = n, .col = panel.col, .cols = min_i64(panel.cols, n - panel.col)};
         uint8_t *floats = job->to + p2_offset(m) + panel.col * n * WORD;
         uint8_t *pairs = job->to + pairs_offset(m, n) + panel.col * pairs_in(n) * WORD;
-        if (part.cols < panel.cols) memset(floats, 0, (size_t)(n * panel.cols * WORD));
-        widen(job, &factors->p2, part, floats, panel.cols * WORD);
+        lq_widen_panel(job->kernels, &p2, panel, floats);
         if (factors->has_pairs)
             factors->has_pairs = job->pairs->pair_rows(floats, n, panel.cols, pairs);
     }

@@ -44,7 +44,11 @@ lq_status lq_check_factors(const lq_tensor *p1, const lq_tensor *p2, bool p1_tra
 lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, const lq_arg *x,
                                   lq_factors *factors, lq_error *error);
 
-/* Writes factors_bytes() at `to`, and points `factors->packed` there. */
+/* Widens one panel of a matrix, which only the tile's x describes, and pads it with zeros. */
+void lq_widen_panel(const lq_gemm_kernels *kernels, const lq_tile *matrix, lq_panel panel,
+                    uint8_t *to);
+
+/* Writes up to factors_bytes() at `to`, and points `factors->packed` there. */
 void lq_pack_factors(const lq_runner *runner, lq_factors *factors, uint8_t *to);
 
 #endif

@@ -46,15 +46,6 @@ static void multiply_by_p2(first_product *first, lq_panel panel, uint8_t *to) {
     first->multiply(&first->gemm);
 }
 
-/* Without P2, the panel comes straight from x. */
-static void widen_panel(const lq_gemm_kernels *kernels, const lq_tile *x, lq_panel panel,
-                        uint8_t *to) {
-    const int64_t stride = panel.cols * WORD, cols = min_i64(panel.cols, x->cols - panel.col);
-    if (cols < panel.cols) memset(to, 0, (size_t)(x->rows * stride));
-    kernels->widen(&(lq_tile){x->x + bytes_of(x->from, panel.col), to, x->rows, cols, x->x_stride,
-                              stride, x->from, CODEC_F32, false});
-}
-
 /* Share `index` of `count` of the next token, which the GEMMs fetch while they work. */
 static lq_next_rows next_token(const lq_flat_job *job, int64_t token, int index, int count) {
     if (token + 1 == job->tokens) return (lq_next_rows){0};
@@ -87,7 +78,7 @@ static void transform(const lq_flat_job *job, int64_t token, uint8_t *slot, uint
         if (has_p2)
             multiply_by_p2(&first, panel, middle);
         else
-            widen_panel(kernels, &x, panel, middle);
+            lq_widen_panel(kernels, &x, panel, middle);
         second.cols = panel.cols;
         second.out = z + panel.col * WORD;
         second.next = next_token(job, token, i, panels);
@@ -118,13 +109,13 @@ static void store_mxfp4(const lq_flat_job *job, int64_t token, const uint8_t *z)
 /* Where it can, this stores only the scale, and returns the rest of the work. */
 static lq_backlog store_int4(const lq_flat_job *job, int64_t token, const lq_tile *z) {
     const lq_grid grid = lq_grid_at(lq_grid_of(&job->scale), 0, token);
-    const lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio};
-    if (z->rows == 1) {
-        const float scale = job->runner.kernels->amax(z) / rule.largest;
-        if (scale > 0 && bits_of(scale) < F32_INFINITY) {
-            memcpy(grid.data, &scale, sizeof scale);
-            return (lq_backlog){z->x, z->y, z->cols, scale};
-        }
+    const float amax = job->runner.kernels->amax(z);
+    const lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio,
+                                .amax = &amax};
+    const float scale = amax / rule.largest;
+    if (z->rows == 1 && scale > 0 && bits_of(scale) < F32_INFINITY) {
+        memcpy(grid.data, &scale, sizeof scale);
+        return (lq_backlog){z->x, z->y, z->cols, scale};
     }
     job->runner.kernels->block_quant(z, (lq_block){z->rows, z->cols}, &rule, grid);
     return (lq_backlog){0};

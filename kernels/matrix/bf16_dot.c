@@ -1,5 +1,5 @@
 /* Many rows times weights of any format, with AVX512-BF16. Every code is exact in bf16, so each run
- * of columns is summed in pairs, and then scaled. Sums are not flushed; see LEAST_BF16_A. */
+ * of columns is summed in pairs, and then scaled. LEAST_BF16_A keeps sums normal. */
 #define TILE_OF_DOTS
 
 #include "codecs/vector.h"
