@@ -1,7 +1,7 @@
 project(
   'lanequant',
   'c',
-  version: '0.1.1',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: [
@@ -28,20 +28,29 @@ meson.override_dependency('lanequant', lanequant_dep)
 if not meson.is_subproject()
   subdir('packaging')
 endif
-if get_option('python')
-  subdir('python')
-endif
 
 tool = get_option('tool').disable_auto_if(meson.is_subproject())
 bench = get_option('bench').disable_auto_if(meson.is_subproject())
 tests = get_option('tests').disable_auto_if(meson.is_subproject())
-if tool.allowed() or bench.allowed()
+if tool.allowed() or bench.allowed() or get_option('python') or get_option('llama_cpp') != ''
   # Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
   has_openmp = cc.has_function('omp_get_wtime', prefix: '#include <omp.h>', args: '-fopenmp')
   openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 endif
+if tool.allowed() or bench.allowed() or tests.allowed() or get_option('python')
+  subdir('operators')
+endif
+if tool.allowed() or get_option('python')
+  subdir('checkpoints')
+endif
 if tool.allowed()
   subdir('tools')
+endif
+if get_option('python')
+  subdir('python')
+endif
+if get_option('llama_cpp') != ''
+  subdir('integrations/llama.cpp')
 endif
 if bench.allowed()
   subdir('bench')

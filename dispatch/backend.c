@@ -90,14 +90,12 @@ static const lq_kernels *kernels_for(unsigned features) {
 }
 
 lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_error *error) {
-    static const lq_context defaults = LQ_CONTEXT_DEFAULTS;
-    if (!context) context = &defaults;
-    LQ_TRY(lq_check_struct_size("context", context->struct_size, sizeof defaults, error));
-    if (context->threads < 1)
-        return lq_fail(error, LQ_BAD_VALUE, "threads is %d; it must be at least 1",
-                       (int)context->threads);
+    lq_context c = LQ_CONTEXT_DEFAULTS;
+    LQ_TRY(lq_read_struct("context", context, offsetof(lq_context, kernel_name), &c, error));
+    if (c.threads < 1)
+        return lq_fail(error, LQ_BAD_VALUE, "threads is %d; it must be at least 1", (int)c.threads);
 
-    lq_isa isa = context->isa;
+    lq_isa isa = c.isa;
     if (!is_isa(isa))
         return lq_fail(error, LQ_BAD_ISA, "isa is %d, which is no back end", (int)isa);
     if (isa == LQ_ISA_AUTO) LQ_TRY(automatic_isa(&isa, error));
@@ -107,16 +105,11 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
     runner->isa = isa;
     runner->features = (backends[isa].needs | backends[isa].extensions) & lq_cpu_features();
     runner->kernels = kernels_for(runner->features);
-    runner->threads = context->parallel_for ? context->threads : 1;
-    runner->parallel_for = context->parallel_for;
-    runner->pool = context->pool;
+    runner->threads = c.parallel_for ? c.threads : 1;
+    runner->parallel_for = c.parallel_for;
+    runner->pool = c.pool;
+    runner->kernel_name = c.kernel_name;
     return LQ_OK;
-}
-
-lq_status lq_begin(const lq_context *context, size_t options_size, size_t expected_size,
-                   lq_runner *runner, lq_error *error) {
-    LQ_TRY(lq_check_struct_size("options", options_size, expected_size, error));
-    return lq_resolve_context(context, runner, error);
 }
 
 lq_status lq_isa_in_use(const lq_context *context, lq_isa *isa, lq_error *error) {

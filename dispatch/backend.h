@@ -13,12 +13,14 @@ typedef struct lq_runner {
     int threads; /* 1 without a parallel_for */
     lq_parallel_for *parallel_for;
     void *pool;
+    const char **kernel_name; /* or NULL */
 } lq_runner;
 
 lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_error *error);
 
-/* How an operator starts: lq_resolve_context, and a check of its options' struct_size. */
-lq_status lq_begin(const lq_context *context, size_t options_size, size_t expected_size,
-                   lq_runner *runner, lq_error *error);
+/* Tells a caller who asked which kernel the call uses. */
+static inline void lq_report_kernel(const lq_runner *runner, const char *name) {
+    if (runner->kernel_name) *runner->kernel_name = name;
+}
 
 #endif

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "codecs/scalar.h"
 #include "dispatch/fp_mode.h"
@@ -19,11 +20,17 @@ lq_status lq_check_pointer(const char *name, const void *pointer, lq_error *erro
     return pointer ? LQ_OK : lq_fail(error, LQ_BAD_POINTER, "%s is NULL", name);
 }
 
-lq_status lq_check_struct_size(const char *name, size_t size, size_t expected, lq_error *error) {
-    if (size == expected) return LQ_OK;
-    return lq_fail(error, LQ_BAD_VALUE,
-                   "struct_size of %s is %llu, not %llu; start from this version's DEFAULTS", name,
-                   (unsigned long long)size, (unsigned long long)expected);
+lq_status lq_read_struct(const char *name, const void *given, size_t oldest_size, void *defaults,
+                         lq_error *error) {
+    if (!given) return LQ_OK;
+    const size_t size = *(const size_t *)given, newest_size = *(const size_t *)defaults;
+    if (size < oldest_size || size > newest_size || size % sizeof size)
+        return lq_fail(error, LQ_BAD_VALUE,
+                       "struct_size of %s is %llu, not %llu; start from the DEFAULTS of this "
+                       "version or an older one",
+                       name, (unsigned long long)size, (unsigned long long)newest_size);
+    memcpy(defaults, given, size);
+    return LQ_OK;
 }
 
 lq_status lq_check_integer(const char *name, int64_t value, int64_t least, int64_t most,

@@ -19,7 +19,13 @@ __attribute__((format(printf, 2, 3), cold)) void lq_describe(lq_error *error, co
 /* ---- Attributes ---- */
 
 lq_status lq_check_pointer(const char *name, const void *pointer, lq_error *error);
-lq_status lq_check_struct_size(const char *name, size_t size, size_t expected, lq_error *error);
+
+/* Copies the caller's context or options, if any, over `defaults`. A program that was built against
+ * an older header passes a shorter struct, so the fields that it lacks keep their defaults.
+ * `oldest_size` is the struct's size in the first version that had it. */
+lq_status lq_read_struct(const char *name, const void *given, size_t oldest_size, void *defaults,
+                         lq_error *error);
+
 lq_status lq_check_integer(const char *name, int64_t value, int64_t least, int64_t most,
                            lq_error *error);
 lq_status lq_check_finite(const char *name, float value, lq_error *error);

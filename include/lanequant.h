@@ -13,11 +13,12 @@
  * of the output `y` selects the format; messages call it `dst_type`.
  *
  * The library never allocates, prints, aborts or starts a thread, and every call is re-entrant.
- * A call that fails writes no output. Outputs may not overlap inputs or each other.
+ * A call uses at most 32 KiB of stack on each thread. A call that fails writes no output. Outputs
+ * may not overlap inputs or each other.
  *
  * Arithmetic is IEEE f32 in the order written here, whatever rounding or flush-to-zero mode the
  * calling thread has set. Outputs are the same bytes on every back end and at every thread count,
- * apart from a NaN's sign and payload and the sums of FlatQuant and lq_matmul.
+ * apart from a NaN's sign and payload and the sums of FlatQuant, lq_matmul and lq_linear.
  *
  * encode(v) rounds once and saturates; NaN stays NaN, or becomes 0 in a format without one.
  * encode0(v) turns NaN into code 0, and is used where another output shows the NaN.
@@ -129,7 +130,7 @@ typedef enum lq_isa {
     LQ_ISA_AVX512_BASE,
     LQ_ISA_AVX512, /* VBMI, VNNI, BF16 */
     LQ_ISA_NEON_BASE,
-    LQ_ISA_NEON /* dotprod */
+    LQ_ISA_NEON /* dotprod, I8MM */
 } lq_isa;
 
 /* "auto", "portable", "avx512-base" and so on; NULL past the last one. */
@@ -141,6 +142,10 @@ LQ_API bool lq_isa_available(lq_isa isa);
 /* The extensions that it uses on this CPU, such as "vbmi vnni", or "". */
 LQ_API const char *lq_isa_extensions(lq_isa isa);
 
+/* The names of the kernels that the back end can use on this CPU, for tests and benchmarks. The
+ * index counts from 0, and the result is NULL past the last one. Names change between versions. */
+LQ_API const char *lq_kernel_name(lq_isa isa, int index);
+
 typedef void lq_task(void *job, int64_t index);
 
 /* Calls task(job, i) once for each i in [0, count), in any order and on any threads, and returns
@@ -150,16 +155,18 @@ typedef void lq_parallel_for(void *pool, int64_t count, lq_task *task, void *job
 /* A NULL context runs the best back end on the calling thread.
  *
  * Start this and every options struct from its DEFAULTS initialiser, which also fills in
- * `struct_size`, so that later versions can add fields. */
+ * `struct_size`. Later versions add fields only at the end, and give them their defaults for a
+ * program that was built before they existed. */
 typedef struct lq_context {
     size_t struct_size;
     lq_isa isa;
     int32_t threads;               /* how many threads parallel_for has: 1 or more */
     lq_parallel_for *parallel_for; /* optional */
     void *pool;                    /* passed to parallel_for */
+    const char **kernel_name;      /* optional: a call stores here which kernel it chose */
 } lq_context;
 
-#define LQ_CONTEXT_DEFAULTS {sizeof(lq_context), LQ_ISA_AUTO, 1, NULL, NULL}
+#define LQ_CONTEXT_DEFAULTS {sizeof(lq_context), LQ_ISA_AUTO, 1, NULL, NULL, NULL}
 
 /* The back end that calls with this context use. LANEQUANT_ISA is read once per process; if it
  * names no back end, calls that leave the choice to the library fail. */
@@ -199,6 +206,13 @@ typedef enum lq_group_list_type {
     LQ_GROUP_COUNTS = 1 /* rows per group */
 } lq_group_list_type;
 
+/* The scale search makes 4-bit weights more accurate. lq_block_quant to int4 in blocks of one row,
+ * lq_mx_quant to e2m1 and lq_nv_quant offer it, through the option `search`. They then try several
+ * scales for each block, and keep the one with the least sum of importance * (x - decoded)^2.
+ *
+ * The optional `importance` is f32 [N], finite and not negative: for a layer, the mean square of
+ * each input channel. No block is worse than without the search, and int4's scale may be negative. */
+
 typedef struct lq_block_quant_options {
     size_t struct_size;
     int64_t row_block_size; /* 0 is the whole axis */
@@ -209,10 +223,22 @@ typedef struct lq_block_quant_options {
     float dst_type_max; /* if not 0, replaces hif8's largest value; at most 32768 */
     float scale_floor;  /* the least scale */
     bool pow2_scale;    /* round the scale up to a power of two ("UE8M0") */
+    const lq_tensor *importance;
+    bool search;
 } lq_block_quant_options;
 
-#define LQ_BLOCK_QUANT_DEFAULTS \
-    {sizeof(lq_block_quant_options), 1, 128, LQ_GROUP_ENDS, LQ_ROUND_DEFAULT, 0, 0, 0, false}
+#define LQ_BLOCK_QUANT_DEFAULTS      \
+    {sizeof(lq_block_quant_options), \
+     1,                              \
+     128,                            \
+     LQ_GROUP_ENDS,                  \
+     LQ_ROUND_DEFAULT,               \
+     0,                              \
+     0,                              \
+     0,                              \
+     false,                          \
+     NULL,                           \
+     false}
 
 /* Ascend's GroupedDynamicBlockQuant. For each block of x:
  *
@@ -239,12 +265,15 @@ typedef struct lq_block_dequant_options {
     int64_t row_block_size;
     int64_t col_block_size; /* even for int4 and e2m1 */
     lq_group_list_type group_list_type;
+    uint32_t padding;   /* never read: older programs leave these bytes undefined */
+    float tensor_scale; /* finite */
 } lq_block_dequant_options;
 
-#define LQ_BLOCK_DEQUANT_DEFAULTS {sizeof(lq_block_dequant_options), 1, 128, LQ_GROUP_ENDS}
+#define LQ_BLOCK_DEQUANT_DEFAULTS {sizeof(lq_block_dequant_options), 1, 128, LQ_GROUP_ENDS, 0, 1}
 
-/* y = x * scale. x is e4m3, e5m2, hif8, e2m1, int8 or int4, of rank 2 or 3; scale is float or
- * e8m0, shaped by lq_block_scale_shape; y is float. 1 x 32 blocks with e8m0 scales decode MX. */
+/* y = x * (scale * tensor_scale). x is e4m3, e5m2, hif8, e2m1, int8 or int4, of rank 2 or 3; scale
+ * is float, e8m0 or e4m3, shaped by lq_block_scale_shape; y is float. 1 x 32 blocks with e8m0
+ * scales decode MX, and 1 x 16 blocks with e4m3 scales decode NVFP4. */
 LQ_API lq_status lq_block_dequant(const lq_context *context, const lq_tensor *x,
                                   const lq_tensor *scale, const lq_tensor *group_list,
                                   const lq_tensor *y, const lq_block_dequant_options *options,
@@ -253,9 +282,11 @@ LQ_API lq_status lq_block_dequant(const lq_context *context, const lq_tensor *x,
 typedef struct lq_mx_quant_options {
     size_t struct_size;
     float dst_type_max; /* 0, or from the format's largest value to twice that */
+    const lq_tensor *importance;
+    bool search;
 } lq_mx_quant_options;
 
-#define LQ_MX_QUANT_DEFAULTS {sizeof(lq_mx_quant_options), 0}
+#define LQ_MX_QUANT_DEFAULTS {sizeof(lq_mx_quant_options), 0, NULL, false}
 
 /* OCP microscaling. For each 32 elements of a row of x, y = encode(x / 2^e) and scale = e + 127:
  *
@@ -270,6 +301,38 @@ LQ_API lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, cons
 
 /* Makes *scale a view, without data, of the scales that lq_mx_quant gives for x. */
 LQ_API lq_status lq_mx_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error);
+
+typedef struct lq_nv_quant_options {
+    size_t struct_size;
+    float tensor_scale; /* g below; 0 takes it from x */
+    bool search;
+    const lq_tensor *importance;
+} lq_nv_quant_options;
+
+#define LQ_NV_QUANT_DEFAULTS {sizeof(lq_nv_quant_options), 0, false, NULL}
+
+/* NVFP4. With g = lq_nv_tensor_scale(amax(x)) unless the options give it, for each 16 elements of
+ * a row of x:
+ *
+ *     scale = encode(max(amax / 6 / g, 2^-9)), or NaN if amax or g is not finite
+ *     y = encode0(x / (scale * g))
+ *
+ * x is float [..., N]; y has its shape, in e2m1; scale is e4m3 [..., ceil(N/16)]; tensor_scale is
+ * f32 [1], and receives g. */
+LQ_API lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
+                             const lq_tensor *scale, const lq_tensor *tensor_scale,
+                             const lq_nv_quant_options *options, lq_error *error);
+
+/* Makes *scale a view, without data, of the scales that lq_nv_quant gives for x. */
+LQ_API lq_status lq_nv_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error);
+
+/* The largest magnitude in float x: NaN if it holds one, and 0 if it is empty. amax is f32 [1]. */
+LQ_API lq_status lq_amax(const lq_context *context, const lq_tensor *x, const lq_tensor *amax,
+                         lq_error *error);
+
+/* max(amax / 2688, 2^-117). To quantise a large tensor in slices, or several layers with one g,
+ * take the largest lq_amax of them all, and pass this as lq_nv_quant's option. */
+LQ_API float lq_nv_tensor_scale(float amax);
 
 /* ---- Quantisation with given scales -------------------------------------------------------- */
 
@@ -393,9 +456,12 @@ typedef struct lq_flat_options {
     float clip_ratio;   /* int4 only: in (0, 1] */
     float dst_type_max; /* e2m1 only: 0, or 6 to 12, as in lq_mx_quant */
     bool p1_transposed; /* kronecker_p1 holds P1's transpose, as checkpoints do (`left_trans`) */
+    /* Optional f32 [M*N], which first multiplies each token's elements. It is not packed with the
+     * factors, so give it in each call. */
+    const lq_tensor *channel_scale;
 } lq_flat_options;
 
-#define LQ_FLAT_DEFAULTS {sizeof(lq_flat_options), 1, 0, false}
+#define LQ_FLAT_DEFAULTS {sizeof(lq_flat_options), 1, 0, false, NULL}
 
 /* The workspace that the calls below need, whatever the number of tokens. It grows with the
  * context's threads. 0 if m, n or the context is invalid. */
@@ -440,7 +506,99 @@ LQ_API lq_status lq_flat_transform_packed(const lq_context *context, const lq_te
                                           lq_buffer packed, const lq_tensor *y, lq_buffer workspace,
                                           const lq_flat_options *options, lq_error *error);
 
-/* ---- Products with quantised weights ------------------------------------------------------- */
+/* ---- The linear layer ---------------------------------------------------------------------- */
+
+/* An engine packs a layer's weights once, and then multiplies by them many times:
+ *
+ *     lq_buffer packed = {NULL, lq_linear_packed_size(NULL, &w, &scale, NULL, NULL, NULL, NULL)};
+ *     packed.data = malloc(packed.size);
+ *     lq_linear_pack(NULL, &w, &scale, NULL, NULL, packed, NULL, &error);
+ *     ...
+ *     lq_linear(NULL, &x, NULL, packed, &bias, NULL, &y, workspace, NULL, &error);
+ *
+ * A weight is (code * w_scale + w_shift) * w_tensor_scale.
+ *
+ *     w               [N, K], or [G, N, K] for G experts. It is e2m1, int4, int8, e4m3, e5m2 or
+ *                     hif8; or bf16 or f16, without a w_scale.
+ *     w_scale         float, e8m0 or e4m3, of any sign, and shaped by lq_block_scale_shape
+ *     w_shift         optional, for int4 and int8: float, shaped like w_scale
+ *     w_tensor_scale  optional: f32 [1], or 1-D with a value for each row of w */
+
+typedef struct lq_linear_pack_options {
+    size_t struct_size;
+    int64_t w_row_block_size; /* 0 is the whole axis, in both */
+    int64_t w_col_block_size; /* 0, 16 or a multiple of 32 */
+    /* To pack expert by expert, give their total as `experts`. The tensors then hold one or more of
+     * them, from `first_expert` on. Such calls may fill one buffer at the same time. */
+    int64_t experts, first_expert;
+} lq_linear_pack_options;
+
+#define LQ_LINEAR_PACK_DEFAULTS {sizeof(lq_linear_pack_options), 1, 128, 0, 0}
+
+/* The size of a buffer for lq_linear_pack, or 0 with an error. The tensors need no data. */
+LQ_API size_t lq_linear_packed_size(const lq_context *context, const lq_tensor *w,
+                                    const lq_tensor *w_scale, const lq_tensor *w_shift,
+                                    const lq_tensor *w_tensor_scale,
+                                    const lq_linear_pack_options *options, lq_error *error);
+
+/* Rearranges the weights for lq_linear. The buffer may be copied and shared by threads, and is read
+ * fastest when it is aligned to 64 bytes. It is no file format: only this version and back end
+ * accept it. */
+LQ_API lq_status lq_linear_pack(const lq_context *context, const lq_tensor *w,
+                                const lq_tensor *w_scale, const lq_tensor *w_shift,
+                                const lq_tensor *w_tensor_scale, lq_buffer packed,
+                                const lq_linear_pack_options *options, lq_error *error);
+
+typedef struct lq_linear_unpack_options {
+    size_t struct_size;
+    int64_t first_expert;
+    int64_t first_row; /* a multiple of w_row_block_size */
+} lq_linear_unpack_options;
+
+#define LQ_LINEAR_UNPACK_DEFAULTS {sizeof(lq_linear_unpack_options), 0, 0}
+
+/* Gives back the bytes that were packed, so that a program need not keep both forms. w's shape says
+ * how many experts and rows are wanted, and the other outputs are optional. */
+LQ_API lq_status lq_linear_unpack(const lq_context *context, lq_buffer packed, const lq_tensor *w,
+                                  const lq_tensor *w_scale, const lq_tensor *w_shift,
+                                  const lq_tensor *w_tensor_scale,
+                                  const lq_linear_unpack_options *options, lq_error *error);
+
+typedef struct lq_linear_options {
+    size_t struct_size;
+    int64_t x_col_block_size; /* 0 for the whole row, or a multiple of 32 */
+    bool precise;             /* keep x within 2^-15 of its block's amax, in up to twice the time */
+} lq_linear_options;
+
+#define LQ_LINEAR_DEFAULTS {sizeof(lq_linear_options), 32, false}
+
+/* The workspace that lq_linear needs, or 0 with an error. It is enough for fewer rows of x too, and
+ * grows with the context's threads. x and the optional expert_ids need no data. */
+LQ_API size_t lq_linear_workspace_size(const lq_context *context, const lq_tensor *x,
+                                       lq_buffer packed, const lq_tensor *expert_ids,
+                                       const lq_linear_options *options, lq_error *error);
+
+/* y = x * transpose(w) + bias, as any float [..., N].
+ *
+ * x [..., K] is float with a NULL x_scale. Or it is int8, int4 or e2m1, with x_scale (float or
+ * e8m0) in 1 x x_col_block_size blocks, as lq_block_quant and lq_flat_quant give them. With int4,
+ * int8 or e2m1 weights, a float x is first quantised to int8 in such blocks, unless `precise`.
+ *
+ * The optional bias is float [N], or [G, N] for experts. These need expert_ids, int32 or int64
+ * [M, E], which names E experts for each row. x is then [M, K] or [M, E, K], and y is [M, E, N].
+ * The id -1 gives zeros.
+ *
+ * Before narrowing, y is within (K + 8) * 2^-24 * (|x| * transpose(|w|) + |bias|) of the exact
+ * result, unless a step underflows or that product overflows. A NaN or infinity makes the outputs
+ * that depend on it non-finite, and no others. A row of y has the same bytes alone, in any batch
+ * and at any thread count; with integer and e2m1 weights, also on every back end but the portable
+ * one. */
+LQ_API lq_status lq_linear(const lq_context *context, const lq_tensor *x, const lq_tensor *x_scale,
+                           lq_buffer packed, const lq_tensor *bias, const lq_tensor *expert_ids,
+                           const lq_tensor *y, lq_buffer workspace,
+                           const lq_linear_options *options, lq_error *error);
+
+/* ---- Products with weights as they are stored ---------------------------------------------- */
 
 typedef struct lq_matmul_options {
     size_t struct_size;
@@ -462,8 +620,8 @@ LQ_API size_t lq_matmul_workspace_size(const lq_context *context);
  * [G] of ends over M, w is [G, N, K] and each group of rows uses its own matrix.
  *
  * y is within (K + 8) * 2^-24 * (|a| * transpose(|w|)) of the exact product, unless a step
- * overflows or underflows. It may differ between back ends, but not between thread counts. A NaN
- * or infinity makes every output that depends on it non-finite. */
+ * underflows or that product overflows. It may differ between back ends, but not between thread
+ * counts. A NaN or infinity makes every output that depends on it non-finite. */
 LQ_API lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const lq_tensor *a_scale,
                            const lq_tensor *w, const lq_tensor *w_scale,
                            const lq_tensor *group_list, const lq_tensor *y, lq_buffer workspace,

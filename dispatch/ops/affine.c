@@ -24,32 +24,32 @@ static lq_status run_affine(const lq_runner *runner, const lq_arg *x, const lq_t
 lq_status lq_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *scale,
                    const lq_tensor *offset, const lq_tensor *y, const lq_quant_options *options,
                    lq_error *error) {
-    static const lq_quant_options defaults = LQ_QUANT_DEFAULTS;
+    lq_quant_options o = LQ_QUANT_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
     lq_codec codec;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT8 | TYPES_INTEGER, &input, &output, error));
-    LQ_TRY(lq_check_round_mode(options->round_mode, output.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &codec, error));
     const lq_conversion conversion = {
-        .formula = FORMULA_ENCODE, .square_scale = options->sqrt_mode, .invert_scale = true};
+        .formula = FORMULA_ENCODE, .square_scale = o.sqrt_mode, .invert_scale = true};
     return run_affine(&runner, &input, scale, offset, &output, codec, conversion, error);
 }
 
 lq_status lq_anti_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *scale,
                         const lq_tensor *offset, const lq_tensor *y,
                         const lq_anti_quant_options *options, lq_error *error) {
-    static const lq_anti_quant_options defaults = LQ_ANTI_QUANT_DEFAULTS;
+    lq_anti_quant_options o = LQ_ANTI_QUANT_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT8 | TYPES_INTEGER, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT, &input, &output, error));
     if (!is_integer((lq_codec)input.type)) {
-        if (options->sqrt_mode)
+        if (o.sqrt_mode)
             return lq_fail(error, LQ_BAD_VALUE,
                            "sqrt_mode is true, but x is %s; it must be false for an 8-bit float",
                            lq_type_name(input.type));
@@ -59,8 +59,7 @@ lq_status lq_anti_quant(const lq_context *context, const lq_tensor *x, const lq_
                 "the type of scale is bf16, but x is %s; it must be f32 for an 8-bit float",
                 lq_type_name(input.type));
     }
-    const lq_conversion conversion = {.formula = FORMULA_DECODE,
-                                      .square_scale = options->sqrt_mode};
+    const lq_conversion conversion = {.formula = FORMULA_DECODE, .square_scale = o.sqrt_mode};
     return run_affine(&runner, &input, scale, offset, &output, (lq_codec)output.type, conversion,
                       error);
 }

@@ -31,13 +31,13 @@ static lq_status run_with_scalars(const lq_runner *runner, const lq_tensor *x, f
 
 lq_status lq_amct_quant(const lq_context *context, const lq_tensor *x, float scale, float offset,
                         const lq_tensor *y, const lq_amct_quant_options *options, lq_error *error) {
-    static const lq_amct_quant_options defaults = LQ_AMCT_QUANT_DEFAULTS;
+    lq_amct_quant_options o = LQ_AMCT_QUANT_DEFAULTS;
     lq_runner runner;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
-    LQ_TRY(lq_check_type("dst_type", options->dst_type, TYPES_INTEGER, error));
-    LQ_TRY(lq_check_integer("quant_bits", options->quant_bits, 2, 16, error));
-    const int bits = options->dst_type == LQ_INT4 ? 4 : options->quant_bits;
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(lq_check_type("dst_type", o.dst_type, TYPES_INTEGER, error));
+    LQ_TRY(lq_check_integer("quant_bits", o.quant_bits, 2, 16, error));
+    const int bits = o.dst_type == LQ_INT4 ? 4 : o.quant_bits;
     return run_with_scalars(
         &runner, x, scale, offset, y,
         (lq_conversion){.formula = FORMULA_AMCT_QUANT, .constant = 1 << (bits - 1)}, error);
@@ -54,14 +54,14 @@ lq_status lq_amct_anti_quant(const lq_context *context, const lq_tensor *x, floa
 lq_status lq_amct_weight_quant(const lq_context *context, const lq_tensor *x,
                                const lq_tensor *offset_w, const lq_tensor *y,
                                const lq_amct_weight_quant_options *options, lq_error *error) {
-    static const lq_amct_weight_quant_options defaults = LQ_AMCT_WEIGHT_QUANT_DEFAULTS;
+    lq_amct_weight_quant_options o = LQ_AMCT_WEIGHT_QUANT_DEFAULTS;
     lq_runner runner;
     lq_arg input, offsets, output;
     lq_conversion conversion = {.formula = FORMULA_DECODE, .negate_offset = true};
     int64_t period;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
-    LQ_TRY(lq_check_type("dst_type", options->dst_type, TYPES_INTEGER, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(lq_check_type("dst_type", o.dst_type, TYPES_INTEGER, error));
     LQ_TRY(lq_check_tensor("x", x, 1 << LQ_INT8, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_tensor("offset_w", offset_w, 1 << LQ_INT8, 1, LQ_MAX_RANK, &offsets, error));
     LQ_TRY(lq_check_broadcast(&offsets, &input, &conversion.block, &period, error));
@@ -100,17 +100,16 @@ static lq_status check_words(const lq_arg *words, int64_t channels, lq_error *er
 lq_status lq_amct_dequant(const lq_context *context, const lq_tensor *x, const lq_tensor *deq_scale,
                           const lq_tensor *y, const lq_amct_dequant_options *options,
                           lq_error *error) {
-    static const lq_amct_dequant_options defaults = LQ_AMCT_DEQUANT_DEFAULTS;
+    lq_amct_dequant_options o = LQ_AMCT_DEQUANT_DEFAULTS;
     lq_runner runner;
     lq_arg input, words, output;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
-    LQ_TRY(lq_check_integer("data_format", options->data_format, LQ_NHWC, LQ_NCHW, error));
-    LQ_TRY(lq_check_integer("ksize[0]", options->ksize[0], 1, INT64_MAX, error));
-    LQ_TRY(
-        lq_check_integer("ksize[1]", options->ksize[1], 1, INT64_MAX / options->ksize[0], error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(lq_check_integer("data_format", o.data_format, LQ_NHWC, LQ_NCHW, error));
+    LQ_TRY(lq_check_integer("ksize[0]", o.ksize[0], 1, INT64_MAX, error));
+    LQ_TRY(lq_check_integer("ksize[1]", o.ksize[1], 1, INT64_MAX / o.ksize[0], error));
     LQ_TRY(check_pair(x, y, &input, &output, error));
-    const int axis = options->data_format == LQ_NCHW ? 1 : input.rank - 1;
+    const int axis = o.data_format == LQ_NCHW ? 1 : input.rank - 1;
     if (axis == input.rank)
         return lq_fail(error, LQ_BAD_SHAPE, "x has rank 1, but data_format NCHW needs 2 or more");
     LQ_TRY(lq_check_tensor("deq_scale", deq_scale, 1 << LQ_UINT64, 1, 1, &words, error));
@@ -121,7 +120,7 @@ lq_status lq_amct_dequant(const lq_context *context, const lq_tensor *x, const l
     lq_conversion conversion = {.formula = FORMULA_AMCT_DEQUANT,
                                 .block = WHOLE_TENSOR,
                                 .scale = lq_broadcast_grid(&words),
-                                .constant = options->ksize[0] * options->ksize[1]};
+                                .constant = o.ksize[0] * o.ksize[1]};
     lq_tile tile = lq_tile_of(&input, &output, (lq_codec)output.type);
     int64_t period = NO_PERIOD;
     if (words.cols > 1 && axis == input.rank - 1) {

@@ -79,27 +79,28 @@ static void fill_unused_scales(const lq_blocks *b) {
 lq_status lq_block_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *group_list,
                          const lq_tensor *y, const lq_tensor *scale,
                          const lq_block_quant_options *options, lq_error *error) {
-    static const lq_block_quant_options defaults = LQ_BLOCK_QUANT_DEFAULTS;
+    lq_block_quant_options o = LQ_BLOCK_QUANT_DEFAULTS;
     quant_job job;
     lq_blocks *b = &job.blocks;
     lq_codec codec;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &b->runner, error));
+    LQ_TRY(lq_read_struct("options", options, offsetof(lq_block_quant_options, importance), &o,
+                          error));
+    LQ_TRY(lq_resolve_context(context, &b->runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 2, 3, &b->x, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT8 | TYPES_INTEGER, &b->x, &b->y, error));
-    LQ_TRY(lq_check_round_mode(options->round_mode, b->y.type, &codec, error));
-    LQ_TRY(lq_check_zero_or_within("min_scale", options->min_scale, 0, FLT_MAX, error));
-    LQ_TRY(lq_check_zero_or_within("scale_floor", options->scale_floor, 0, FLT_MAX, error));
-    LQ_TRY(lq_check_zero_or_within("dst_type_max", options->dst_type_max, 0,
-                                   format_of(CODEC_HIF8).largest, error));
-    LQ_TRY(lq_check_blocks(b, &b->y, (lq_block){options->row_block_size, options->col_block_size},
-                           group_list, options->group_list_type, scale, 1 << LQ_F32, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, b->y.type, &codec, error));
+    LQ_TRY(lq_check_zero_or_within("min_scale", o.min_scale, 0, FLT_MAX, error));
+    LQ_TRY(lq_check_zero_or_within("scale_floor", o.scale_floor, 0, FLT_MAX, error));
+    LQ_TRY(lq_check_zero_or_within("dst_type_max", o.dst_type_max, 0, format_of(CODEC_HIF8).largest,
+                                   error));
+    LQ_TRY(lq_check_blocks(b, &b->y, (lq_block){o.row_block_size, o.col_block_size}, group_list,
+                           o.group_list_type, scale, 1 << LQ_F32, error));
     LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&b->y, &b->scale, &b->x, &b->groups.list, NULL},
                            error));
 
-    const bool has_own_largest = is_hif8(codec) && !is_zero(options->dst_type_max);
-    job.rule = (lq_scale_rule){has_own_largest ? options->dst_type_max : format_of(codec).largest,
-                               options->scale_floor, options->min_scale, options->pow2_scale, NULL};
+    const bool has_own_largest = is_hif8(codec) && !is_zero(o.dst_type_max);
+    job.rule = (lq_scale_rule){has_own_largest ? o.dst_type_max : format_of(codec).largest,
+                               o.scale_floor, o.min_scale, o.pow2_scale, NULL};
     b->tile = lq_tile_of(&b->x, &b->y, codec);
     fill_unused_scales(b);
     lq_run_strips(b, quantise_strip, split_strip, &job);

@@ -2,26 +2,26 @@
 
 lq_status lq_cast(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
                   const lq_cast_options *options, lq_error *error) {
-    static const lq_cast_options defaults = LQ_CAST_DEFAULTS;
+    lq_cast_options o = LQ_CAST_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
     lq_codec codec;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_SCALE | TYPES_QUANTISED, 1, LQ_MAX_RANK, &input, error));
     const bool encodes = is_float((lq_codec)input.type);
     if (y && !encodes)
         LQ_TRY(lq_check_type("x is not float, and dst_type (the type of y)", y->type, TYPES_FLOAT,
                              error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT | TYPES_QUANTISED, &input, &output, error));
-    LQ_TRY(lq_check_round_mode(options->round_mode, output.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &codec, error));
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, NULL}, error));
 
     if (codec == CODEC_HYBRID && input.type == LQ_F16) codec = CODEC_HYBRID_F16;
     if (codec == CODEC_HYBRID && input.type == LQ_BF16) codec = CODEC_HYBRID_BF16;
     const lq_conversion conversion = {.formula = encodes ? FORMULA_ENCODE : FORMULA_DECODE,
                                       .block = WHOLE_TENSOR,
-                                      .overflow = !options->saturate};
+                                      .overflow = !o.saturate};
     lq_run_conversion(&runner, lq_tile_of(&input, &output, codec), &conversion, NO_PERIOD);
     return LQ_OK;
 }

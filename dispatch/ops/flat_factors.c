@@ -23,13 +23,12 @@ static uint32_t checksum_of(const packed_header *header) {
 lq_status lq_check_flat_options(const lq_flat_options *options, lq_flat_options *checked,
                                 lq_error *error) {
     *checked = (lq_flat_options)LQ_FLAT_DEFAULTS;
-    if (!options) return LQ_OK;
-    LQ_TRY(lq_check_struct_size("options", options->struct_size, sizeof *options, error));
-    *checked = *options;
-    if (is_zero(options->clip_ratio) || bits_of(options->clip_ratio) > bits_of(1))
+    LQ_TRY(lq_read_struct("options", options, offsetof(lq_flat_options, channel_scale), checked,
+                          error));
+    if (is_zero(checked->clip_ratio) || bits_of(checked->clip_ratio) > bits_of(1))
         return lq_fail(error, LQ_BAD_VALUE, "clip_ratio is %s; it must be above 0 and at most 1",
-                       lq_format_float(options->clip_ratio).text);
-    return lq_check_zero_or_within("dst_type_max", options->dst_type_max, 6, 12, error);
+                       lq_format_float(checked->clip_ratio).text);
+    return lq_check_zero_or_within("dst_type_max", checked->dst_type_max, 6, 12, error);
 }
 
 /* `x` is NULL when the factors are checked alone. */

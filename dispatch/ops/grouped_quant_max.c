@@ -79,16 +79,16 @@ lq_status lq_grouped_quant_max(const lq_context *context, const lq_tensor *x,
                                const lq_tensor *scale, const lq_tensor *group_list,
                                const lq_tensor *y, const lq_tensor *amax,
                                const lq_grouped_quant_max_options *options, lq_error *error) {
-    static const lq_grouped_quant_max_options defaults = LQ_GROUPED_QUANT_MAX_DEFAULTS;
+    lq_grouped_quant_max_options o = LQ_GROUPED_QUANT_MAX_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
     lq_codec codec;
     grouped_job job;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 2, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT8, &input, &output, error));
-    LQ_TRY(lq_check_round_mode(options->round_mode, output.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &codec, error));
     LQ_TRY(lq_check_pointer("group_list", group_list, error));
     LQ_TRY(lq_check_groups(group_list, LQ_GROUP_ENDS, input.shape[0], "x", &job.groups, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_F32, 1, &job.groups.count, "group_list",

@@ -174,15 +174,15 @@ lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const lq_tens
                     const lq_tensor *w, const lq_tensor *w_scale, const lq_tensor *group_list,
                     const lq_tensor *y, lq_buffer workspace, const lq_matmul_options *options,
                     lq_error *error) {
-    static const lq_matmul_options defaults = LQ_MATMUL_DEFAULTS;
-    if (!options) options = &defaults;
+    lq_matmul_options o = LQ_MATMUL_DEFAULTS;
     matmul_job job = {0};
     checked_operand left = {0}, right = {0};
     lq_arg out, scratch;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &job.runner, error));
-    LQ_TRY(check_a(a, a_scale, options, &left, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
+    LQ_TRY(lq_resolve_context(context, &job.runner, error));
+    LQ_TRY(check_a(a, a_scale, &o, &left, error));
     LQ_TRY(lq_check_groups(group_list, LQ_GROUP_ENDS, a->shape[0], "a", &job.groups, error));
-    LQ_TRY(check_w(w, w_scale, options, &left.codes, &job.groups, &right, error));
+    LQ_TRY(check_w(w, w_scale, &o, &left.codes, &job.groups, &right, error));
     int64_t shape[] = {a->shape[0], w->shape[w->rank - 2]};
     LQ_TRY(lq_check_shaped("y", y, 1 << LQ_F32, 2, shape, "a and w", &out, error));
     LQ_TRY(lq_check_buffer("workspace", workspace,

@@ -27,24 +27,24 @@ lq_status lq_mx_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *erro
 
 lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
                       const lq_tensor *scale, const lq_mx_quant_options *options, lq_error *error) {
-    static const lq_mx_quant_options defaults = LQ_MX_QUANT_DEFAULTS;
+    lq_mx_quant_options o = LQ_MX_QUANT_DEFAULTS;
     lq_runner runner;
     lq_arg input, output, scales;
     lq_tensor wanted;
-    if (!options) options = &defaults;
-    LQ_TRY(lq_begin(context, options->struct_size, sizeof defaults, &runner, error));
+    LQ_TRY(
+        lq_read_struct("options", options, offsetof(lq_mx_quant_options, importance), &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, 1 << LQ_E2M1 | 1 << LQ_E4M3 | 1 << LQ_E5M2, &input, &output, error));
     const float largest = format_of((lq_codec)output.type).largest;
-    LQ_TRY(lq_check_zero_or_within("dst_type_max", options->dst_type_max, largest, 2 * largest,
-                                   error));
+    LQ_TRY(lq_check_zero_or_within("dst_type_max", o.dst_type_max, largest, 2 * largest, error));
     LQ_TRY(lq_mx_scale_shape(x, &wanted, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_E8M0, wanted.rank, wanted.shape, "x", &scales,
                            error));
     LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&output, &scales, &input, NULL}, error));
 
     mx_job job = {runner.kernels, lq_tile_of(&input, &output, (lq_codec)output.type),
-                  lq_grid_of(&scales), options->dst_type_max};
+                  lq_grid_of(&scales), o.dst_type_max};
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, MX_BLOCK}, quantise_part, &job);
     return LQ_OK;
 }

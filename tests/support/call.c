@@ -115,7 +115,7 @@ size_t packed_size(const call *c) {
 static lq_status invoke_flat(const call *c, const lq_context *context, const lq_tensor *const *t,
                              lq_error *error) {
     const lq_flat_options *options =
-        OPTIONS(flat, c->clip_ratio, c->dst_type_max, c->p1_transposed);
+        OPTIONS(flat, c->clip_ratio, c->dst_type_max, c->p1_transposed, NULL);
     lq_buffer workspace = c->workspace;
     if (c->prepacked) {
         lq_status status = c->already_packed
@@ -144,15 +144,15 @@ lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
         return lq_block_quant(context, t[X], t[GROUPS], t[Y], t[Y_SCALE],
                               OPTIONS(block_quant, c->row_block, c->col_block, c->group_list_type,
                                       c->round_mode, c->min_scale, c->dst_type_max, c->scale_floor,
-                                      c->pow2_scale),
+                                      c->pow2_scale, NULL, false),
                               error);
     case BLOCK_DEQUANT:
         return lq_block_dequant(
             context, t[X], t[SCALE], t[GROUPS], t[Y],
-            OPTIONS(block_dequant, c->row_block, c->col_block, c->group_list_type), error);
+            OPTIONS(block_dequant, c->row_block, c->col_block, c->group_list_type, 0, 1), error);
     case MX_QUANT:
-        return lq_mx_quant(context, t[X], t[Y], t[Y_SCALE], OPTIONS(mx_quant, c->dst_type_max),
-                           error);
+        return lq_mx_quant(context, t[X], t[Y], t[Y_SCALE],
+                           OPTIONS(mx_quant, c->dst_type_max, NULL, false), error);
     case GROUPED_QUANT_MAX:
         return lq_grouped_quant_max(context, t[X], t[SCALE], t[GROUPS], t[Y], t[Y_SCALE],
                                     OPTIONS(grouped_quant_max, c->round_mode), error);

@@ -1,0 +1,1 @@
+# The reader of checkpoints, which the command and Python share.
