@@ -19,7 +19,7 @@ static const struct {
     [LQ_ISA_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512,
                        CPU_AVX512_VBMI | CPU_AVX512_VNNI | CPU_AVX512_BF16 | CPU_FAST_BF16},
     [LQ_ISA_NEON_BASE] = {"neon-base", CPU_NEON, 0},
-    [LQ_ISA_NEON] = {"neon", CPU_NEON, CPU_NEON_DOTPROD},
+    [LQ_ISA_NEON] = {"neon", CPU_NEON, CPU_NEON_DOTPROD | CPU_NEON_I8MM},
 };
 
 enum { ISA_COUNT = sizeof backends / sizeof *backends };
@@ -47,7 +47,7 @@ const char *lq_isa_extensions(lq_isa isa) {
                                       "bf16", "vbmi bf16", "vnni bf16", "vbmi vnni bf16"};
     const unsigned used = lq_isa_available(isa) ? backends[isa].extensions & lq_cpu_features() : 0;
     if (used == CPU_AVX_VNNI) return "avx-vnni";
-    if (used == CPU_NEON_DOTPROD) return "dotprod";
+    if (used & CPU_NEON_DOTPROD) return used & CPU_NEON_I8MM ? "dotprod i8mm" : "dotprod";
     return avx512[used / CPU_AVX512_VBMI % 8]; /* the three that have names are adjacent bits */
 }
 

@@ -1,30 +1,54 @@
 #include "dispatch/cpu.h"
 
 #include <stdatomic.h>
+#include <stdbool.h>
 
 #if defined(LQ_HAVE_X86)
 #include <cpuid.h>
 
-static unsigned detect(void) {
-    unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-    /* The builtins also check that the OS saves the registers, but older compilers have none for
-     * the rest. A host's constructor may call us before the one that sets them up. */
-    __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-    if (!__get_cpuid(1, &eax, &ebx, &ecx, &edx) || !(ecx & bit_F16C)) return 0;
+/* The registers that the operating system saves, as bits of XCR0. */
+enum { SAVES_AVX = 0x06, SAVES_AVX512 = 0xE6 };
 
-    unsigned features = CPU_AVX2;
-    if (!__get_cpuid_count(7, 1, &eax, &ebx, &ecx, &edx)) eax = 0;
-    if (eax & bit_AVXVNNI) features |= CPU_AVX_VNNI;
-    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-        features |= CPU_AVX512;
-        if (__builtin_cpu_supports("avx512vbmi")) features |= CPU_AVX512_VBMI;
-        if (__builtin_cpu_supports("avx512vnni")) features |= CPU_AVX512_VNNI;
-        if (eax & bit_AVX512BF16) features |= CPU_AVX512_BF16;
-        if ((features & CPU_AVX512_VBMI) && (features & CPU_AVX512_BF16) && __builtin_cpu_is("amd"))
-            features |= CPU_FAST_BF16;
-    }
+typedef struct {
+    unsigned eax, ebx, ecx, edx;
+} cpuid_leaf;
+
+/* All zeros for a leaf that the CPU lacks. */
+static cpuid_leaf read_leaf(unsigned leaf, unsigned subleaf) {
+    cpuid_leaf found = {0};
+    (void)__get_cpuid_count(leaf, subleaf, &found.eax, &found.ebx, &found.ecx, &found.edx);
+    return found;
+}
+
+static unsigned saved_registers(void) {
+    unsigned low, high;
+    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
+    return low;
+}
+
+static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
+
+/* The compiler's own __builtin_cpu_supports finds nothing on CPUs of makers that it doesn't know. */
+static unsigned detect(void) {
+    if (!has_all(read_leaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return 0;
+    const unsigned saved = saved_registers();
+    const cpuid_leaf extended = read_leaf(7, 0);
+    const unsigned newest = extended.eax >= 1 ? read_leaf(7, 1).eax : 0;
+    if (!has_all(saved, SAVES_AVX) || !(extended.ebx & bit_AVX2)) return 0;
+
+    unsigned features = CPU_AVX2 | (newest & bit_AVXVNNI ? CPU_AVX_VNNI : 0);
+    if (!has_all(saved, SAVES_AVX512) ||
+        !has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
+        return features;
+
+    features |= CPU_AVX512;
+    if (extended.ecx & bit_AVX512VBMI) features |= CPU_AVX512_VBMI;
+    if (extended.ecx & bit_AVX512VNNI) features |= CPU_AVX512_VNNI;
+    if (newest & bit_AVX512BF16) features |= CPU_AVX512_BF16;
+    /* No bit tells how quick an instruction is, so this one choice goes by the maker. */
+    if (has_all(features, CPU_AVX512_VBMI | CPU_AVX512_BF16) &&
+        read_leaf(0, 0).ebx == signature_AMD_ebx)
+        features |= CPU_FAST_BF16;
     return features;
 }
 
@@ -32,8 +56,12 @@ static unsigned detect(void) {
 #include <sys/auxv.h>
 
 static unsigned detect(void) {
-    return CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOTPROD : 0);
+    if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return CPU_NEON;
+    return CPU_NEON | CPU_NEON_DOTPROD | (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? CPU_NEON_I8MM : 0);
 }
+
+#elif defined(LQ_HAVE_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)
+static unsigned detect(void) { return CPU_NEON | CPU_NEON_DOTPROD | CPU_NEON_I8MM; }
 
 #elif defined(LQ_HAVE_NEON) && defined(__ARM_FEATURE_DOTPROD)
 static unsigned detect(void) { return CPU_NEON | CPU_NEON_DOTPROD; }

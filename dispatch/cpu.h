@@ -11,7 +11,8 @@ enum lq_cpu_feature {
     CPU_AVX512_BF16 = 1 << 5,
     CPU_FAST_BF16 = 1 << 6, /* VBMI, and a bf16 dot product as quick as one multiply-add */
     CPU_NEON = 1 << 7,
-    CPU_NEON_DOTPROD = 1 << 8
+    CPU_NEON_DOTPROD = 1 << 8,
+    CPU_NEON_I8MM = 1 << 9
 };
 
 /* A set of lq_cpu_feature, limited to the back ends in this build. */
