@@ -1,1 +1,13 @@
 # One description of each operator, for the programs that call operators by name.
+operators_dep = declare_dependency(
+  link_with: static_library(
+    'operators',
+    files('call.c', 'operators.c'),
+    include_directories: '..',
+    dependencies: lanequant_dep,
+    gnu_symbol_visibility: 'hidden',
+    build_by_default: false,
+  ),
+  include_directories: '..',
+  dependencies: lanequant_dep,
+)

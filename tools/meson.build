@@ -42,12 +42,10 @@ lanequant_tool = executable(
   'model/weights.c',
   'report/compare.c',
   'report/inspect.c',
-  'run/call.c',
-  'run/operators.c',
   'run/run.c',
   'stream/sweep.c',
   'stream/tally.c',
   'stream/tiles.c',
-  dependencies: [safetensors_dep, openmp],
+  dependencies: [safetensors_dep, operators_dep, openmp],
   install: true,
 )

@@ -4,69 +4,114 @@
 
 #include "commands.h"
 #include "io/output.h"
-#include "run/call.h"
+#include "io/safetensors.h"
+#include "operators/operators.h"
 
-static const char *next_word(const char *words) {
-    words += strcspn(words, " ");
-    return *words ? words + 1 : words;
+/* Packed buffers are no file format, so operators that take or give one are not offered. */
+static bool is_offered(const op_description *op) {
+    return !op_find(op->inputs, "packed") && !op_find(op->outputs, "packed");
 }
 
-static bool lists(const char *words, const char *name, size_t length) {
-    for (; *words; words = next_word(words))
-        if (strcspn(words, "? ") == length && strncmp(words, name, length) == 0) return true;
-    return false;
+typedef struct names_text {
+    char text[256];
+} names_text;
+
+/* "x group_list?", where ? marks an optional one. */
+static names_text format_names(const op_parameter *list) {
+    names_text result = {"none"};
+    size_t used = 0;
+    for (; list->name && used < sizeof result.text; list++)
+        used += snprintf(result.text + used, sizeof result.text - used, "%s%s%s", used ? " " : "",
+                         list->name, list->required ? "" : "?");
+    return result;
 }
 
-static void require(const call *c, const operation *op, bool tensors) {
-    for (const char *word = tensors ? op->tensors : op->attributes; *word; word = next_word(word)) {
-        char *name = new_text("%.*s", (int)strcspn(word, " "), word);
-        bool present = tensors ? input(c, name) != NULL : attribute(c, name) != NULL;
-        if (!present && !strchr(name, '?'))
-            die_of_usage("%s needs the %s %s", op->name, tensors ? "tensor" : "attribute", name);
+static void read_attributes(op_call *call, char **assignments, int count) {
+    const op_description *op = call->op;
+    uint64_t seen = 0; /* a bit for each of op->attributes */
+    for (int i = 0; i < count; i++) {
+        const char *equals = strchr(assignments[i], '=');
+        if (!equals) die_of_usage("'%s' is not ATTRIBUTE=VALUE", assignments[i]);
+        char *name = new_text("%.*s", (int)(equals - assignments[i]), assignments[i]);
+        const op_parameter *attribute = op_find(op->attributes, name);
+        if (!attribute)
+            die_of_usage("%s has no attribute %s; it takes %s", op->name, name,
+                         format_names(op->attributes).text);
+        uint64_t bit = UINT64_C(1) << (attribute - op->attributes);
+        if (seen & bit) die_of_usage("the attribute %s is given twice", name);
+        seen |= bit;
+        const char *wanted = op_parse_attribute(call, attribute, equals + 1);
+        if (wanted) die_of_usage("%s is '%s', not %s", name, equals + 1, wanted);
         free(name);
     }
+    for (const op_parameter *attribute = op->attributes; attribute->name; attribute++, seen >>= 1)
+        if (attribute->required && !(seen & 1))
+            die_of_usage("%s needs the attribute %s", op->name, attribute->name);
 }
 
-static void check_attributes(const call *c, const operation *op) {
-    for (int i = 0; i < c->attribute_count; i++) {
-        const char *text = c->attributes[i];
-        int length = (int)strcspn(text, "=");
-        if (!text[length]) die_of_usage("'%s' is not ATTRIBUTE=VALUE", text);
-        if (!lists(op->attributes, text, length))
-            die_of_usage("%s has no attribute %.*s; it takes %s", op->name, length, text,
-                         op->attributes);
-        for (int earlier = 0; earlier < i; earlier++)
-            if (strncmp(c->attributes[earlier], text, length + 1) == 0)
-                die_of_usage("the attribute %.*s is given twice", length, text);
-    }
-    require(c, op, false);
-}
-
-static void read_inputs(call *c, const operation *op, const char *path) {
+static void read_inputs(op_call *call, const char *path) {
+    const op_description *op = call->op;
     file source = file_open(path);
+    header contents;
     problem why;
-    if (!header_read(&source, &c->in, &why)) die("%s: %s", path, why.message);
-    for (size_t i = 0; i < c->in.count; i++) {
-        const tensor *stored = &c->in.tensors[i];
-        if (!lists(op->tensors, stored->name, strlen(stored->name)))
-            die("%s has no tensor %s; it takes %s", op->name, stored->name, op->tensors);
+    if (!header_read(&source, &contents, &why)) die("%s: %s", path, why.message);
+    for (size_t i = 0; i < contents.count; i++) {
+        const tensor *stored = &contents.tensors[i];
+        const op_parameter *input = op_find(op->inputs, stored->name);
+        if (!input)
+            die("%s has no tensor %s; it takes %s", op->name, stored->name,
+                format_names(op->inputs).text);
         if (stored->type == LQ_NO_TYPE)
             die("%s is %s, which no operator takes", stored->name, stored->dtype->name);
-        c->inputs[i] = tensor_view(stored, allocate(stored->bytes, 1));
-        file_read(&source, c->inputs[i].data, stored->bytes, stored->offset);
+        lq_tensor *view = op_tensor(call, input);
+        *view = tensor_view(stored, allocate(stored->bytes, 1));
+        file_read(&source, view->data, stored->bytes, stored->offset);
     }
+    header_free(&contents);
     file_close(&source);
-    require(c, op, true);
+    for (const op_parameter *input = op->inputs; input->name; input++)
+        if (input->required && op_tensor(call, input)->type == LQ_NO_TYPE)
+            die_of_usage("%s needs the tensor %s", op->name, input->name);
 }
 
-static void write_outputs(call *c) {
+/* Allocates the outputs of one step of the call, and computes them. */
+static void run_step(op_call *call, const op_description *step) {
+    lq_error error;
+    if (step->shape_outputs(call, &error)) die("%s: %s", call->op->name, error.message);
+    for (const op_parameter *output = step->outputs; output->name; output++) {
+        lq_tensor *view = op_tensor(call, output);
+        int64_t bytes = lq_tensor_bytes(view);
+        view->data = allocate(bytes < 0 ? 0 : bytes, 1); /* the operator says what is invalid */
+    }
+    size_t size = step->workspace_size ? step->workspace_size(call) : 0;
+    call->workspace = (lq_buffer){allocate(size, 1), size};
+    if (step->run(call, &error)) die("%s: %s", call->op->name, error.message);
+    free(call->workspace.data);
+}
+
+static void write_outputs(op_call *call) {
+    const op_parameter *outputs = call->op->outputs;
+    header contents = {.metadata = json_object()};
+    while (outputs[contents.count].name) contents.count++;
+    contents.tensors = allocate(contents.count, sizeof(tensor));
+    for (size_t i = 0; i < contents.count; i++) {
+        const lq_tensor *view = op_tensor(call, &outputs[i]);
+        contents.tensors[i] =
+            tensor_from_view(new_text("%s", outputs[i].name), dtype_for(view->type), view);
+    }
     output_begin();
     file target = output_create(NULL);
-    header_write(&target, &c->out);
-    for (size_t i = 0; i < c->out.count; i++)
-        file_write(&target, c->outputs[i].data, c->out.tensors[i].bytes, c->out.tensors[i].offset);
+    header_write(&target, &contents);
+    for (size_t i = 0; i < contents.count; i++)
+        file_write(&target, op_tensor(call, &outputs[i])->data, contents.tensors[i].bytes,
+                   contents.tensors[i].offset);
     file_finish(&target);
     output_commit();
+    header_free(&contents);
+}
+
+static void free_tensors(op_call *call, const op_parameter *list) {
+    for (; list->name; list++) free(op_tensor(call, list)->data);
 }
 
 static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
@@ -76,32 +121,30 @@ static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
 
 void command_run(const options *given) {
     const char *name = given->operands[0], *in = given->operands[1], *out = given->operands[2];
-    const operation *op = operations;
-    while (op->name && strcmp(op->name, name) != 0) op++;
-    if (!op->name) die_of_usage("%s is no operator: see lanequant run --help", name);
+    const op_description *op = op_named(name);
+    if (!op || !is_offered(op)) die_of_usage("%s is no operator: see lanequant run --help", name);
 
-    call c = {.context = given->context,
-              .attributes = given->operands + 3,
-              .attribute_count = given->operand_count - 3,
-              .out = {allocate(MAX_OUTPUTS, sizeof(tensor)), 0, json_object()}};
-    c.context.parallel_for = parallel_for;
-    c.context.pool = &c.context;
-    check_attributes(&c, op);
+    op_call call = op_new_call(op);
+    call.context = given->context;
+    call.context.parallel_for = parallel_for;
+    call.context.pool = &call.context;
+    read_attributes(&call, given->operands + 3, given->operand_count - 3);
     output_prepare(out, false, true);
     output_protect(in);
-    read_inputs(&c, op, in);
-    if (op->run(&c) != LQ_OK) die("%s: %s", name, c.error.message);
-    write_outputs(&c);
+    read_inputs(&call, in);
+    if (op->packer) run_step(&call, op->packer);
+    run_step(&call, op);
+    write_outputs(&call);
 
-    for (size_t i = 0; i < c.in.count; i++) free(c.inputs[i].data);
-    for (size_t i = 0; i < c.out.count; i++) free(c.outputs[i].data);
-    free(c.workspace.data);
-    header_free(&c.in);
-    header_free(&c.out);
+    free_tensors(&call, op->inputs);
+    free_tensors(&call, op->outputs);
+    free(call.packed.data);
 }
 
 void print_operators(void) {
     puts("\nOperators, with their tensors and attributes (? marks an optional one):");
-    for (const operation *op = operations; op->name; op++)
-        printf("  %-18s %s\n  %-18s %s\n", op->name, op->tensors, "", op->attributes);
+    for (const op_description *const *op = op_all; *op; op++)
+        if (is_offered(*op))
+            printf("  %-18s %s\n  %-18s %s\n", (*op)->name, format_names((*op)->inputs).text, "",
+                   format_names((*op)->attributes).text);
 }
