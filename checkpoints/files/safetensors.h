@@ -1,0 +1,32 @@
+/* The safetensors format: a 64-bit length, a JSON header of that length, then the tensors' data. */
+#ifndef LANEQUANT_SAFETENSORS_H
+#define LANEQUANT_SAFETENSORS_H
+
+#include "checkpoints/files/tensor.h"
+
+/* Our own entries in a file's metadata. */
+#define VERSION_KEY "lanequant.format_version"
+#define SCHEME_KEY "lanequant.scheme"
+#define BLOCK_KEY "lanequant.block_size"
+#define WEIGHT_KEY "lanequant.weight." /* followed by a weight's name */
+
+/* The command writes the first version. The second adds WEIGHT_KEY, and any other is refused. */
+#define FORMAT_VERSION "1"
+#define LATEST_FORMAT_VERSION "2"
+
+typedef struct header {
+    tensor *tensors; /* when read, in the order of their data */
+    size_t count;
+    json_t *metadata; /* an object of strings, without the tags of U8 tensors' types */
+} header;
+
+/* Checks the limits without parsing. The file has `members` tensors, or one fewer. */
+bool header_survey(const file *source, size_t *members, problem *why);
+/* Reads and checks a header. The caller frees it, whether or not that succeeds. */
+bool header_read(const file *source, header *result, problem *why);
+/* Gives each tensor its offset, and returns the bytes that go before the data, or NULL. The caller
+ * frees them. */
+char *header_bytes(header *contents, size_t *size, problem *why);
+void header_free(header *contents);
+
+#endif
