@@ -30,7 +30,7 @@ static const command commands[] = {
      "List a model's scheme, tensors, sizes and NaN counts"},
     {"compare", " A B", 2, 2, "jBit", command_compare,
      "List each tensor's error in B against A, worst first"},
-    {"run", " OP IN OUT [ATTRIBUTE=VALUE]...", 3, INT32_MAX, "it", command_run,
+    {"run", " OP IN OUT [ATTRIBUTE=VALUE]...", 3, INT32_MAX, "fit", command_run,
      "Run one operator on the tensors of a safetensors file"},
     {"info", "", 0, 0, "it", command_info,
      "List the back ends that this CPU can run, and the one chosen"},

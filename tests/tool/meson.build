@@ -18,7 +18,7 @@ if not tool_python.found()
   subdir_done()
 endif
 
-foreach name : ['convert', 'decode', 'faults', 'folders', 'limits', 'output', 'reports', 'run']
+foreach name : ['convert', 'decode', 'faults', 'files', 'folders', 'limits', 'output', 'reports', 'run']
   test(
     'tool-' + name,
     tool_python,

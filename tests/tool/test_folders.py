@@ -102,49 +102,6 @@ def test_conv1d_layers_stay_float():
     assert quantised_layers("out") == {"c_attn", "c_proj"}
 
 
-def test_other_files_are_copied_except_stale_weights():
-    folder = write_folder("in", *llama())
-    copied = [
-        "tokenizer.json",
-        ".gitattributes",
-        "1_Pooling/config.json",
-        "2_Dense/model.safetensors",
-    ]
-    stale = [
-        "pytorch_model.bin",
-        "pytorch_model.bin.index.json",
-        "original/a.pth",
-        "m.gguf",
-        "onnx/m.onnx",
-        "consolidated.safetensors",
-    ]
-    for name in [*copied, *stale, ".git/lfs/object"]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(name)
-    summary = succeed("quantize", "in", "out")
-    assert files("out") == {*copied, "config.json", INDEX, FIRST, SECOND}
-    assert all(Path("out", name).read_text() == name for name in copied)
-    assert all(name in summary for name in stale)
-
-
-def test_a_cache_of_symbolic_links():
-    blobs = write_folder("blobs", *llama())
-    (blobs / "tokenizer.json").write_text("{}")
-    Path("snapshot").mkdir()
-    for blob in blobs.iterdir():
-        Path("snapshot", blob.name).symlink_to(".." / blob)
-    succeed("quantize", "snapshot", "out")
-    assert files("out") == files("blobs") and not any(p.is_symlink() for p in Path("out").iterdir())
-    assert "holds the input" in refuse("quantize", "snapshot", "blobs", "--force")
-    (blobs / "tokenizer.json").unlink()
-    assert "tokenizer.json: No such file" in refuse("quantize", "snapshot", "again")
-
-
-def test_a_circular_link_is_an_error():
-    (write_folder("in", *llama()) / "loop").symlink_to(".")
-    assert "circular" in refuse("quantize", "in", "out")
-
-
 def test_config_keeps_its_spelling():
     lines = [
         '"eps": 1e-05',

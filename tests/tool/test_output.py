@@ -12,11 +12,13 @@ from pathlib import Path
 import pytest
 from support import (
     COMMAND,
+    SANITIZED,
     UP,
     gaussian,
     llama,
     read,
     refuse,
+    start,
     succeed,
     write,
     write_folder,
@@ -55,6 +57,18 @@ def test_the_input_is_never_replaced():
         assert "is the input" in refuse("quantize", source, target, "--force")
 
 
+@pytest.mark.usefixtures("_model")
+def test_a_link_as_the_output_stays_a_link():
+    Path("disk").mkdir()
+    Path("out").symlink_to("disk/real")
+    succeed("quantize", "in", "out", "--scheme", "int8")
+    assert "--force" in refuse("quantize", "in", "out")
+    succeed("quantize", "in", "out", "--force")
+    succeed("quantize", "in", "fresh")
+    assert Path("out").is_symlink() and read("disk/real") == read("fresh")
+    assert [path.name for path in Path("disk").iterdir()] == ["real"]
+
+
 def test_other_places_that_are_refused():
     Path("models").mkdir()
     write_folder("models/in", *llama())
@@ -65,7 +79,7 @@ def test_other_places_that_are_refused():
     for source, target, message in (
         ("models/in", "models", "holds the input"),
         ("models/in", "models/in/fp8", "inside the input"),
-        ("models/in", "home", "not a model"),
+        ("models/in", "home", "holds letters/"),
         ("models/in", ".", "name of its own"),
         ("models/in", "file", "not a folder"),
         ("file", "home", "not a file"),
@@ -109,12 +123,40 @@ def long_conversion(**options):
         process.wait()
 
 
-def test_a_signal_leaves_nothing():
+def no_core_dump():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    for name in ("INT", "QUIT", "HUP"):  # a shell ignores these in its background jobs
+        signal.signal(signal.Signals["SIG" + name], signal.SIG_DFL)
+
+
+@pytest.mark.parametrize("name", "TERM INT HUP QUIT ABRT PIPE ALRM USR1 XCPU SEGV RTMAX".split())
+def test_a_signal_leaves_nothing(name):
+    if SANITIZED and name == "SEGV":
+        pytest.skip("the sanitizer handles it")
+    number = signal.Signals["SIG" + name]
     Path("out").write_text("old")
-    with long_conversion() as process:
-        process.terminate()
-        assert process.wait() == -signal.SIGTERM
+    with long_conversion(preexec_fn=no_core_dump) as process:
+        process.send_signal(number)
+        assert process.wait() == -number
     assert names() == {"out"} and Path("out").read_text() == "old"
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers need more address space")
+@pytest.mark.usefixtures("_model")
+def test_threads_that_cannot_start_leave_nothing():
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
+
+    large_stacks = os.environ | {"OMP_STACKSIZE": "64M"}
+    result = start(
+        "quantize", "in", "out", "--threads=64", preexec_fn=limit_memory, env=large_stacks
+    )
+    assert result.returncode != 0 and names() == {"in"}
+
+
+def test_the_unfinished_output_is_private():
+    with long_conversion(umask=0):
+        assert STAGING.stat().st_mode & 0o777 == 0o700
 
 
 def test_the_next_run_clears_up_after_a_kill():

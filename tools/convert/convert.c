@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "commands.h"
+#include "convert/replaced.h"
 #include "convert/summary.h"
 #include "io/json_file.h"
 #include "io/output.h"
@@ -54,10 +55,12 @@ static void write_index(const checkpoint *model, const written *total) {
 static void write_model(const plan *p, const extras *others) {
     double start = omp_get_wtime();
     output_begin();
-    extras_copy(&p->model, others);
+    extras_copy(others, p->model.path);
     if (p->model.is_folder && p->model.config) write_config(p);
     written total = write_shards(p);
     if (p->model.index) write_index(&p->model, &total);
+    /* Files may have arrived since the first look, as a conversion can take hours. */
+    if (p->given->force) json_decref(replaced_files(p->given->operands[1], others));
     output_commit();
     print_summary(p, others, &total, omp_get_wtime() - start);
     json_decref(total.weight_map);
@@ -67,17 +70,25 @@ static void convert(const options *given, const scheme *target) {
     plan p = {.given = given, .scheme = target};
     const char *in = given->operands[0], *out = given->operands[1];
     weights_open(&p.model, in, given->input_block, &p.weights);
-    output_prepare(out, p.model.is_folder, given->force);
-    output_protect(in);
-    extras others = extras_find(&p.model);
+    output_prepare(out, in, given->force);
+    extras others = extras_new();
+    if (p.model.is_folder) {
+        for (size_t i = 0; i < p.model.shard_count; i++)
+            json_object_set_new(others.converted, p.model.shards[i].name, json_null());
+        if (p.model.config) json_object_set_new(others.converted, CONFIG_NAME, json_null());
+        if (p.model.index) json_object_set_new(others.converted, p.model.index_name, json_null());
+        extras_find(&others, in);
+    }
+    json_t *replaced = given->force ? replaced_files(out, &others) : json_object();
     p.decoded_type = target ? configured_type(p.model.config) : given->dtype;
     choose_weights(&p);
 
     if (given->dry_run)
-        print_plan(&p, &others);
+        print_plan(&p, &others, replaced);
     else
         write_model(&p, &others);
 
+    json_decref(replaced);
     extras_free(&others);
     free(p.verdicts);
     weights_free(&p.weights);

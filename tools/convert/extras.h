@@ -1,18 +1,22 @@
-/* The files of a model's folder other than its shards, index and config.json. */
+/* Sorts the files of the input folder into those to convert, to copy and to leave out. */
 #ifndef LANEQUANT_EXTRAS_H
 #define LANEQUANT_EXTRAS_H
 
-#include "model/checkpoint.h"
+#include <jansson.h>
 
-/* Arrays of paths within the folder. */
+/* The keys of each object are paths within the folder. */
 typedef struct extras {
-    json_t *copied;
-    json_t *stale; /* weights in other formats, which would no longer match */
+    json_t *converted; /* shards, indexes and configs, which the command writes itself */
+    json_t *copied;    /* with their sizes */
+    json_t *left_out;  /* with the reasons */
+    json_t *linked;    /* files that are links to somewhere outside the model, with where to */
 } extras;
 
-/* Follows links, and protects what they lead to from the output. Empty for a lone file. */
-extras extras_find(const checkpoint *model);
-void extras_copy(const checkpoint *model, const extras *found);
-void extras_free(extras *found);
+extras extras_new(void);
+/* Sorts every file that is not yet in `converted` or `left_out`. It follows links, and protects
+ * what they lead to from the output. */
+void extras_find(extras *files, const char *folder);
+void extras_copy(const extras *files, const char *folder);
+void extras_free(extras *files);
 
 #endif

@@ -9,9 +9,14 @@
 static void print_dropped(const plan *p, const extras *others) {
     if (p->weights.for_runtime)
         print_line("Left out: %zu activation scales and zero points", p->weights.for_runtime);
-    for (size_t i = 0; i < json_array_size(others->stale); i++)
-        print_line("Left out: %s (stale weights)",
-                   json_string_value(json_array_get(others->stale, i)));
+    const char *name;
+    json_t *value;
+    json_object_foreach(others->copied, name, value)
+        print_line("Copied: %s (%s)", name, format_size(json_integer_value(value)).text);
+    json_object_foreach(others->linked, name, value)
+        print_line("From outside the model: %s -> %s", name, json_string_value(value));
+    json_object_foreach(others->left_out, name, value)
+        print_line("Left out: %s (%s)", name, json_string_value(value));
 }
 
 static const char *action(const plan *p, size_t i) {
@@ -19,7 +24,7 @@ static const char *action(const plan *p, size_t i) {
     return p->weights.items[i].scale.tensor ? "decode" : "copy";
 }
 
-void print_plan(const plan *p, const extras *others) {
+void print_plan(const plan *p, const extras *others, json_t *replaced) {
     for (size_t i = 0; i < p->weights.count; i++) {
         const char *reason = explain(p->verdicts[i]);
         lq_tensor view = weight_view(&p->weights.items[i]);
@@ -27,6 +32,9 @@ void print_plan(const plan *p, const extras *others) {
                    format_shape(view.rank, view.shape).text, *reason ? ": " : "", reason);
     }
     print_dropped(p, others);
+    const char *name;
+    json_t *unused;
+    json_object_foreach(replaced, name, unused) print_line("Would remove: %s", name);
 }
 
 /* "layers.*.norm" for "layers.12.norm" */

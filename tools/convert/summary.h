@@ -6,7 +6,7 @@
 #include "convert/shards.h"
 
 /* For --dry-run: one line for each weight. */
-void print_plan(const plan *p, const extras *others);
+void print_plan(const plan *p, const extras *others, json_t *replaced);
 void print_summary(const plan *p, const extras *others, const written *total, double seconds);
 
 #endif

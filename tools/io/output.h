@@ -7,17 +7,19 @@
 
 #include "io/files.h"
 
-/* Dies if the output can't go to `path`. Nothing is written yet. */
-void output_prepare(const char *path, bool folder, bool replace);
-/* Dies if writing the output would replace or change this file or folder. */
+/* Dies if the output can't go to `path`. It will be a folder if the input is one. Where `path` is a
+ * symbolic link, the output goes where that leads. Nothing is written yet. */
+void output_prepare(const char *path, const char *input, bool replace);
+/* Dies if writing the output would replace or change this further input, a file or a folder. */
 void output_protect(const char *input);
 
 /* Dies if the output exists and may not be replaced. */
 void output_begin(void);
-/* Creates a file inside the output folder, or with a NULL name the output file itself. */
+/* Creates a file inside the output folder, or with a NULL name the output file itself. It is no
+ * more open to others than the input's file of that name. */
 file output_create(const char *name);
-/* Dies if the user has asked the command to stop. Long loops call this. */
-void output_check_signals(void);
 void output_commit(void);
+/* Signals now end the command by themselves. This goes when stream/ no longer calls it. */
+static inline void output_check_signals(void) {}
 
 #endif

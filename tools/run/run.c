@@ -129,8 +129,7 @@ void command_run(const options *given) {
     call.context.parallel_for = parallel_for;
     call.context.pool = &call.context;
     read_attributes(&call, given->operands + 3, given->operand_count - 3);
-    output_prepare(out, false, true);
-    output_protect(in);
+    output_prepare(out, in, given->force);
     read_inputs(&call, in);
     if (op->packer) run_step(&call, op->packer);
     run_step(&call, op);

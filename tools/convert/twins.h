@@ -1,0 +1,15 @@
+/* Recognises the files in which frameworks keep a model's weights. A twin of a converted file holds
+ * the same weights in another format, so it would be stale in the output. */
+#ifndef LANEQUANT_TWINS_H
+#define LANEQUANT_TWINS_H
+
+#include <stdbool.h>
+
+/* Which model a file belongs to, as its folder and a stem: "unet/model" for the shard, index or
+ * twin "unet/pytorch_model-00001-of-00002.bin". NULL if it is no such file. The caller frees it. */
+char *weights_family(const char *path);
+
+/* Whether the file has a name that frameworks give to a folder's main model. */
+bool is_main_model_file(const char *path);
+
+#endif
