@@ -1,100 +1,15 @@
-/* The cases of a default run, and the parser of their names. */
 #include "cases.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
-    const char *name;
-    int sizes;
-} listed[] = {
-    /* The main cases. */
-    {"block_quant/bf16/e4m3/1x128", BOTH_SIZES},
-    {"block_quant/bf16/e5m2/1x128", BOTH_SIZES},
-    {"block_quant/f16/e4m3/1x128", BOTH_SIZES},
-    {"block_quant/bf16/e4m3/128x128", BOTH_SIZES},
-    {"block_quant/bf16/hif8/1x128", BOTH_SIZES},
-    {"grouped_quant_max/bf16/e4m3", BOTH_SIZES},
-    {"block_dequant/e4m3/bf16/128x128", BOTH_SIZES},
-    {"block_dequant/hif8/bf16/128x128", BOTH_SIZES},
-    {"quant/bf16/int8", BOTH_SIZES},
-    {"anti_quant/int8/f16", BOTH_SIZES},
-    {"anti_quant/int4/bf16", BOTH_SIZES},
-    {"mx_quant/bf16/e2m1", BOTH_SIZES},
-    {"cast/bf16/e4m3", BOTH_SIZES},
-    {"amct_quant/f32/f32", BOTH_SIZES},
-    {"amct_weight_quant/int8/f32", BOTH_SIZES},
-    {"amct_dequant/f32/f32", BOTH_SIZES},
-    {"amct_anti_quant/f32/f32", BOTH_SIZES},
-
-    /* Other types. */
-    {"cast/f32/e4m3", IN_CACHE},
-    {"cast/f32/hif8", IN_CACHE},
-    {"cast/f32/bf16", IN_CACHE},
-    {"cast/e4m3/f32", IN_CACHE},
-    {"block_quant/f32/e4m3/1x128", IN_CACHE},
-    {"block_quant/f16/hif8/1x128", IN_CACHE},
-    {"block_quant/bf16/int4/1x128", IN_CACHE},
-    {"block_dequant/e4m3/f32/128x128", IN_CACHE},
-    {"block_dequant/e2m1/bf16/1x32", IN_CACHE},
-    {"mx_quant/bf16/e4m3", IN_CACHE},
-    {"grouped_quant_max/f32/e5m2", IN_CACHE},
-    {"amct_quant/f16/f16", IN_CACHE},
-    {"amct_quant/f64/f64", IN_CACHE},
-
-    /* Other blocks, options, shapes and data, where a cliff could hide. */
-    {"block_quant/bf16/e4m3/1x32", IN_CACHE},
-    {"block_quant/bf16/e4m3/1x64", IN_CACHE},
-    {"block_quant/bf16/e4m3/1x192", IN_CACHE},
-    {"block_quant/bf16/e4m3/1x0", IN_CACHE},
-    {"block_dequant/e4m3/bf16/1x128", IN_CACHE},
-    {"block_quant+hybrid/bf16/hif8/1x128", IN_CACHE},
-    {"block_quant+pow2/bf16/e4m3/1x128", IN_CACHE},
-    {"block_quant+sparse/bf16/e4m3/1x128", IN_CACHE},
-    {"block_quant+subnormal/bf16/e4m3/1x128", IN_CACHE},
-    {"block_quant+ragged/bf16/e4m3/1x128", IN_CACHE},
-    {"block_quant+short/bf16/e4m3/1x128", IN_CACHE},
-    {"block_quant+one_row/bf16/e4m3/1x128", IN_CACHE},
-    {"block_quant+tenfold/bf16/e4m3/1x128", IN_CACHE},
-    {"block_dequant+subnormal/e4m3/bf16/128x128", IN_CACHE},
-    {"block_dequant+ragged/e4m3/bf16/128x128", IN_CACHE},
-    {"mx_quant+ragged/bf16/e2m1", IN_CACHE},
-    {"grouped_quant_max+many_groups/bf16/e4m3", IN_CACHE},
-    {"quant+per_column/bf16/int8", IN_CACHE},
-    {"anti_quant+per_column/int8/f16", IN_CACHE},
-    {"anti_quant+per_column/int4/bf16", IN_CACHE},
-    {"anti_quant+per_row/int8/f16", IN_CACHE},
-    {"amct_dequant+per_column/f32/f32", IN_CACHE},
-
-    {"flat_quant/bf16/int4/64x64", IN_CACHE},
-    {"flat_quant/bf16/int4/64x80", IN_CACHE},
-    {"flat_quant/bf16/int4/86x128", IN_CACHE},
-    {"flat_quant/bf16/int4/112x128", IN_CACHE},
-    {"flat_quant/bf16/int4/128x224", IN_CACHE},
-    {"flat_quant/bf16/e2m1/64x64", IN_CACHE},
-    {"flat_quant+one_token/bf16/int4/64x64", IN_CACHE},
-
-    {"matmul/bf16/e4m3/m1", FROM_MEMORY},
-    {"matmul/bf16/e2m1/m1", FROM_MEMORY},
-    {"matmul/bf16/hif8/m1", FROM_MEMORY},
-    {"matmul/bf16/int8/m1", FROM_MEMORY},
-    {"matmul/bf16/int4/m1", FROM_MEMORY},
-    {"matmul/int4/int4/m1", FROM_MEMORY},
-    {"matmul/bf16/e4m3/m4", FROM_MEMORY},
-    {"matmul/bf16/e4m3/m8", IN_CACHE},
-    {"matmul/bf16/e4m3/m32", IN_CACHE},
-    {"matmul/bf16/e4m3/m256", IN_CACHE},
-    {"matmul/int4/int4/m256", IN_CACHE},
-    {"matmul/int8/int8/m32", IN_CACHE},
-    {"matmul+blocks/int4/int4/m32", IN_CACHE},
-};
-
 static const char *const operator_names[] = {
     [CAST] = "cast",
     [BLOCK_QUANT] = "block_quant",
     [BLOCK_DEQUANT] = "block_dequant",
     [MX_QUANT] = "mx_quant",
+    [NV_QUANT] = "nv_quant",
     [GROUPED_QUANT_MAX] = "grouped_quant_max",
     [QUANT] = "quant",
     [ANTI_QUANT] = "anti_quant",
@@ -104,11 +19,22 @@ static const char *const operator_names[] = {
     [AMCT_ANTI_QUANT] = "amct_anti_quant",
     [FLAT_QUANT] = "flat_quant",
     [MATMUL] = "matmul",
+    [LINEAR] = "linear",
+    [LINEAR_PACK] = "linear_pack",
+};
+
+static const weight_format weight_formats[] = {
+    {"mxfp4", LQ_E2M1, LQ_E8M0, 1, 32},  {"nvfp4", LQ_E2M1, LQ_E4M3, 1, 16},
+    {"int4", LQ_INT4, LQ_F16, 1, 32},    {"int8", LQ_INT8, LQ_F16, 1, 32},
+    {"e4m3", LQ_E4M3, LQ_F32, 128, 128}, {"e5m2", LQ_E5M2, LQ_F32, 128, 128},
+    {"hif8", LQ_HIF8, LQ_F32, 128, 128}, {"bf16", LQ_BF16, LQ_NO_TYPE, 1, 0},
+    {"f16", LQ_F16, LQ_NO_TYPE, 1, 0},
 };
 
 enum {
     ELEMENTWISE = (1 << FLAT_QUANT) - 1,
     ROUNDING = 1 << CAST | 1 << BLOCK_QUANT | 1 << GROUPED_QUANT_MAX | 1 << QUANT,
+    BLOCKWISE = 1 << BLOCK_QUANT | 1 << BLOCK_DEQUANT,
     BROADCASTING = 1 << QUANT | 1 << ANTI_QUANT | 1 << AMCT_WEIGHT_QUANT
 };
 
@@ -126,20 +52,33 @@ static const struct {
     [SHORT] = {"+short", ELEMENTWISE, "as many elements, in rows of 96"},
     [ONE_ROW] = {"+one_row", ELEMENTWISE, "one row a call"},
     [TENFOLD] = {"+tenfold", ELEMENTWISE, "ten times the rows"},
+    [ONE_COLUMN] = {"+one_column", BLOCKWISE, "as many elements, in rows of 1"},
+    [TWO_COLUMNS] = {"+two_columns", BLOCKWISE, "as many elements, in rows of 2"},
     [PER_COLUMN] = {"+per_column", BROADCASTING | 1 << AMCT_DEQUANT,
                     "a scale and an offset for each column"},
     [PER_ROW] = {"+per_row", BROADCASTING, "a scale and an offset for each row"},
     [MANY_GROUPS] = {"+many_groups", 1 << GROUPED_QUANT_MAX | 1 << MATMUL,
                      "8 groups a row, most of them empty; for matmul, 8 experts"},
     [ONE_TOKEN] = {"+one_token", 1 << FLAT_QUANT, "one token a call, with packed factors"},
+    [CHANNEL_SCALE] = {"+channel_scale", 1 << FLAT_QUANT, "a scale for each element of a token"},
     [BLOCKS] = {"+blocks", 1 << MATMUL, "1x128 scales on both sides, not one a row"},
+    [SEARCH] = {"+search", 1 << BLOCK_QUANT | 1 << MX_QUANT | 1 << NV_QUANT,
+                "the scale search, with importance"},
+    [OWN_SCALE] = {"+own_scale", 1 << NV_QUANT, "the tensor scale comes from x, and is not given"},
+    [SMALL] = {"+small", 1 << LINEAR, "weights of 576x576"},
+    [EXPERTS] = {"+experts", 1 << LINEAR, "each row chooses 8 of 128 experts of 768x2048"},
+    [PRECISE] = {"+precise", 1 << LINEAR, "activations in two int8 planes"},
 };
 
-const char *listed_case(int index) { return index < COUNT_OF(listed) ? listed[index].name : NULL; }
+bool has_ordinary_form(case_variant variant) {
+    return 1 << variant &
+           (1 << SUBNORMAL | 1 << ONE_COLUMN | 1 << TWO_COLUMNS | 1 << PER_COLUMN |
+            1 << CHANNEL_SCALE | 1 << SEARCH | 1 << SMALL | 1 << EXPERTS | 1 << PRECISE);
+}
 
 void print_variants(void) {
     for (int i = USUAL + 1; i < COUNT_OF(variants); i++)
-        printf("  %-14s%s\n", variants[i].name, variants[i].meaning);
+        printf("  %-16s%s\n", variants[i].name, variants[i].meaning);
 }
 
 static bool parse_operator(const char *text, bench_case *parsed) {
@@ -159,7 +98,7 @@ static bool parse_operator(const char *text, bench_case *parsed) {
 static bool parse_dimensions(const char *text, bench_case *parsed) {
     char m[8] = "", n[8] = "";
     int end = 0;
-    if (parsed->op == MATMUL)
+    if (is_product(parsed->op))
         (void)sscanf(text, "/m%7[0-9]%n", m, &end);
     else if (parsed->op == BLOCK_QUANT || parsed->op == BLOCK_DEQUANT || parsed->op == FLAT_QUANT)
         (void)sscanf(text, "/%7[0-9]x%7[0-9]%n", m, n, &end);
@@ -167,27 +106,42 @@ static bool parse_dimensions(const char *text, bench_case *parsed) {
         return !*text;
     parsed->m = strtoll(m, NULL, 10);
     parsed->n = strtoll(n, NULL, 10);
-    if (parsed->op == MATMUL && parsed->m == 0) return false;
+    if (is_product(parsed->op) && parsed->m == 0) return false;
     if (parsed->op == FLAT_QUANT && parsed->m * parsed->n == 0) return false;
     return end > 0 && !text[end];
+}
+
+static bool parse_types(const char *input, const char *output, bench_case *parsed) {
+    parsed->input = lq_type_from_name(input);
+    parsed->output = lq_type_from_name(output);
+    if (parsed->op != LINEAR && parsed->op != LINEAR_PACK) return parsed->input && parsed->output;
+
+    const char *weights = parsed->op == LINEAR ? output : input;
+    for (int i = 0; i < COUNT_OF(weight_formats); i++)
+        if (!strcmp(weights, weight_formats[i].name)) parsed->weights = &weight_formats[i];
+    if (!parsed->weights) return false;
+    parsed->output = parsed->weights->codes;
+    return parsed->op == LINEAR ? parsed->input != LQ_NO_TYPE : !strcmp(output, "packed");
+}
+
+/* Products of few rows wait for their weights, and other products wait for arithmetic. */
+static int usual_sizes(const bench_case *what) {
+    switch (what->op) {
+    case FLAT_QUANT: return IN_CACHE;
+    case MATMUL: return what->m <= 4 ? FROM_MEMORY : IN_CACHE;
+    case LINEAR: return what->m == 1 && what->variant == USUAL ? BOTH_SIZES : IN_CACHE;
+    default: return BOTH_SIZES;
+    }
 }
 
 bool parse_case(const char *name, bench_case *parsed) {
     char op[40], input[8], output[8];
     int end = 0;
     *parsed = (bench_case){.name = name};
-    if (sscanf(name, "%39[^/]/%7[a-z0-9]/%7[a-z0-9]%n", op, input, output, &end) != 3) return false;
-    parsed->input = lq_type_from_name(input);
-    parsed->output = lq_type_from_name(output);
-    if (!parsed->input || !parsed->output || !parse_operator(op, parsed) ||
+    if (sscanf(name, "%39[^/]/%7[a-z0-9]/%7[a-z0-9]%n", op, input, output, &end) != 3 ||
+        !parse_operator(op, parsed) || !parse_types(input, output, parsed) ||
         !parse_dimensions(name + end, parsed))
         return false;
-
-    /* Products of few rows wait for their weights; other products wait for arithmetic. */
-    parsed->sizes = parsed->op == MATMUL && parsed->m <= 4             ? FROM_MEMORY
-                    : parsed->op == MATMUL || parsed->op == FLAT_QUANT ? IN_CACHE
-                                                                       : BOTH_SIZES;
-    for (int i = 0; i < COUNT_OF(listed); i++)
-        if (!strcmp(name, listed[i].name)) parsed->sizes = listed[i].sizes;
+    parsed->sizes = usual_sizes(parsed);
     return true;
 }

@@ -11,6 +11,7 @@ typedef enum case_operator {
     BLOCK_QUANT,
     BLOCK_DEQUANT,
     MX_QUANT,
+    NV_QUANT,
     GROUPED_QUANT_MAX,
     QUANT,
     ANTI_QUANT,
@@ -19,7 +20,9 @@ typedef enum case_operator {
     AMCT_DEQUANT,
     AMCT_ANTI_QUANT,
     FLAT_QUANT,
-    MATMUL
+    MATMUL,
+    LINEAR,
+    LINEAR_PACK
 } case_operator;
 
 /* One departure from the usual data, shape or options. */
@@ -33,28 +36,47 @@ typedef enum case_variant {
     SHORT,
     ONE_ROW,
     TENFOLD,
+    ONE_COLUMN,
+    TWO_COLUMNS,
     PER_COLUMN,
     PER_ROW,
     MANY_GROUPS,
     ONE_TOKEN,
-    BLOCKS
+    CHANNEL_SCALE,
+    BLOCKS,
+    SEARCH,
+    OWN_SCALE,
+    SMALL,
+    EXPERTS,
+    PRECISE
 } case_variant;
 
 enum { IN_CACHE = 1, FROM_MEMORY = 2, BOTH_SIZES = 3 };
+
+/* How the linear cases store their weights. */
+typedef struct weight_format {
+    const char *name;
+    lq_type codes, scales;
+    int block_rows, block_cols;
+} weight_format;
 
 typedef struct bench_case {
     const char *name;
     case_operator op;
     case_variant variant;
-    lq_type input, output; /* for matmul, the types of a and w */
-    int64_t m, n;          /* a block's rows and columns, a token's M and N, or matmul's M */
-    int sizes;             /* IN_CACHE, FROM_MEMORY or both */
+    lq_type input, output;        /* in a product, the types of the activations and the weights */
+    const weight_format *weights; /* for linear and linear_pack */
+    int64_t m, n; /* a block's rows and columns, a token's M and N, or the rows of activations */
+    int sizes;    /* IN_CACHE, FROM_MEMORY or both */
 } bench_case;
 
-/* The cases of a default run; NULL past the last one. */
-const char *listed_case(int index);
+static inline bool is_product(case_operator op) { return op == MATMUL || op == LINEAR; }
+static inline bool is_elementwise(case_operator op) { return op < FLAT_QUANT; }
 
-/* Takes any name that follows the pattern, listed or not. */
+/* Whether the variant's cost is shown against the same case without it. */
+bool has_ordinary_form(case_variant variant);
+
+/* False if the name doesn't follow the pattern. */
 bool parse_case(const char *name, bench_case *parsed);
 
 /* For --help. */

@@ -1,6 +1,7 @@
-/* A job's memory, and the seeded data in it. */
 #define _DEFAULT_SOURCE
-#include "job.h"
+#include "data.h"
+
+#include "fail.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,31 +12,31 @@ enum { HUGE_PAGE = 2 << 20 };
 
 /* Huge pages, which NumPy also asks for, make cache conflicts the same from run to run. Each buffer
  * starts at another place in its page, so that loads and stores don't alias in lockstep. */
-void *job_allocate(bench_job *job, int64_t bytes) {
-    size_t stagger = (size_t)job->allocation_count * 1061 * 64;
+void *arena_allocate(bench_arena *arena, int64_t bytes) {
+    size_t stagger = (size_t)arena->count * 1061 * 64 % HUGE_PAGE;
     size_t size = ((size_t)bytes + stagger + HUGE_PAGE) / HUGE_PAGE * HUGE_PAGE;
     char *memory = bytes < 0 ? NULL : aligned_alloc(HUGE_PAGE, size);
-    if (!memory || job->allocation_count == COUNT_OF(job->allocations))
-        fail("%s: can't allocate %lld bytes", job->what.name, (long long)bytes);
+    if (!memory || arena->count == sizeof arena->allocations / sizeof *arena->allocations)
+        fail("can't allocate %lld bytes", (long long)bytes);
 #ifdef MADV_HUGEPAGE
     madvise(memory, size, MADV_HUGEPAGE);
 #endif
-    job->allocations[job->allocation_count++] = memory;
+    arena->allocations[arena->count++] = memory;
     return memory + stagger;
 }
 
-void job_give_memory(bench_job *job, lq_tensor *tensor) {
-    int64_t bytes = lq_tensor_bytes(tensor);
-    if (bytes < 0)
-        fail("%s: the shape is too large, or odd where a type has 4 bits", job->what.name);
-    tensor->data = job_allocate(job, bytes);
+lq_tensor arena_tensor(bench_arena *arena, lq_tensor view) {
+    int64_t bytes = lq_tensor_bytes(&view);
+    if (bytes < 0) fail("the shape is too large, or odd where a type has 4 bits");
+    view.data = arena_allocate(arena, bytes);
+    return view;
 }
 
-void job_close(bench_job *job) {
-    while (job->allocation_count) free(job->allocations[--job->allocation_count]);
+void arena_free(bench_arena *arena) {
+    while (arena->count) free(arena->allocations[--arena->count]);
 }
 
-static uint32_t next_random(uint64_t *state) {
+uint32_t next_random(uint64_t *state) {
     *state = *state * 6364136223846793005u + 1442695040888963407u;
     return (uint32_t)(*state >> 32);
 }

@@ -1,9 +1,12 @@
-/* Each operator's tensors, and its call through the public interface. */
 #include "job.h"
+
+#include "fail.h"
 
 #include <string.h>
 
-enum { GROUPS = 8, FLAT_TOKENS = 64 };
+#pragma weak lq_nv_scale_shape
+
+enum { GROUPS = 8, FLAT_TOKENS = 64, EXPERT_COUNT = 128, CHOSEN_EXPERTS = 8 };
 
 static void require(const bench_job *job, lq_status status, const lq_error *error) {
     if (status) fail("%s: %s", job->what.name, error->message);
@@ -12,8 +15,7 @@ static void require(const bench_job *job, lq_status status, const lq_error *erro
 static bool is_quantised(lq_type type) { return lq_type_bits(type) <= 8; }
 
 static lq_tensor new_tensor(bench_job *job, lq_tensor view) {
-    job_give_memory(job, &view);
-    return view;
+    return arena_tensor(&job->arena, view);
 }
 
 /* Codes spread over their format's range, as a quantiser would leave them. */
@@ -24,7 +26,7 @@ static lq_tensor new_input(bench_job *job, lq_tensor view) {
     float spread = spreads[view.type] ? spreads[view.type] : 1;
     if (job->what.variant == SUBNORMAL && !is_quantised(view.type))
         spread = view.type == LQ_F16 ? 0x1p-17f : 0x1p-129f;
-    job_give_memory(job, &view);
+    view = new_tensor(job, view);
     fill_gaussian(&view, 0, spread);
     if (job->what.variant == SPARSE) zero_random_runs(&view);
     return view;
@@ -32,7 +34,7 @@ static lq_tensor new_input(bench_job *job, lq_tensor view) {
 
 static lq_tensor new_scales(bench_job *job, lq_tensor view, float typical) {
     if (job->what.variant == SUBNORMAL && is_quantised(job->x.type)) typical = 0x1p-136f;
-    job_give_memory(job, &view);
+    view = new_tensor(job, view);
     fill_gaussian(&view, typical, typical / 8);
     return view;
 }
@@ -53,21 +55,26 @@ static lq_tensor new_groups(bench_job *job, int64_t count, int64_t rows) {
 }
 
 static float *new_scratch(bench_job *job, int64_t count) {
-    return memset(job_allocate(job, count * (int64_t)sizeof(float)), 0, count * sizeof(float));
+    return memset(arena_allocate(&job->arena, count * (int64_t)sizeof(float)), 0,
+                  count * sizeof(float));
 }
 
 static void choose_shape(bench_job *job, int64_t rows, int64_t cols) {
     const bench_case *what = &job->what;
     if (rows == 0) {
         bool large = job->size == FROM_MEMORY;
-        rows = large ? 16384 : what->op == MATMUL ? 4096 : 64;
+        rows = large ? 16384 : is_elementwise(what->op) ? 64 : 4096;
         cols = large ? 8192 : 4096;
         if (what->op == FLAT_QUANT) rows = FLAT_TOKENS;
+        if (what->variant == SMALL) rows = cols = 576;
+        if (what->variant == EXPERTS) rows = 768, cols = 2048;
     }
     if (what->op == FLAT_QUANT) cols = what->m * what->n;
     switch (what->variant) {
     case RAGGED: cols -= cols > 86 ? 86 : 0; break;
     case SHORT: rows = (rows * cols + 95) / 96, cols = 96; break;
+    case ONE_COLUMN: rows *= cols, cols = 1; break;
+    case TWO_COLUMNS: rows = (rows * cols + 1) / 2, cols = 2; break;
     case ONE_ROW:
     case ONE_TOKEN: rows = 1; break;
     case TENFOLD: rows *= 10; break;
@@ -87,6 +94,8 @@ static void open_elementwise(bench_job *job) {
                                     what->variant == PER_COLUMN ? job->cols : 1);
     int64_t groups = what->variant == MANY_GROUPS ? GROUPS * job->rows : GROUPS;
     lq_error error;
+    if (what->variant == SEARCH)
+        job->importance = new_scales(job, lq_vector(NULL, LQ_F32, job->cols), 1);
 
     switch (what->op) {
     case BLOCK_QUANT:
@@ -97,7 +106,12 @@ static void open_elementwise(bench_job *job) {
         break;
     case MX_QUANT:
         require(job, lq_mx_scale_shape(&job->x, &job->scale, &error), &error);
-        job_give_memory(job, &job->scale);
+        job->scale = new_tensor(job, job->scale);
+        break;
+    case NV_QUANT:
+        require(job, lq_nv_scale_shape(&job->x, &job->scale, &error), &error);
+        job->scale = new_tensor(job, job->scale);
+        job->tensor_scale = new_tensor(job, lq_vector(NULL, LQ_F32, 1));
         break;
     case GROUPED_QUANT_MAX:
         job->groups = new_groups(job, groups, job->rows);
@@ -132,10 +146,12 @@ static void open_flat_quant(bench_job *job) {
     lq_error error;
     job->x = new_input(job, x);
     require(job, lq_flat_quant_shapes(&job->x, what->output, &job->y, &job->scale, &error), &error);
-    job_give_memory(job, &job->y);
-    job_give_memory(job, &job->scale);
+    job->y = new_tensor(job, job->y);
+    job->scale = new_tensor(job, job->scale);
     job->p1 = new_input(job, lq_matrix(NULL, what->input, m, m));
     job->p2 = new_input(job, lq_matrix(NULL, what->input, n, n));
+    if (what->variant == CHANNEL_SCALE)
+        job->channel_scale = new_scales(job, lq_vector(NULL, LQ_F32, m * n), 1);
     job->flops = 2.0 * (double)(job->rows * job->cols * (m + n));
     job->scratch = new_scratch(job, 4 * flat_scratch_pitch(job));
 }
@@ -169,97 +185,84 @@ static void open_matmul(bench_job *job) {
     job->scratch = new_scratch(job, (what->m + SCRATCH_WEIGHT_ROWS) * job->cols);
 }
 
-void job_open(bench_job *job, const bench_case *what, int size, int64_t rows, int64_t cols) {
+/* Gives each row different experts, at random, and returns how many experts are used in all. */
+static int64_t choose_experts(bench_job *job) {
+    job->expert_ids = new_tensor(job, lq_matrix(NULL, LQ_INT32, job->what.m, CHOSEN_EXPERTS));
+    int32_t *ids = job->expert_ids.data;
+    int64_t last_row[EXPERT_COUNT] = {0}, used = 0;
+    uint64_t state = 3;
+    for (int64_t row = 1; row <= job->what.m; row++) {
+        for (int slot = 0; slot < CHOSEN_EXPERTS; slot++, ids++) {
+            do *ids = next_random(&state) % EXPERT_COUNT;
+            while (last_row[*ids] == row);
+            used += !last_row[*ids];
+            last_row[*ids] = row;
+        }
+    }
+    return used;
+}
+
+static void open_linear(bench_job *job) {
+    const bench_case *what = &job->what;
+    const weight_format *format = what->weights;
+    int64_t outputs = job->rows, slots = what->variant == EXPERTS ? CHOSEN_EXPERTS : 1;
+    job->block_rows = format->block_rows;
+    job->block_cols = format->block_cols;
+
+    lq_tensor w = lq_matrix(NULL, format->codes, outputs, job->cols);
+    lq_tensor y = lq_matrix(NULL, LQ_F32, what->m, outputs);
+    if (what->variant == EXPERTS) {
+        w = lq_view(NULL, format->codes, 3, (int64_t[]){EXPERT_COUNT, outputs, job->cols});
+        y = lq_view(NULL, LQ_F32, 3, (int64_t[]){what->m, slots, outputs});
+        job->rows *= choose_experts(job);
+    }
+    job->x = new_input(job, w);
+    if (format->scales) {
+        job->scale = block_scale_view(job, &job->x, job->block_rows);
+        job->scale.type = format->scales;
+        job->scale = new_scales(job, job->scale, 1);
+    }
+    /* ggml's FP8 has no scales. With ones, it does the same job and can be checked. */
+    if (format->codes == LQ_E4M3) fill_gaussian(&job->scale, 1, 0);
+    if (what->op == LINEAR_PACK) return;
+
+    job->a = new_input(job, lq_matrix(NULL, what->input, what->m, job->cols));
+    job->y = new_tensor(job, y);
+    if (what->m > 1 && job->size == IN_CACHE)
+        job->flops = 2.0 * (double)(what->m * slots) * (double)(outputs * job->cols);
+}
+
+static void open_alone(bench_job *job, const bench_case *what, int size, int64_t rows,
+                       int64_t cols) {
     *job = (bench_job){.what = *what, .size = size};
     choose_shape(job, rows, cols);
-    if (what->op == FLAT_QUANT)
+    if (is_elementwise(what->op))
+        open_elementwise(job);
+    else if (what->op == FLAT_QUANT)
         open_flat_quant(job);
     else if (what->op == MATMUL)
         open_matmul(job);
     else
-        open_elementwise(job);
+        open_linear(job);
 }
 
-static void reserve(bench_job *job, lq_buffer *buffer, size_t size) {
-    if (size > buffer->size) *buffer = (lq_buffer){job_allocate(job, (int64_t)size), size};
+void job_open(bench_job *job, const bench_case *what, int size, int64_t rows, int64_t cols) {
+    open_alone(job, what, size, rows, cols);
+    if (!has_ordinary_form(what->variant)) return;
+
+    bench_case ordinary = *what;
+    ordinary.variant = USUAL;
+    /* Experts are compared with one dense layer of as many weights, which has each one's rows. */
+    if (what->variant == EXPERTS) {
+        int64_t used = job->rows / job->x.shape[1];
+        ordinary.m = (what->m * CHOSEN_EXPERTS + used / 2) / used;
+        rows = job->rows, cols = job->cols;
+    }
+    job->ordinary = arena_allocate(&job->arena, sizeof *job);
+    open_alone(job->ordinary, &ordinary, size, rows, cols);
 }
 
-void job_use(bench_job *job, const lq_context *context) {
-    const bench_case *what = &job->what;
-    job->context = *context;
-    if (what->op == MATMUL) reserve(job, &job->workspace, lq_matmul_workspace_size(context));
-    if (what->op == FLAT_QUANT)
-        reserve(job, &job->workspace, lq_flat_workspace_size(context, what->m, what->n));
-    if (what->variant == ONE_TOKEN) {
-        lq_error error;
-        reserve(job, &job->packed, lq_flat_packed_size(what->m, what->n));
-        require(job, lq_flat_pack(context, &job->p1, &job->p2, job->packed, NULL, &error), &error);
-    }
-    job_call_library(job, 0);
-}
-
-static const lq_tensor *optional(const lq_tensor *tensor) { return tensor->data ? tensor : NULL; }
-
-static lq_status call(const bench_job *job, lq_error *error) {
-    const lq_context *context = &job->context;
-    const lq_tensor *x = &job->x, *y = &job->y, *scale = &job->scale;
-    const lq_tensor *offset = optional(&job->offset), *groups = optional(&job->groups);
-    lq_round_mode round_mode = job->what.variant == HYBRID ? LQ_ROUND_HYBRID : LQ_ROUND_DEFAULT;
-
-    switch (job->what.op) {
-    case CAST: {
-        lq_cast_options options = LQ_CAST_DEFAULTS;
-        options.round_mode = round_mode;
-        return lq_cast(context, x, y, &options, error);
-    }
-    case BLOCK_QUANT: {
-        lq_block_quant_options options = LQ_BLOCK_QUANT_DEFAULTS;
-        options.row_block_size = job->what.m;
-        options.col_block_size = job->what.n;
-        options.round_mode = round_mode;
-        options.pow2_scale = job->what.variant == POW2;
-        return lq_block_quant(context, x, NULL, y, scale, &options, error);
-    }
-    case BLOCK_DEQUANT: {
-        lq_block_dequant_options options = LQ_BLOCK_DEQUANT_DEFAULTS;
-        options.row_block_size = job->what.m;
-        options.col_block_size = job->what.n;
-        return lq_block_dequant(context, x, scale, NULL, y, &options, error);
-    }
-    case MX_QUANT: return lq_mx_quant(context, x, y, scale, NULL, error);
-    case GROUPED_QUANT_MAX: {
-        lq_grouped_quant_max_options options = LQ_GROUPED_QUANT_MAX_DEFAULTS;
-        options.round_mode = round_mode;
-        return lq_grouped_quant_max(context, x, scale, groups, y, &job->amax, &options, error);
-    }
-    case QUANT: {
-        lq_quant_options options = LQ_QUANT_DEFAULTS;
-        options.round_mode = round_mode;
-        return lq_quant(context, x, scale, offset, y, &options, error);
-    }
-    case ANTI_QUANT: return lq_anti_quant(context, x, scale, offset, y, NULL, error);
-    case AMCT_QUANT: return lq_amct_quant(context, x, AMCT_SCALE, AMCT_OFFSET, y, NULL, error);
-    case AMCT_WEIGHT_QUANT: return lq_amct_weight_quant(context, x, offset, y, NULL, error);
-    case AMCT_DEQUANT: return lq_amct_dequant(context, x, scale, y, NULL, error);
-    case AMCT_ANTI_QUANT: return lq_amct_anti_quant(context, x, AMCT_SCALE, AMCT_OFFSET, y, error);
-    case FLAT_QUANT:
-        if (job->what.variant == ONE_TOKEN)
-            return lq_flat_quant_packed(context, x, job->packed, y, scale, job->workspace, NULL,
-                                        error);
-        return lq_flat_quant(context, x, &job->p1, &job->p2, y, scale, job->workspace, NULL, error);
-    case MATMUL: {
-        lq_matmul_options options = LQ_MATMUL_DEFAULTS;
-        options.a_col_block_size = options.w_col_block_size = job->block_cols;
-        options.w_row_block_size = job->block_rows;
-        return lq_matmul(context, &job->a, optional(&job->a_scale), x, scale, groups, y,
-                         job->workspace, &options, error);
-    }
-    }
-    fail("%s: no such operator", job->what.name);
-}
-
-void job_call_library(const bench_job *job, int unused) {
-    (void)unused;
-    lq_error error;
-    require(job, call(job, &error), &error);
+void job_close(bench_job *job) {
+    if (job->ordinary) arena_free(&job->ordinary->arena);
+    arena_free(&job->arena);
 }

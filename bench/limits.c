@@ -1,6 +1,6 @@
 /* What the hardware allows: passes that only move a job's bytes, and loops that only multiply and
  * add. Compiled once per instruction set. */
-#include "race.h"
+#include "rivals.h"
 
 #if defined(__AVX512F__)
 enum { VECTOR = 64, CHAINS = 24 };
@@ -97,17 +97,40 @@ SPECIALISED void stream_by(int method, const char *x, char *y, int64_t steps, in
     }
 }
 
-/* One thread's share of a pass over x and y, or over x alone for matmul. Scales and the last few
- * cache lines are left out, which only makes the limit harder to reach. */
+/* What a pass reads and writes. `in` and `out` give only the ratio, in cache lines. */
+typedef struct stream_plan {
+    const char *x;
+    char *y;
+    int64_t x_bytes;
+    int in, out;
+} stream_plan;
+
+/* A product's pass only reads the weights, and packing's is a copy. Other scales than packed ones
+ * and the last few cache lines are left out, which only makes the limit harder to reach. */
+static stream_plan plan_stream(const bench_job *job) {
+    int64_t count = job->rows * job->cols;
+    int x_bits = lq_type_bits(job->x.type), y_bits = lq_type_bits(job->y.type);
+    int unit = x_bits < y_bits ? x_bits : y_bits;
+    int64_t x_bytes = count * x_bits / 8;
+    switch (job->what.op) {
+    case MATMUL: return (stream_plan){job->x.data, job->y.data, x_bytes, 4, 0};
+    case LINEAR: {
+        double share_used = (double)x_bytes / (double)lq_tensor_bytes(&job->x); /* of experts */
+        return (stream_plan){job->packed.data, job->y.data,
+                             (int64_t)((double)job->packed.size * share_used), 4, 0};
+    }
+    case LINEAR_PACK: return (stream_plan){job->x.data, job->packed.data, x_bytes, 1, 1};
+    default: return (stream_plan){job->x.data, job->y.data, x_bytes, x_bits / unit, y_bits / unit};
+    }
+}
+
+/* One thread's share of the pass. */
 static void stream_share(const bench_job *job, int method, int share) {
-    int in = lq_type_bits(job->x.type),
-        out = job->what.op == MATMUL ? 0 : lq_type_bits(job->y.type);
-    int unit = !out ? in / 4 : in < out ? in : out;
-    in /= unit;
-    out /= unit;
-    int64_t steps = job->rows * job->cols * unit / 8 / LINE / job->context.threads;
-    const char *x = (const char *)job->x.data + share * steps * in * LINE;
-    char *y = (char *)job->y.data + share * steps * out * LINE;
+    stream_plan plan = plan_stream(job);
+    int in = plan.in, out = plan.out;
+    int64_t steps = plan.x_bytes / in / LINE / job->context.threads;
+    const char *x = plan.x + share * steps * in * LINE;
+    char *y = plan.y + share * steps * out * LINE;
     switch (in * 10 + out) {
     case 40: stream_by(method, x, y, steps, 4, 0); break;
     case 11: stream_by(method, x, y, steps, 1, 1); break;
@@ -156,6 +179,6 @@ static void run_limit(const bench_job *job, int method) {
 }
 
 void PER_ISA(enter_limit)(bench_race *race, const bench_job *job) {
-    int methods = job->flops > 0 ? 1 : job->what.op == MATMUL ? READ_METHODS : STREAM_METHODS;
+    int methods = job->flops > 0 ? 1 : is_product(job->what.op) ? READ_METHODS : STREAM_METHODS;
     race_enter(race, LIMIT, run_limit, methods);
 }

@@ -1,8 +1,11 @@
 /* lq-bench: the options, and the loop over cases, sizes and back ends. */
+#include "call.h"
+#include "check.h"
+#include "listed.h"
 #include "report.h"
+#include "rivals.h"
 
 #include <getopt.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -15,9 +18,8 @@ static const char usage[] =
     "  --case NAME        run one case, listed or not (repeatable)\n"
     "  --isa NAME         portable, avx2, avx512 or neon, or a -base form (repeatable);\n"
     "                     the default is each back end that this CPU can run\n"
-    "  --size NAME        only cache (64x4096) or memory (16384x8192); a lone case takes either\n"
-    "  --shape ROWSxCOLS  your own shape: of matmul's w, or else of x; for flat_quant, ROWS "
-    "tokens\n"
+    "  --size NAME        only cache or memory; a lone case takes either\n"
+    "  --shape ROWSxCOLS  the shape of x, or of a product's weights; for flat_quant, ROWS tokens\n"
     "  --threads N        for lanequant and the limit; peers are timed only when N is 1\n"
     "  --seconds S        the least time spent on each result (default 0.1)\n"
     "  --no-peers         time only lanequant and the limit\n"
@@ -30,6 +32,9 @@ static const char usage[] =
     "  block_quant/f16/e5m2/64x64   blocks of 64 rows and 64 columns (0 is the whole axis)\n"
     "  flat_quant/f16/int4/96x160   tokens of 96 by 160\n"
     "  matmul/bf16/int8/m12         12 rows of bf16 times int8 weights\n"
+    "  linear/f32/nvfp4/m12         the same with packed weights: mxfp4, nvfp4, int4, int8, e4m3,\n"
+    "                               e5m2, hif8, bf16 or f16\n"
+    "  linear_pack/nvfp4/packed     packing them\n"
     "\n"
     "Variants:\n";
 
@@ -45,28 +50,24 @@ typedef struct bench_options {
     bool no_peers, json, list, check;
 } bench_options;
 
-void fail(const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    fputs("lq-bench: ", stderr);
-    vfprintf(stderr, format, arguments);
-    fputc('\n', stderr);
-    va_end(arguments);
-    exit(2);
-}
-
 static void add_case(bench_options *options, const char *name) {
     for (int i = 0; i < options->case_count; i++)
         if (!strcmp(options->cases[i].name, name)) return;
     if (options->case_count == MOST_CHOICES) fail("more than %d cases", MOST_CHOICES);
-    if (!parse_case(name, &options->cases[options->case_count++]))
+    bench_case *what = &options->cases[options->case_count++];
+    if (!parse_case(name, what))
         fail("--case '%s' doesn't name a case; see --help and --list", name);
+    if (listed_sizes(name)) what->sizes = listed_sizes(name);
 }
 
 static void add_matching_cases(bench_options *options, const char *text) {
     bool found = false;
     for (int i = 0; listed_case(i); i++) {
         if (!strstr(listed_case(i), text)) continue;
+        /* Until the library has them. */
+        if (!*text && (strstr(listed_case(i), "linear") || strstr(listed_case(i), "nv_") ||
+                       strstr(listed_case(i), "+search") || strstr(listed_case(i), "+channel")))
+            continue;
         add_case(options, listed_case(i));
         found = true;
     }
@@ -150,10 +151,11 @@ static void parse_options(int argc, char **argv, bench_options *options) {
         if (lq_isa_available(back_ends[i])) add_isa(options, lq_isa_name(back_ends[i]));
 }
 
-/* An elementwise case with a shape of the user's runs once, under the nearer size's name. */
+/* A case with a shape of the user's runs once; an elementwise one, under the nearer size's name. */
 static int sizes_to_run(const bench_options *options, const bench_case *what) {
-    if (options->rows && what->op != MATMUL && what->op != FLAT_QUANT)
+    if (options->rows && is_elementwise(what->op))
         return options->rows * options->cols < 1 << 23 ? IN_CACHE : FROM_MEMORY;
+    if (options->rows && what->sizes == BOTH_SIZES && options->sizes == BOTH_SIZES) return IN_CACHE;
     return what->sizes & options->sizes;
 }
 
@@ -167,8 +169,10 @@ static void call_on_one_thread(const bench_job *job, int method) {
     bench_job alone = *job;
     alone.context.threads = 1;
     alone.context.parallel_for = NULL;
-    job_call_library(&alone, method);
+    call_library(&alone, method);
 }
+
+static void call_ordinary(const bench_job *job, int method) { call_library(job->ordinary, method); }
 
 static void enter_all(bench_race *race, const bench_job *job, bool peers) {
     race_entry *limit = enter_limit_baseline, *plain_c = enter_plain_c_baseline;
@@ -176,11 +180,15 @@ static void enter_all(bench_race *race, const bench_job *job, bool peers) {
     if (is_avx2(job->context.isa)) limit = enter_limit_avx2, plain_c = enter_plain_c_avx2;
     if (is_avx512(job->context.isa)) limit = enter_limit_avx512, plain_c = enter_plain_c_avx512;
 #endif
-    race_enter(race, LIBRARY, job_call_library, 1);
+    race_enter(race, LIBRARY, call_library, 1);
     if (job->context.threads > 1) race_enter(race, ONE_THREAD, call_on_one_thread, 1);
+    if (job->ordinary) race_enter(race, ORDINARY, call_ordinary, 1);
     limit(race, job);
     if (!peers) return;
     plain_c(race, job);
+#ifdef HAVE_GGML
+    enter_ggml(race, job);
+#endif
 #ifdef HAVE_HIGHWAY
     enter_highway(race, job);
 #endif
@@ -190,7 +198,7 @@ static void enter_all(bench_race *race, const bench_job *job, bool peers) {
     enter_openblas(race, job);
 }
 
-/* False if there was no peer to check. */
+/* False if a peer should have been there to check. */
 static bool print_checked(const bench_job *job, const bench_race *race) {
     int peers = 0;
     printf("%s on %s:", job->what.name, lq_isa_name(job->context.isa));
@@ -201,7 +209,7 @@ static bool print_checked(const bench_job *job, const bench_race *race) {
         peers++;
     }
     puts(peers ? "" : " no peer");
-    return peers > 0;
+    return peers > 0 || job->what.weights; /* ggml is optional */
 }
 
 /* False if a peer's output differs from the library's. */
@@ -213,14 +221,15 @@ static bool run_job(const bench_options *options, bench_job *job, bench_report *
         context.threads = options->threads;
         context.parallel_for = options->threads > 1 ? parallel_for : NULL;
         context.pool = &job->context;
-        job_use(job, &context);
+        prepare_call(job, &context);
 
         bench_race race = {0};
         bool peers = !options->no_peers && options->threads == 1;
         if (!options->check) report_progress(report, job);
         enter_all(&race, job, peers);
-        /* Checking the largest jobs would take as long as timing them. */
-        if (options->check || (peers && job->rows * job->cols < 1 << 23))
+        /* Checking the largest elementwise jobs would take as long as timing them. */
+        if (options->check ||
+            (peers && (is_product(job->what.op) || job->rows * job->cols < 1 << 23)))
             agreed &= check_peers(&race, job);
         if (options->check) {
             agreed &= print_checked(job, &race);
@@ -238,8 +247,8 @@ static bool run_cases(const bench_options *options, bench_report *report) {
          what++) {
         int64_t rows = options->rows, cols = options->cols;
         if (options->check && !rows) { /* small enough for an emulator */
-            rows = what->op == FLAT_QUANT ? 2 : what->op == MATMUL ? 20 : 130;
-            cols = what->op == MATMUL ? 256 : 2304;
+            rows = what->op == FLAT_QUANT ? 2 : is_elementwise(what->op) ? 130 : 24;
+            cols = is_elementwise(what->op) ? 2304 : 256;
         }
         for (int size = IN_CACHE; size <= FROM_MEMORY; size++) {
             if (!(sizes_to_run(options, what) & size)) continue;
@@ -266,7 +275,7 @@ int main(int argc, char **argv) {
         int sizes = sizes_to_run(&options, what);
         report.total += options.isa_count * __builtin_popcount(sizes);
         if (options.list && sizes)
-            printf("%-42s %s\n", what->name,
+            printf("%-43s %s\n", what->name,
                    sizes == BOTH_SIZES ? "cache memory" : size_name(sizes));
     }
     if (!report.total) fail("none of these cases has --size %s", size_name(options.sizes));

@@ -7,10 +7,13 @@ if not bench.allowed()
 endif
 
 sources = files(
+  'call.c',
   'cases.c',
   'check.c',
   'data.c',
+  'fail.c',
   'job.c',
+  'listed.c',
   'main.c',
   'peers/openblas.c',
   'peers/plain_tables.c',
@@ -18,7 +21,7 @@ sources = files(
   'report.c',
 )
 dependencies = [lanequant_dep, openmp, dependency('dl')]
-plain_c = files('peers/plain.c', 'peers/plain_matrix.c')
+plain_c = files('peers/plain.c', 'peers/plain_matrix.c', 'peers/plain_search.c')
 found_peers = []
 yardsticks = []
 
@@ -74,12 +77,19 @@ if libxsmm.found() and host_machine.cpu_family() == 'x86_64'
   found_peers += '-DHAVE_LIBXSMM'
 endif
 
+if get_option('llama_cpp') != ''
+  sources += [files('peers/ggml.c'), ggml_blocks]
+  dependencies += [ggml_base, ggml_cpu]
+  found_peers += '-DHAVE_GGML'
+endif
+
 lq_bench = executable(
   'lq-bench',
   sources,
   c_args: found_peers,
   dependencies: dependencies,
   link_with: yardsticks,
+  link_whole: get_option('default_library') == 'both' ? lanequant.get_static_lib() : [],
   link_language: 'c', # the C++ compiler may come with another OpenMP runtime
 )
 

@@ -1,11 +1,14 @@
 #include "race.h"
 
+#include "fail.h"
+
 #include <math.h>
 #include <omp.h>
 #include <string.h>
 
 enum { LEAST_ROUNDS = 3, FINALISTS = 3 };
 #define SAMPLE_SECONDS 4e-4
+#define WARM_UP_SECONDS 4e-3
 
 void race_enter(bench_race *race, const char *name, race_run *run, int methods) {
     if (race->count + methods > COUNT_OF(race->entrants)) fail("no room for %s", name);
@@ -14,13 +17,16 @@ void race_enter(bench_race *race, const char *name, race_run *run, int methods) 
 }
 
 bool is_peer(const race_entrant *entrant) {
-    const char *name = entrant->name;
-    return strcmp(name, LIBRARY) != 0 && strcmp(name, LIMIT) != 0 && strcmp(name, ONE_THREAD) != 0;
+    static const char *const others[] = {LIBRARY, LIMIT, ONE_THREAD, ORDINARY};
+    for (int i = 0; i < COUNT_OF(others); i++)
+        if (!strcmp(entrant->name, others[i])) return false;
+    return true;
 }
 
-static void take_sample(race_entrant *entrant, const bench_job *job) {
-    /* The entrant before may have pushed the data out of cache with non-temporal stores. */
-    if (entrant->repeats > 1) entrant->run(job, entrant->method);
+void race_sample(race_entrant *entrant, const bench_job *job) {
+    /* The entrant before may have pushed the data out of cache, which matters to short calls. */
+    if (job->size == IN_CACHE && entrant->best < WARM_UP_SECONDS)
+        entrant->run(job, entrant->method);
     double start = omp_get_wtime();
     for (int64_t i = 0; i < entrant->repeats; i++) entrant->run(job, entrant->method);
     double seconds = (omp_get_wtime() - start) / (double)entrant->repeats;
@@ -49,9 +55,10 @@ void race_time(bench_race *race, const bench_job *job, double seconds) {
     for (int round = 0; round < LEAST_ROUNDS || omp_get_wtime() - start < seconds; round++) {
         for (int i = 0; i < race->count; i++) {
             race_entrant *entrant = &race->entrants[i];
-            /* One call that outlasts the whole allowance varies too little to be worth a third. */
+            /* A long call varies too little to be worth a third sample, or if very long a second. */
             if (round == LEAST_ROUNDS - 1 && entrant->best > seconds) continue;
-            if (!entrant->retired) take_sample(entrant, job);
+            if (isfinite(entrant->best) && entrant->best > 5 * seconds + 0.1) continue;
+            if (!entrant->retired) race_sample(entrant, job);
         }
         if (omp_get_wtime() - start > seconds / 3) retire_slow_methods(race);
     }
@@ -61,5 +68,6 @@ double race_result(const bench_race *race, const bench_job *job, const char *nam
     double best = INFINITY;
     for (int i = 0; i < race->count; i++)
         if (!strcmp(race->entrants[i].name, name)) best = fmin(best, race->entrants[i].best);
+    if (job->ordinary && !strcmp(name, ORDINARY)) job = job->ordinary;
     return best * 1e9 / (double)(job->rows * job->cols);
 }

@@ -1,6 +1,8 @@
 #define _POSIX_C_SOURCE 200809L
 #include "report.h"
 
+#include "fail.h"
+
 #include <stdio.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -34,8 +36,8 @@ void report_begin(const bench_report *report, int threads) {
     }
     printf("lanequant %s on %d thread%s. Times are nanoseconds per element.\n\n", lq_version(),
            threads, threads == 1 ? "" : "s");
-    printf("%-42s %-11s %-6s %7s %12s %7s %5s  %s\n", "case", "isa", "size", "time", "speed",
-           "limit", "share", "peers: time (lanequant's speed-up)");
+    printf("%-43s %-11s %-6s %7s %12s %7s %5s  %s\n", "case", "isa", "size", "time", "speed",
+           "limit", "share", "peers: time (lanequant's speed-up)  [kernel]");
 }
 
 /* A terminal gets one line that rewrites itself. Elsewhere a table's rows show the progress, and
@@ -47,39 +49,70 @@ void report_progress(const bench_report *report, const bench_job *job) {
                 terminal ? '\r' : '\n');
 }
 
-void report_result(bench_report *report, const bench_job *job, const bench_race *race) {
-    double ns = race_result(race, job, LIBRARY), limit = race_result(race, job, LIMIT);
-    double alone = race_result(race, job, ONE_THREAD);
-    int bits = lq_type_bits(job->x.type) + (job->what.op == MATMUL ? 0 : lq_type_bits(job->y.type));
-    double gb_per_s = bits / 8.0 / ns, gflops = job->flops / (double)(job->rows * job->cols) / ns;
-    const char *name = job->what.name, *isa = lq_isa_name(job->context.isa);
+/* The bits that a call reads and writes for each element, without the scales. */
+static int bits_moved(const bench_job *job) {
+    int x_bits = lq_type_bits(job->x.type);
+    if (job->what.op == LINEAR_PACK) return 2 * x_bits;
+    return is_product(job->what.op) ? x_bits : x_bits + lq_type_bits(job->y.type);
+}
 
+/* In GFLOP/s if the job has flops, and otherwise in GB/s. */
+static double speed(const bench_job *job, double ns) {
+    return (job->flops > 0 ? job->flops / (double)(job->rows * job->cols) : bits_moved(job) / 8.0) /
+           ns;
+}
+
+/* Each peer has one entrant with method 0. */
+static bool names_a_peer(const race_entrant *entrant) {
+    return is_peer(entrant) && !entrant->method;
+}
+
+static void print_json(const bench_job *job, const bench_race *race) {
+    double ns = race_result(race, job, LIBRARY);
+    printf("{\"case\": \"%s\", \"isa\": \"%s\", \"size\": \"%s\", \"threads\": %d, "
+           "\"shape\": [%lld, %lld], \"ns\": %.4g, \"limit_ns\": %.4g, \"%s\": %.4g, ",
+           job->what.name, lq_isa_name(job->context.isa), size_name(job->size),
+           job->context.threads, (long long)job->rows, (long long)job->cols, ns,
+           race_result(race, job, LIMIT), job->flops > 0 ? "gflops" : "gb_per_s", speed(job, ns));
+    if (job->kernel) printf("\"kernel\": \"%s\", ", job->kernel);
+    if (job->context.threads > 1)
+        printf("\"one_thread_ns\": %.4g, ", race_result(race, job, ONE_THREAD));
+    if (job->ordinary) printf("\"ordinary_ns\": %.4g, ", race_result(race, job, ORDINARY));
+    if (job->what.weights) printf("\"packed_bytes\": %zu, ", job->packed.size);
+    fputs("\"peers\": {", stdout);
+    int peers = 0;
+    for (const race_entrant *peer = race->entrants; peer < race->entrants + race->count; peer++)
+        if (names_a_peer(peer))
+            printf("%s\"%s\": %.4g", peers++ ? ", " : "", peer->name,
+                   race_result(race, job, peer->name));
+    fputs("}}", stdout);
+}
+
+static void print_row(const bench_job *job, const bench_race *race) {
+    double ns = race_result(race, job, LIBRARY), limit = race_result(race, job, LIMIT);
+    printf("%-43s %-11s %-6s %7.4f %6.1f %-5s %7.4f %4.0f%%", job->what.name,
+           lq_isa_name(job->context.isa), size_name(job->size), ns, speed(job, ns),
+           job->flops > 0 ? "GF/s" : "GB/s", limit, 100 * limit / ns);
+    for (const race_entrant *rival = race->entrants; rival < race->entrants + race->count;
+         rival++) {
+        double time = race_result(race, job, rival->name);
+        if (names_a_peer(rival) || !strcmp(rival->name, ONE_THREAD))
+            printf("  %s %.4f (%.2fx)", rival->name, time, time / ns);
+        else if (!strcmp(rival->name, ORDINARY))
+            printf("  %.2f times the ordinary case's %.4f", ns / time, time);
+    }
+    if (job->kernel) printf("  [%s]", job->kernel);
+    putchar('\n');
+}
+
+void report_result(bench_report *report, const bench_job *job, const bench_race *race) {
     if (isatty(STDERR_FILENO)) fputs("\033[K", stderr);
     if (report->json) {
-        printf("%s\n{\"case\": \"%s\", \"isa\": \"%s\", \"size\": \"%s\", \"threads\": %d, "
-               "\"shape\": [%lld, %lld], \"ns\": %.4g, \"limit_ns\": %.4g, \"%s\": %.4g, ",
-               report->done ? "," : "", name, isa, size_name(job->size), job->context.threads,
-               (long long)job->rows, (long long)job->cols, ns, limit,
-               gflops > 0 ? "gflops" : "gb_per_s", gflops > 0 ? gflops : gb_per_s);
-        if (job->context.threads > 1) printf("\"one_thread_ns\": %.4g, ", alone);
-        fputs("\"peers\": {", stdout);
+        puts(report->done ? "," : "");
+        print_json(job, race);
     } else {
-        printf("%-42s %-11s %-6s %7.4f %6.1f %-5s %7.4f %4.0f%%", name, isa, size_name(job->size),
-               ns, gflops > 0 ? gflops : gb_per_s, gflops > 0 ? "GF/s" : "GB/s", limit,
-               100 * limit / ns);
-        if (job->context.threads > 1) printf("  %s %.3f (%.2fx)", ONE_THREAD, alone, alone / ns);
+        print_row(job, race);
     }
-    const char *previous = "";
-    for (const race_entrant *peer = race->entrants; peer < race->entrants + race->count; peer++) {
-        if (!is_peer(peer) || !strcmp(peer->name, previous)) continue;
-        double peer_ns = race_result(race, job, peer->name);
-        if (report->json)
-            printf("%s\"%s\": %.4g", *previous ? ", " : "", peer->name, peer_ns);
-        else
-            printf("  %s %.3f (%.2fx)", peer->name, peer_ns, peer_ns / ns);
-        previous = peer->name;
-    }
-    fputs(report->json ? "}}" : "\n", stdout);
     fflush(stdout);
     report->done++;
 }

@@ -1,4 +1,4 @@
-#include "../race.h"
+#include "../rivals.h"
 #include "highway.h"
 
 static highway_block_quant *kernel;

@@ -3,7 +3,7 @@
  * OpenBLAS picks its kernels from the environment when it is loaded, so it is loaded afresh for
  * each race. That also keeps it out of the build. */
 #define _POSIX_C_SOURCE 200809L
-#include "../race.h"
+#include "../rivals.h"
 
 #include <dlfcn.h>
 #include <stdio.h>

@@ -64,6 +64,29 @@ SPECIALISED void plain_MX_QUANT(const bench_job *job, lq_type from, lq_type to) 
                         (uint8_t *)job->scale.data + row * job->scale.shape[1], job->cols);
 }
 
+/* Finite data only. Blocks are short, so eight of them share a loop, with a divisor per element. */
+SPECIALISED void plain_NV_QUANT(const bench_job *job, lq_type from, lq_type to) {
+    float g = NV_TENSOR_SCALE;
+    if (job->what.variant == OWN_SCALE)
+        g = fmaxf(decode(from, amax_run(from, job->x.data, job->rows * job->cols)) / 2688,
+                  0x1p-117f);
+    *(float *)job->tensor_scale.data = g;
+    uint8_t *scales = job->scale.data;
+    for (int64_t at = 0; at < job->rows * job->cols; at += 128, scales += 8) {
+        float wanted[8], divisors[128];
+        for (int b = 0; b < 8; b++)
+            wanted[b] = decode(from, amax_run(from, X_AT(job, 0, at + 16 * b), 16));
+        for (int b = 0; b < 8; b++) {
+            scales[b] = nv_scale_code(wanted[b], g);
+            wanted[b] = decode_minifloat(LQ_E4M3, scales[b]) * g;
+        }
+        for (int b = 0; b < 8; b++)
+            for (int i = 0; i < 16; i++) divisors[16 * b + i] = wanted[b];
+        convert(from, to, DIVIDE, (plain_operands){divisors, NULL, 1}, X_AT(job, 0, at),
+                Y_AT(job, 0, at), 128);
+    }
+}
+
 SPECIALISED void plain_GROUPED_QUANT_MAX(const bench_job *job, lq_type from, lq_type to) {
     int64_t row = 0;
     for (int64_t g = 0; g < job->groups.shape[0]; g++) {
@@ -217,9 +240,11 @@ SPECIALISED void plain_AMCT_DEQUANT(const bench_job *job, lq_type from, lq_type 
     F(BLOCK_DEQUANT, E2M1, BF16)     \
     F(MX_QUANT, BF16, E2M1)          \
     F(MX_QUANT, BF16, E4M3)          \
+    F(NV_QUANT, BF16, E2M1)          \
     F(GROUPED_QUANT_MAX, BF16, E4M3) \
     F(GROUPED_QUANT_MAX, F32, E5M2)  \
     F(QUANT, BF16, INT8)             \
+    F(QUANT, BF16, INT4)             \
     F(ANTI_QUANT, INT8, F16)         \
     F(ANTI_QUANT, INT4, BF16)        \
     F(AMCT_QUANT, F16, F16)          \
@@ -250,6 +275,11 @@ void PER_ISA(enter_plain_c)(bench_race *race, const bench_job *job) {
     const bench_case *what = &job->what;
     if (what->variant == HYBRID && what->op != BLOCK_QUANT) return;
     if (what->op == AMCT_WEIGHT_QUANT && job->offset.shape[0] * job->offset.shape[1] > 1) return;
+    if (what->op == NV_QUANT && job->cols % 128) return;
+    if (what->variant == SEARCH) {
+        PER_ISA(enter_plain_search)(race, job);
+        return;
+    }
     fill_fp8_tables();
     PER_ISA(enter_plain_matrix)(race, job);
     bool shared_scales = (what->op == BLOCK_DEQUANT || what->op == ANTI_QUANT) &&

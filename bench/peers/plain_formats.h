@@ -3,7 +3,7 @@
 #ifndef BENCH_PLAIN_FORMATS_H
 #define BENCH_PLAIN_FORMATS_H
 
-#include "../race.h"
+#include "../rivals.h"
 
 #include <math.h>
 #include <string.h>

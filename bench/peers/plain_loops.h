@@ -6,7 +6,7 @@
 
 #define PLAIN_C "plain-c"
 
-race_entry PER_ISA(enter_plain_matrix);
+race_entry PER_ISA(enter_plain_matrix), PER_ISA(enter_plain_search);
 
 /* What happens to each element between its load and its store. */
 typedef enum plain_step {
@@ -148,6 +148,11 @@ SPECIALISED void decode_row(lq_type from, lq_type to, const lq_tensor *x, const 
     convert_blocks(from, to, MULTIPLY, from == LQ_E2M1 ? E8M0_SCALES : F32_SCALES,
                    (const char *)scales->data + scale_row * scales->shape[1] * scale_bytes, width,
                    (const char *)x->data + bytes_of(from, row * cols), y, cols);
+}
+
+SPECIALISED uint32_t nv_scale_code(float amax, float tensor_scale) {
+    float scale = float_of(greatest(bits_of(amax / 6 / tensor_scale), bits_of(0x1p-9f)));
+    return encode_minifloat(format_of(LQ_E4M3), scale, 0);
 }
 
 /* Finite data only. The scales come first, so that no block waits for its own. */

@@ -67,10 +67,12 @@ static void run_flat_quant(const bench_job *job, int method) {
     int64_t m = job->what.m, n = job->what.n, count = m * n;
     flat_scratch scratch = flat_scratch_of(job);
     float *z = scratch.token;
+    const float *channel_scale = job->channel_scale.data;
     if (job->what.variant != ONE_TOKEN) widen_factors(job);
     for (int64_t token = 0; token < job->rows; token++) {
         char *y = (char *)job->y.data + token * count / 2;
         widen((const uint16_t *)job->x.data + token * count, scratch.token, count);
+        for (int64_t i = 0; channel_scale && i < count; i++) scratch.token[i] *= channel_scale[i];
         multiply(scratch.token, scratch.p2, scratch.half, m, n, n);
         multiply(scratch.p1, scratch.half, z, m, n, m);
         if (job->what.output == LQ_INT4) {

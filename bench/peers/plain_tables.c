@@ -6,6 +6,7 @@ fp8_table fp8_tables[3];
 void fill_fp8_tables(void) {
     static float values[2 * TOP_BITS];
     uint8_t codes[256];
+    if (values[1] != 0) return;
     for (uint32_t i = 0; i < 2 * TOP_BITS; i++) {
         values[i] = float_of(i << INDEX_SHIFT | i / TOP_BITS);
         if (isnan(values[i])) values[i] = 0;

@@ -1,5 +1,5 @@
 /* FlatQuant as two of libxsmm's generated GEMMs, between lanequant's own cast and quantiser. */
-#include "../race.h"
+#include "../rivals.h"
 
 #include <libxsmm.h>
 
@@ -62,7 +62,8 @@ static void run_flat_quant(const bench_job *job, int method) {
 
 void enter_libxsmm(bench_race *race, const bench_job *job) {
     lq_isa isa = job->context.isa;
-    if (job->what.op != FLAT_QUANT || !(is_avx512(isa) || is_avx2(isa))) return;
+    if (job->what.op != FLAT_QUANT || job->channel_scale.data || !(is_avx512(isa) || is_avx2(isa)))
+        return;
     /* Its registry of kernels doesn't tell instruction sets apart, so each race starts afresh. */
     int target = is_avx512(isa) ? LIBXSMM_X86_AVX512_CORE : LIBXSMM_X86_AVX2;
     libxsmm_finalize();
