@@ -3,72 +3,97 @@
 #define LQ_CODECS_FORMATS_H
 
 #include "lanequant.h"
+#include "simd/compiler.h"
 
-/* For code that takes a format as a parameter and must be compiled with it as a constant. */
-#if defined(LQ_SANITIZED) /* where instrumenting every copy would take minutes */
-#define INLINE static inline __attribute__((unused))
-#else
-#define INLINE static inline __attribute__((always_inline))
-#endif
-
-/* A way to read or write elements: each lq_type that holds data, and hif8's other roundings. */
-typedef enum lq_codec {
-    CODEC_F32 = LQ_F32,
-    CODEC_F16 = LQ_F16,
-    CODEC_BF16 = LQ_BF16,
-    CODEC_F64 = LQ_F64,
-    CODEC_E4M3 = LQ_E4M3,
-    CODEC_E5M2 = LQ_E5M2,
-    CODEC_HIF8 = LQ_HIF8,
-    CODEC_E2M1 = LQ_E2M1,
-    CODEC_E8M0 = LQ_E8M0,
-    CODEC_INT8 = LQ_INT8,
-    CODEC_INT4 = LQ_INT4,
-    CODEC_HYBRID,      /* hif8 with a threshold from an f32's low bits */
-    CODEC_HYBRID_F16,  /* hif8 with the threshold of a cast from f16 */
-    CODEC_HYBRID_BF16, /* the same from bf16 */
-    CODEC_COUNT
-} lq_codec;
+/* The formats of one family share their encoder and decoder. */
+typedef enum lq_family {
+    FAMILY_NONE,      /* never converted in f32 lanes: f64, and the wide integers */
+    FAMILY_FLOAT,     /* what operators take and give as plain numbers */
+    FAMILY_MINIFLOAT, /* a sign, an exponent and a mantissa of fixed widths, in a byte or less */
+    FAMILY_HIF8,
+    FAMILY_INTEGER,
+    FAMILY_EXPONENT /* a power of two, without sign or mantissa */
+} lq_family;
 
 typedef struct lq_format {
+    char name[7];
+    char ascend_number[3]; /* or empty */
+    lq_family family;
     int bits;
     int mantissa_bits; /* at most, for hif8 */
     int bias;
-    float largest;
+    float largest; /* finite value, of the formats that are quantised to */
     int largest_code;
+    int overflow_code; /* for a cast that doesn't saturate */
     int nan_code;
 } lq_format;
 
-INLINE lq_format format_of(lq_codec codec) {
-    static const lq_format formats[CODEC_COUNT] = {
-        [CODEC_F32] = {.bits = 32, .mantissa_bits = 23, .bias = 127},
-        [CODEC_F16] = {.bits = 16, .mantissa_bits = 10, .bias = 15},
-        [CODEC_BF16] = {.bits = 16, .mantissa_bits = 7, .bias = 127},
-        [CODEC_F64] = {.bits = 64},
-        [CODEC_E4M3] = {8, 3, 7, 448, 0x7E, 0x7F},
-        [CODEC_E5M2] = {8, 2, 15, 57344, 0x7B, 0x7F},
-        [CODEC_HIF8] = {8, 3, 0, 32768, 0x6E, 0x80},
-        [CODEC_HYBRID] = {8, 3, 0, 32768, 0x6E, 0x80},
-        [CODEC_HYBRID_F16] = {8, 3, 0, 32768, 0x6E, 0x80},
-        [CODEC_HYBRID_BF16] = {8, 3, 0, 32768, 0x6E, 0x80},
-        [CODEC_E2M1] = {4, 1, 1, 6, 0x07, 0},
-        [CODEC_E8M0] = {.bits = 8},
-        [CODEC_INT8] = {.bits = 8, .largest = 127},
-        [CODEC_INT4] = {.bits = 4, .largest = 7},
-    };
-    return formats[codec];
+// clang-format off
+#define FORMATS(X)                                                                               \
+    X(LQ_F32, "f32", "0", FAMILY_FLOAT, .bits = 32, .mantissa_bits = 23, .bias = 127)            \
+    X(LQ_F16, "f16", "1", FAMILY_FLOAT, .bits = 16, .mantissa_bits = 10, .bias = 15)             \
+    X(LQ_BF16, "bf16", "27", FAMILY_FLOAT, .bits = 16, .mantissa_bits = 7, .bias = 127)          \
+    X(LQ_F64, "f64", "", FAMILY_NONE, .bits = 64)                                                \
+    X(LQ_E4M3, "e4m3", "36", FAMILY_MINIFLOAT, .bits = 8, .mantissa_bits = 3, .bias = 7,         \
+      .largest = 448, .largest_code = 0x7E, .overflow_code = 0x7F, .nan_code = 0x7F)             \
+    X(LQ_E5M2, "e5m2", "35", FAMILY_MINIFLOAT, .bits = 8, .mantissa_bits = 2, .bias = 15,        \
+      .largest = 57344, .largest_code = 0x7B, .overflow_code = 0x7C, .nan_code = 0x7F)           \
+    X(LQ_HIF8, "hif8", "34", FAMILY_HIF8, .bits = 8, .mantissa_bits = 3,                         \
+      .largest = 32768, .largest_code = 0x6E, .overflow_code = 0x6F, .nan_code = 0x80)           \
+    X(LQ_E2M1, "e2m1", "40", FAMILY_MINIFLOAT, .bits = 4, .mantissa_bits = 1, .bias = 1,         \
+      .largest = 6, .largest_code = 0x07, .overflow_code = 0x07, .nan_code = 0)                  \
+    X(LQ_E8M0, "e8m0", "37", FAMILY_EXPONENT, .bits = 8, .bias = 127)                            \
+    X(LQ_INT8, "int8", "2", FAMILY_INTEGER, .bits = 8, .largest = 127)                           \
+    X(LQ_INT4, "int4", "29", FAMILY_INTEGER, .bits = 4, .largest = 7)                            \
+    X(LQ_INT32, "int32", "", FAMILY_NONE, .bits = 32)                                            \
+    X(LQ_INT64, "int64", "", FAMILY_NONE, .bits = 64)                                            \
+    X(LQ_UINT64, "uint64", "", FAMILY_NONE, .bits = 64)
+// clang-format on
+
+#define FORMAT_CASE(type, ...) case type:
+#define FORMAT_ENTRY(type, ...) [type] = {__VA_ARGS__},
+
+/* The library is built with -Werror=switch, so an lq_type that FORMATS lacks doesn't compile. */
+static inline bool is_type(lq_type type) {
+    switch (type) {
+        FORMATS(FORMAT_CASE)
+        return true;
+    case LQ_NO_TYPE: break;
+    }
+    return false;
 }
 
-INLINE bool is_float(lq_codec codec) { return codec <= CODEC_BF16; }
+static const lq_format all_formats[] = {FORMATS(FORMAT_ENTRY)};
+enum { TYPE_COUNT = sizeof all_formats / sizeof *all_formats };
 
-INLINE bool is_hif8(lq_codec codec) { return codec == CODEC_HIF8 || codec >= CODEC_HYBRID; }
+INLINE lq_format format_of(lq_type type) { return all_formats[type]; }
 
-INLINE bool is_integer(lq_codec codec) { return codec == CODEC_INT8 || codec == CODEC_INT4; }
+INLINE bool is_float(lq_type type) { return all_formats[type].family == FAMILY_FLOAT; }
+
+INLINE bool is_integer(lq_type type) { return all_formats[type].family == FAMILY_INTEGER; }
 
 /* `count` is even for the 4-bit formats. */
-INLINE int64_t bytes_of(lq_codec codec, int64_t count) {
-    int bits = format_of(codec).bits;
+INLINE int64_t bytes_of(lq_type type, int64_t count) {
+    int bits = all_formats[type].bits;
     return bits == 4 ? count >> 1 : count * (bits >> 3);
 }
+
+/* How a value that lies between two codes is given one. Only hif8 has a choice. */
+typedef enum lq_rounding {
+    ROUND_NEAREST,    /* ties go to even, or in hif8 away from zero */
+    ROUND_HYBRID,     /* by a threshold that is taken from the f32's low bits */
+    ROUND_HYBRID_F16, /* by the threshold of a cast from f16 */
+    ROUND_HYBRID_BF16 /* by that of a cast from bf16 */
+} lq_rounding;
+
+/* Ends a function that has a case for only some formats. Loops are compiled with their formats as
+ * constants, so one that asks for any other format doesn't compile. */
+#if !defined(LQ_SANITIZED) && __has_attribute(error)
+__attribute__((error("this format has no case here"))) void lq_missing_case(void);
+#define MISSING_CASE(type) \
+    ((__builtin_constant_p(type) ? lq_missing_case() : (void)0), __builtin_trap())
+#else
+#define MISSING_CASE(type) __builtin_trap()
+#endif
 
 #endif

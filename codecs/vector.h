@@ -1,23 +1,18 @@
-/* The vector vocabulary. Kernels are written once against it, and compiled once per back end with
- * one of LQ_PORTABLE, LQ_AVX2, LQ_AVX512 and LQ_NEON defined; LQ_VBMI adds to LQ_AVX512.
- * codecs/lanes.h lists the small words.
+/* Reading and writing a batch in any format. Each instruction set's formats.h provides:
  *
- * Kernels work a batch at a time: BATCH elements, which fill four `vf` as floats or one `vi` as
- * codes. Each back end's formats.h provides, for a batch:
- *
- *   floats load_floats(codec, p), store_floats(codec, p, floats)   f32, f16 and bf16
+ *   floats load_floats(type, p), store_floats(type, p, floats)   f32, f16 and bf16
  *   floats load_int8(p)
- *   vi load_nibbles(p), store_nibbles(p, vi)      4-bit codes, one per byte
- *   vi encode_minifloat(codec, floats, limit)     e4m3, e5m2 and e2m1, up to the code `limit`
- *   vi encode_integer(codec, floats)              int8 and int4
- *   words decode_to_bf16(codec, vi)               the 8-bit floats and the 4-bit formats, exactly
- *   hif8_half and hif8_nearest                    see codecs/hif8.h
+ *   vi load_nibbles(p), store_nibbles(p, vi)     4-bit codes, one per byte
+ *   vi encode_minifloat(type, floats, limit)     e4m3, e5m2 and e2m1, up to the code `limit`
+ *   vi encode_integer(type, floats)              int8 and int4
+ *   shorts decode_to_bf16(type, vi)              the 8-bit floats and the 4-bit formats, exactly
  *
- * and this file joins them into load_batch and `encode`. */
+ * This file joins them into load_batch and `encode`. */
 #ifndef LQ_CODECS_VECTOR_H
 #define LQ_CODECS_VECTOR_H
 
-#include "codecs/lanes.h"
+#include "codecs/hif8.h"
+#include "codecs/scalar.h"
 
 #if defined(LQ_PORTABLE)
 #include "codecs/portable/formats.h"
@@ -27,14 +22,12 @@
 #include "codecs/x86/formats.h"
 #endif
 
-#include "codecs/hif8.h"
-
-INLINE vi load_codes(lq_codec codec, const uint8_t *source) {
-    return format_of(codec).bits == 4 ? load_nibbles(source) : vi_load(source);
+INLINE vi load_codes(lq_type type, const uint8_t *source) {
+    return format_of(type).bits == 4 ? load_nibbles(source) : vi_load(source);
 }
 
-INLINE void store_codes(lq_codec codec, uint8_t *target, vi codes) {
-    if (format_of(codec).bits == 4)
+INLINE void store_codes(lq_type type, uint8_t *target, vi codes) {
+    if (format_of(type).bits == 4)
         store_nibbles(target, codes);
     else
         vi_store(target, codes);
@@ -42,28 +35,41 @@ INLINE void store_codes(lq_codec codec, uint8_t *target, vi codes) {
 
 /* An e8m0 byte is a bf16's exponent field. The top mantissa bit turns 00 into 2^-127, and FF into
  * NaN. */
-INLINE words e8m0_to_bf16(vi codes) {
+INLINE shorts e8m0_to_bf16(vi codes) {
     vi at_either_end = u8_subs(u8_splat(2), u8_add(codes, u8_splat(1)));
-    words doubled =
+    shorts doubled =
         interleave(u8_select_equal(at_either_end, vi_zero(), vi_zero(), u8_splat(0x80)), codes);
-    return (words){{u16_shift_right(doubled.v[0], 1), u16_shift_right(doubled.v[1], 1)}};
+    return (shorts){{u16_shift_right(doubled.v[0], 1), u16_shift_right(doubled.v[1], 1)}};
 }
 
-/* The values of a batch in any format but f64. */
-INLINE floats load_batch(lq_codec codec, const uint8_t *source) {
-    if (is_float(codec)) return load_floats(codec, source);
-    if (codec == CODEC_INT8) return load_int8(source);
-    vi codes = spread_for_floats(load_codes(codec, source));
-    return widen_bf16(codec == CODEC_E8M0 ? e8m0_to_bf16(codes) : decode_to_bf16(codec, codes));
+/* The values of a batch. */
+INLINE floats load_batch(lq_type type, const uint8_t *source) {
+    switch (format_of(type).family) {
+    case FAMILY_FLOAT: return load_floats(type, source);
+    case FAMILY_EXPONENT: return widen_bf16(e8m0_to_bf16(spread_for_floats(vi_load(source))));
+    case FAMILY_INTEGER:
+    case FAMILY_MINIFLOAT:
+    case FAMILY_HIF8:
+        if (type == LQ_INT8) return load_int8(source);
+        return widen_bf16(decode_to_bf16(type, spread_for_floats(load_codes(type, source))));
+    case FAMILY_NONE: break;
+    }
+    MISSING_CASE(type);
 }
 
 /* Rounds once. Overflow gives the code `limit`, with its sign; NaN gives any code. */
-INLINE vi encode(lq_codec codec, floats values, vi limit) {
-    if (is_integer(codec)) return encode_integer(codec, values);
-    if (is_hif8(codec)) return encode_hif8(codec, values, limit);
-    return encode_minifloat(codec, values, limit);
+INLINE vi encode(lq_type type, lq_rounding rounding, floats values, vi limit) {
+    switch (format_of(type).family) {
+    case FAMILY_INTEGER: return encode_integer(type, values);
+    case FAMILY_MINIFLOAT: return encode_minifloat(type, values, limit);
+    case FAMILY_HIF8: return encode_hif8(rounding, values, limit);
+    case FAMILY_FLOAT:
+    case FAMILY_EXPONENT:
+    case FAMILY_NONE: break;
+    }
+    MISSING_CASE(type);
 }
 
-INLINE vi saturating_limit(lq_codec codec) { return u8_splat(format_of(codec).largest_code); }
+INLINE vi saturating_limit(lq_type type) { return u8_splat(format_of(type).largest_code); }
 
 #endif

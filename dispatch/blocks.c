@@ -70,14 +70,14 @@ lq_status lq_check_blocks(lq_blocks *blocks, const lq_arg *codes, lq_block sizes
 
 typedef struct {
     const lq_blocks *blocks;
-    lq_strip_task *visit;
+    lq_tile_task *visit;
     const void *job;
-} strip_job;
+} blocks_job;
 
 /* Visits the blocks whose first row lies in the part. Its rows count through all the matrices. */
-static void visit_strips(void *job, lq_part part) {
-    const strip_job *strips = job;
-    const lq_blocks *b = strips->blocks;
+static void visit_tiles(void *job, lq_part part) {
+    const blocks_job *whole = job;
+    const lq_blocks *b = whole->blocks;
     lq_groups groups = b->groups;
     const int64_t height = b->block.height, scale_rows = b->scale.shape[b->scale.rank - 2];
     /* Matrices that end on block boundaries are as good as one. */
@@ -94,29 +94,30 @@ static void visit_strips(void *job, lq_part part) {
             const int64_t count = divide_up(min_i64(end, last) - start, height) - skipped;
             if (count <= 0) continue;
             const int64_t row = start + skipped * height;
-            const lq_tile strip = sub_tile(&b->tile, matrix * groups.rows + row,
-                                           min_i64(end - row, count * height), part.col, part.cols);
-            strips->visit(strips->job, &strip,
-                          lq_grid_at(lq_grid_of(&b->scale),
-                                     matrix * scale_rows + start / height + g + skipped,
-                                     part.col / b->block.width));
+            const lq_tile tile = sub_tile(&b->tile, matrix * groups.rows + row,
+                                          min_i64(end - row, count * height), part.col, part.cols);
+            whole->visit(whole->job, &tile,
+                         lq_grid_at(lq_grid_of(&b->scale),
+                                    matrix * scale_rows + start / height + g + skipped,
+                                    part.col / b->block.width));
         }
     }
 }
 
-void lq_run_strips(const lq_blocks *blocks, lq_strip_task *run, lq_strip_task *split,
+void lq_run_blocks(const lq_blocks *blocks, lq_tile_task *run, lq_tile_task *split,
                    const void *job) {
     enum { WORTH_SPLITTING = 1 << 18 };
     const lq_tile *tile = &blocks->tile;
+    lq_report_kernel(&blocks->runner, blocks->runner.kernels->name);
     if (!tile->rows) return;
     const int64_t count = blocks->scale.rows * blocks->scale.cols, threads = blocks->runner.threads;
     if (threads > 1 && count < 4 * threads && tile->rows * tile->cols / count >= WORTH_SPLITTING) {
-        visit_strips(&(strip_job){blocks, split, job}, (lq_part){0, tile->rows, 0, tile->cols, 0});
+        visit_tiles(&(blocks_job){blocks, split, job}, (lq_part){0, tile->rows, 0, tile->cols, 0});
         return;
     }
     lq_block grain = blocks->block;
     if (threads > 1)
         grain.height = min_i64(grain.height, divide_up(blocks->groups.rows, blocks->groups.count));
-    lq_run_parts(&blocks->runner, tile->rows, tile->cols, grain, visit_strips,
-                 &(strip_job){blocks, run, job});
+    lq_run_parts(&blocks->runner, tile->rows, tile->cols, grain, visit_tiles,
+                 &(blocks_job){blocks, run, job});
 }

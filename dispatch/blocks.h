@@ -31,12 +31,12 @@ lq_status lq_check_blocks(lq_blocks *blocks, const lq_arg *codes, lq_block sizes
                           const lq_tensor *group_list, lq_group_list_type group_list_type,
                           const lq_tensor *scale, unsigned scale_types, lq_error *error);
 
-/* Handles a strip: a tile of whole blocks from one group of one matrix. */
-typedef void lq_strip_task(const void *job, const lq_tile *strip, lq_grid scale);
+/* Handles a tile of whole blocks from one group of one matrix. */
+typedef void lq_tile_task(const void *job, const lq_tile *tile, lq_grid scale);
 
-/* Calls `run` on every strip, inside tasks. If the blocks are too few to share out, it calls
+/* Calls `run` on tiles that cover x, inside tasks. If the blocks are too few to share out, it calls
  * `split` instead, on the calling thread, to start tasks that divide them. */
-void lq_run_strips(const lq_blocks *blocks, lq_strip_task *run, lq_strip_task *split,
+void lq_run_blocks(const lq_blocks *blocks, lq_tile_task *run, lq_tile_task *split,
                    const void *job);
 
 #endif

@@ -58,14 +58,15 @@ lq_status lq_check_zero_or_within(const char *name, float value, float least, fl
                    (double)most);
 }
 
-lq_status lq_check_round_mode(lq_round_mode mode, lq_type type, lq_codec *codec, lq_error *error) {
+lq_status lq_check_round_mode(lq_round_mode mode, lq_type type, lq_rounding *rounding,
+                              lq_error *error) {
     static const char names[][8] = {"default", "rint", "round", "hybrid"};
     LQ_TRY(lq_check_integer("round_mode", mode, LQ_ROUND_DEFAULT, LQ_ROUND_HYBRID, error));
     bool hif8 = type == LQ_HIF8;
     if (mode != LQ_ROUND_DEFAULT && hif8 == (mode == LQ_ROUND_RINT))
         return lq_fail(error, LQ_BAD_VALUE, "round_mode is %s, but dst_type %s takes %s",
                        names[mode], lq_type_name(type), hif8 ? "round or hybrid" : "rint");
-    *codec = mode == LQ_ROUND_HYBRID ? CODEC_HYBRID : (lq_codec)type;
+    *rounding = mode == LQ_ROUND_HYBRID ? ROUND_HYBRID : ROUND_NEAREST;
     return LQ_OK;
 }
 

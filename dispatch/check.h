@@ -32,8 +32,9 @@ lq_status lq_check_finite(const char *name, float value, lq_error *error);
 /* Takes 0, and [least, most], which must not be negative. */
 lq_status lq_check_zero_or_within(const char *name, float value, float least, float most,
                                   lq_error *error);
-/* The codec that writes `type` with that rounding. */
-lq_status lq_check_round_mode(lq_round_mode mode, lq_type type, lq_codec *codec, lq_error *error);
+/* Checks that `type` can be written in that mode. */
+lq_status lq_check_round_mode(lq_round_mode mode, lq_type type, lq_rounding *rounding,
+                              lq_error *error);
 
 /* Sets of types. */
 enum {
@@ -97,7 +98,7 @@ lq_text lq_format_shape(int rank, const int64_t *shape);
 lq_text lq_format_float(float value);
 
 /* All of x and y, for the kernels. */
-lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_codec to);
+lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding);
 
 static inline lq_grid lq_grid_of(const lq_arg *arg) {
     return (lq_grid){arg->data, arg->stride, arg->type};

@@ -25,6 +25,7 @@ static void convert_part(void *job, lq_part part) {
 
 void lq_run_conversion(const lq_runner *runner, lq_tile tile, const lq_conversion *conversion,
                        int64_t period) {
+    lq_report_kernel(runner, runner->kernels->name);
     /* A block that spans an axis can be cut anywhere along it. */
     const lq_block block = conversion->block;
     const lq_block grain = {block.height >= tile.rows ? 1 : block.height,

@@ -154,10 +154,10 @@ lq_status lq_check_memory(int outputs, const lq_arg *const *args, lq_error *erro
     return LQ_OK;
 }
 
-lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_codec to) {
+lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding) {
     /* Below this the output is likely to be in cache when it is next read. */
     enum { STREAMING_BYTES = 16 << 20 };
     bool stream = x->rows * (x->row_bytes + y->row_bytes) > STREAMING_BYTES;
-    return (lq_tile){x->data,   y->data,           x->rows, x->cols, x->stride,
-                     y->stride, (lq_codec)x->type, to,      stream};
+    return (lq_tile){x->data,   y->data, x->rows, x->cols, x->stride,
+                     y->stride, x->type, y->type, stream,  rounding};
 }

@@ -5,160 +5,21 @@
 
 #include "kernels/loops.h"
 
-#define OWN_STACK_FRAME static __attribute__((noinline))
-
 enum { BUFFER_BYTES = 4096 };
 
-/* Runs the columns from `col` on, which are fewer than a batch, through padded copies. */
-OWN_STACK_FRAME void run_tail(loop *run, const lq_tile *tile, const operands *ops, int64_t col) {
-    _Alignas(CACHE_LINE) uint8_t x[BUFFER_BYTES], y[BUFFER_BYTES];
-    const lq_tile tail = sub_tile(tile, 0, tile->rows, col, tile->cols - col);
-    const size_t x_bytes = (size_t)bytes_of(tile->from, tail.cols),
-                 y_bytes = (size_t)bytes_of(tile->to, tail.cols);
-    lq_tile padded = {.x = x,
-                      .y = y,
-                      .cols = BATCH,
-                      .x_stride = bytes_of(tile->from, BATCH),
-                      .y_stride = bytes_of(tile->to, BATCH),
-                      .from = tile->from,
-                      .to = tile->to};
-    const int64_t most_rows =
-        min_i64(BUFFER_BYTES / max_i64(padded.x_stride, padded.y_stride), tile->rows);
-    memset(x, 0, (size_t)(most_rows * padded.x_stride));
+/* Runs a loop over a tile of any width. */
+#define apply_loop PER_TIER(lq_apply_loop)
+void apply_loop(loop *run, const lq_tile *tile, const operands *ops);
 
-    operands part = *ops;
-    part.ahead = 0;
-    for (int64_t row = 0; row < tile->rows; row += most_rows) {
-        padded.rows = min_i64(most_rows, tile->rows - row);
-        part.first = ops->first + row * ops->row_step + col / ops->width;
-        for (int64_t i = 0; i < padded.rows; i++)
-            memcpy(x + i * padded.x_stride, tail.x + (row + i) * tail.x_stride, x_bytes);
-        run(&padded, &part);
-        for (int64_t i = 0; i < padded.rows; i++)
-            memcpy(tail.y + (row + i) * tail.y_stride, y + i * padded.y_stride, y_bytes);
-    }
-}
+/* Runs a floating-point method in the way that suits the width of the blocks. */
+#define apply PER_TIER(lq_apply)
+void apply(method how, const lq_tile *tile, const operands *ops);
 
-static void apply_loop(loop *run, const lq_tile *tile, const operands *ops) {
-    /* The last block, pair of blocks, or row of per-element factors may be short of a batch. */
-    int64_t tail = ops->width == 1 ? tile->cols : tile->cols % max_i64(ops->width, BATCH);
-    if (tail >= BATCH || !tail) {
-        run(tile, ops);
-        return;
-    }
-    lq_tile body = sub_tile(tile, 0, tile->rows, 0, tile->cols - tail);
-    if (body.cols) run(&body, ops);
-    run_tail(run, tile, ops, body.cols);
-}
+INLINE bool suits_block_loops(int64_t width) { return width >= BATCH || width == BATCH / 2; }
 
 /* Streamed stores may be overtaken by the one that tells another thread that they are done. */
 INLINE void finish_tile(const lq_tile *tile) {
     if (tile->stream) finish_streaming();
-}
-
-/* Repeats each factor over its block, for `cols` columns from `col`. Writes into the slack. */
-static void expand_row(const float *factors, int64_t width, int64_t col, int64_t cols,
-                       float *expanded) {
-    factors += col / width;
-    if (width == 1) {
-        memcpy(expanded, factors, (size_t)cols * sizeof *factors);
-        return;
-    }
-    for (int64_t begin = 0, end = width - col % width; begin < cols; begin = end, end += width) {
-        vf factor = f32_splat(*factors++);
-        for (int64_t i = begin; i < min_i64(end, cols); i += LANES) f32_store(expanded + i, factor);
-    }
-}
-
-enum { MOST_EXPANDED = 2048 };
-
-/* Stands in for a BY_ELEMENT loop that isn't compiled, with one that is and a cast. */
-static void through_f32(const lq_tile *tile, const operands *ops) {
-    static const float one = 1;
-    _Alignas(CACHE_LINE) float buffer[MOST_EXPANDED];
-    const bool encodes = is_float(tile->from);
-    const operands cast_ops = {
-        .width = tile->cols, .scale = &one, .ahead = encodes ? ops->ahead : 0};
-    operands part = *ops;
-    if (encodes) part.ahead = 0;
-    loop *first = encodes ? find_loop(METHOD_ENCODE, BY_BLOCK, tile->from, CODEC_F32)
-                          : find_loop(ops->how, BY_ELEMENT, tile->from, CODEC_F32);
-    loop *second = encodes ? find_loop(ops->how, BY_ELEMENT, CODEC_F32, tile->to)
-                           : find_loop(METHOD_ENCODE, BY_BLOCK, CODEC_F32, tile->to);
-    const int64_t most_rows = MOST_EXPANDED / tile->cols;
-    for (int64_t row = 0; row < tile->rows;
-         row += most_rows, part.first += most_rows * ops->row_step) {
-        lq_tile in = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), 0, tile->cols),
-                out = in;
-        in.stream = false;
-        out.x = in.y = (uint8_t *)buffer;
-        out.x_stride = in.y_stride = bytes_of(CODEC_F32, tile->cols);
-        first(&in, encodes ? &cast_ops : &part);
-        second(&out, encodes ? &part : &cast_ops);
-    }
-}
-
-/* The factors of a piece, one per element, in rows without gaps. */
-typedef struct {
-    _Alignas(CACHE_LINE) float scale[MOST_EXPANDED + SLACK], offset[MOST_EXPANDED + SLACK];
-} expanded_factors;
-
-static void expand(method how, const operands *ops, int64_t row, int64_t rows, int64_t col,
-                   int64_t cols, expanded_factors *expanded) {
-    const float neutral = neutral_offset(how);
-    for (int64_t i = 0; i < rows; i++) {
-        const int64_t first = ops->first + (row + i) * ops->row_step;
-        expand_row(ops->scale + first, ops->width, col, cols, expanded->scale + i * cols);
-        if (ops->offset)
-            expand_row(ops->offset + first, ops->width, col, cols, expanded->offset + i * cols);
-    }
-    if (!ops->offset && how != METHOD_DIVIDE && row == 0)
-        expand_row(&neutral, MOST_EXPANDED, 0, rows * cols, expanded->offset);
-    fill_slack(expanded->scale + rows * cols, 1);
-    fill_slack(expanded->offset + rows * cols, neutral);
-}
-
-/* Gives each element its own factors. Short rows without gaps then run as one long row. */
-OWN_STACK_FRAME void apply_by_element(method how, const lq_tile *tile, const operands *ops) {
-    expanded_factors expanded;
-    loop *run = find_loop(how, BY_ELEMENT, tile->from, tile->to);
-    if (!run) run = through_f32;
-    operands part = *ops;
-    part.scale = expanded.scale;
-    part.offset = expanded.offset;
-    part.first = 0;
-    part.width = 1;
-    part.how = how;
-    for (int64_t col = 0; col < tile->cols; col += MOST_EXPANDED) {
-        const int64_t cols = min_i64(MOST_EXPANDED, tile->cols - col);
-        if (!ops->row_step && (cols > MOST_EXPANDED / 4 || !is_gapless(tile))) {
-            const lq_tile columns = sub_tile(tile, 0, tile->rows, col, cols);
-            expand(how, ops, 0, 1, col, cols, &expanded);
-            part.row_step = 0;
-            apply_loop(run, &columns, &part);
-            continue;
-        }
-        part.row_step = cols;
-        for (int64_t row = 0, rows; row < tile->rows; row += rows) {
-            rows = min_i64(MOST_EXPANDED / cols, tile->rows - row);
-            if (row == 0 || ops->row_step) expand(how, ops, row, rows, col, cols, &expanded);
-            lq_tile piece = sub_tile(tile, row, rows, col, cols);
-            piece = flattened(&piece);
-            apply_loop(run, &piece, &part);
-        }
-    }
-}
-
-INLINE bool suits_block_loops(int64_t width) { return width >= BATCH || width == BATCH / 2; }
-
-/* Runs a floating-point method in the way that suits the width of the blocks. */
-static void apply(method how, const lq_tile *tile, const operands *ops) {
-    loop *run =
-        suits_block_loops(ops->width) ? find_loop(how, BY_BLOCK, tile->from, tile->to) : NULL;
-    if (run)
-        apply_loop(run, tile, ops);
-    else
-        apply_by_element(how, tile, ops);
 }
 
 #endif

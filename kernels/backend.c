@@ -1,11 +1,12 @@
-/* Compiled once per back end, with its flags, and with LQ_KERNELS naming its table. */
-#include "kernels/convert.h"
-#include "kernels/quantise.h"
+/* One tier's table of elementwise kernels. */
+#include "kernels/amax.h"
+#include "kernels/entries.h"
 
-const lq_kernels LQ_KERNELS = {convert, block_quant, mx_quant, tile_amax, quant_max};
-
-#if defined(LQ_AVX512) && !defined(LQ_VBMI)
-loop *lq_find_avx512_loop(method how, granularity per, lq_codec from, lq_codec to) {
-    return find_loop(how, per, from, to);
-}
-#endif
+const lq_kernels PER_TIER(lq_kernels) = {
+    .name = "elementwise_" TIER_NAME,
+    .convert = PER_TIER(lq_convert_tile),
+    .block_quant = PER_TIER(lq_block_quant_tile),
+    .mx_quant = PER_TIER(lq_mx_quant_tile),
+    .amax = tile_amax,
+    .quant_max = PER_TIER(lq_quant_max_tile),
+};

@@ -23,13 +23,13 @@ INLINE cursor start_of_row(const lq_tile *tile, const operands *ops, int64_t row
                     tile->stream ? 15 : UINTPTR_MAX};
 }
 
-INLINE bool streams(const cursor *at, lq_codec to) {
+INLINE bool streams(const cursor *at, lq_type to) {
     return HAS_STREAMING_STORES && bytes_of(to, BATCH) >= 16 &&
            RARELY(!((uintptr_t)at->y & at->stream_mask));
 }
 
 /* Returns where to store the batch. */
-INLINE uint8_t *begin_batch(const cursor *at, lq_codec from, lq_codec to, stream_slot *slot) {
+INLINE uint8_t *begin_batch(const cursor *at, lq_type from, lq_type to, stream_slot *slot) {
     const int64_t bytes = bytes_of(from, BATCH);
     UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE)
         /* NOLINTNEXTLINE(performance-no-int-to-ptr): as a pointer it could leave the tensor */
@@ -38,7 +38,7 @@ INLINE uint8_t *begin_batch(const cursor *at, lq_codec from, lq_codec to, stream
 }
 
 /* Finishes a batch, and moves on by `count` elements. */
-INLINE void end_batch(cursor *at, lq_codec from, lq_codec to, const stream_slot *slot,
+INLINE void end_batch(cursor *at, lq_type from, lq_type to, const stream_slot *slot,
                       int64_t count) {
     const int64_t bytes = bytes_of(to, BATCH);
     if (streams(at, to)) {

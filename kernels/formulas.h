@@ -53,14 +53,15 @@ typedef struct {
     int64_t constant;
 } call_constants;
 
-INLINE void convert_batch(method how, lq_codec from, lq_codec to, const uint8_t *x, uint8_t *y,
-                          const batch_factors *f, call_constants call) {
+INLINE void convert_batch(method how, lq_type from, lq_type to, lq_rounding rounding,
+                          const uint8_t *x, uint8_t *y, const batch_factors *f,
+                          call_constants call) {
     floats values = f->scale;
-    if (from != CODEC_F64) values = load_batch(from, x);
-    if (to == CODEC_F64) {
+    if (from != LQ_F64) values = load_batch(from, x);
+    if (to == LQ_F64) {
         UNROLLED for (int64_t i = 0; i < 8; i++) {
             vd value = to_f64(values.v[i / 2], i % 2);
-            if (from == CODEC_F64) value = f64_load(x + i * VECTOR_BYTES);
+            if (from == LQ_F64) value = f64_load(x + i * VECTOR_BYTES);
             f64_store(y + i * VECTOR_BYTES, evaluate_f64(how, value, f->scale.v[i / 2],
                                                          f->offset.v[i / 2], i % 2, call.constant));
         }
@@ -72,7 +73,7 @@ INLINE void convert_batch(method how, lq_codec from, lq_codec to, const uint8_t 
         store_floats(to, y, values);
         return;
     }
-    vi codes = encode(to, values, call.limit);
+    vi codes = encode(to, rounding, values, call.limit);
     if (how != METHOD_RECIPROCAL && RARELY(any_nan(values)))
         codes = vi_select(nan_bytes(values), call.nan_code, codes);
     store_codes(to, y, codes);

@@ -20,7 +20,14 @@ endif
 # and add intrinsics, which changes the bytes. Unoptimised, the loops keep every unused branch; -O3
 # only copies them, as they are unrolled by hand.
 exact_args = ['-fno-fast-math', '-ffp-contract=off']
-kernel_args = exact_args + (get_option('b_sanitize') == 'none' ? ['-O2'] : ['-O1', '-DLQ_SANITIZED'])
+# A switch that leaves out a format must not compile, and a large frame must not jump the guard page
+# of a small stack. On Windows, the calling convention already probes the stack.
+safety_args = ['-Werror=switch']
+if host_machine.system() != 'windows'
+  safety_args += cc.get_supported_arguments('-fstack-clash-protection')
+endif
+kernel_args = exact_args + safety_args
+kernel_args += get_option('b_sanitize') == 'none' ? ['-O2'] : ['-O1', '-DLQ_SANITIZED']
 if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
   # gcc doesn't align the stack for its AVX spills there.
   kernel_args += cc.get_supported_arguments('-Wa,-muse-unaligned-vector-move')
@@ -31,12 +38,25 @@ if host_machine.system() == 'windows' and get_option('default_library') != 'stat
 endif
 
 library_include = [public_include, include_directories('..')]
+elementwise_sources = files(
+  'amax.c',
+  'apply.c',
+  'backend.c',
+  'code_tables.c',
+  'convert.c',
+  'lookup_loops.c',
+  'quantise.c',
+  'quotient_tables.c',
+  'result_tables.c',
+  'scales.c',
+)
 kernel_objects = []
 foreach name, flags : backends
   kernel_objects += static_library(
     'kernels_' + name,
-    'backend.c',
-    c_args: [flags, kernel_args, '-DLQ_KERNELS=lq_kernels_' + name],
+    # VBMI borrows the floating-point loops of plain AVX-512.
+    elementwise_sources + (name == 'avx512_vbmi' ? [] : files('float_loops.c')),
+    c_args: [flags, kernel_args],
     include_directories: library_include,
     gnu_symbol_visibility: 'hidden',
     pic: true,
@@ -44,3 +64,6 @@ foreach name, flags : backends
 endforeach
 
 subdir('matrix')
+subdir('products')
+subdir('flat')
+subdir('search')

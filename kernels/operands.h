@@ -11,8 +11,11 @@ typedef enum {
     METHOD_AMCT_QUANT = FORMULA_AMCT_QUANT,
     METHOD_AMCT_DEQUANT = FORMULA_AMCT_DEQUANT, /* `offset` holds 2^shift */
     METHOD_DIVIDE,                              /* x / scale */
-    METHOD_RECIPROCAL, /* x * scale + x * offset, with no NaN; see split_reciprocals */
-    METHOD_TABLE       /* see quotient_tables.h and result_tables.h */
+    METHOD_RECIPROCAL,      /* x * scale + x * offset, with no NaN; see split_reciprocals */
+    METHOD_QUOTIENT_TABLES, /* x / scale, by a table for each block; see quotient_tables.h */
+    METHOD_MX_TABLE, /* the same for MX blocks, whose scales are powers of two and share a table */
+    METHOD_RESULT_TABLES, /* x * scale, by a table for each block; see decode_tables.h */
+    METHOD_MX_EXPONENTS   /* x * scale for MX blocks, by adding exponents */
 } method;
 
 /* Whether a loop takes its factors once per block or once per element. */
@@ -35,7 +38,7 @@ typedef struct {
     const quotient_plan *plan;
     float *amax; /* if not NULL, a table encoder raises this to the amax of x */
     const uint16_t (*results)[16];
-    const uint32_t *exponents; /* of e2m1's scales, to be added to both halves of a word */
+    const uint32_t *exponents; /* of MX scales, placed as in a bf16, in both halves */
     int64_t ahead;             /* bytes from the input being read to that being prefetched */
     int64_t constant;
     method how; /* for through_f32 */

@@ -2,7 +2,7 @@
 #ifndef LQ_KERNELS_PIECES_H
 #define LQ_KERNELS_PIECES_H
 
-#include "kernels/apply.h"
+#include "kernels/operands.h"
 
 /* A piece is one row of blocks, or several if blocks are one element high. */
 typedef struct {
@@ -21,8 +21,8 @@ INLINE bool grid_is_gapless(lq_grid grid, int64_t blocks_across) {
 
 /* Prepares for next_piece. `elements` is a piece's size, unless one block is larger. Where the tile
  * and both grids allow it, rows are joined into one. */
-static piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid grid, lq_grid other_grid,
-                         int64_t elements, int64_t most_blocks) {
+static inline piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid grid,
+                                lq_grid other_grid, int64_t elements, int64_t most_blocks) {
     enum { PREFETCH_BYTES = 8 << 10, LEAST_COLS = 256 };
     piece p = {.whole = *tile};
     const bool is_one_block = block.height >= tile->rows && block.width >= tile->cols;
@@ -53,6 +53,19 @@ static piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid grid, lq_g
     p.ahead = PREFETCH_BYTES;
     if (p.whole.rows > 1 && (p.most_rows > 1 || p.most_cols == cols))
         p.ahead = divide_up(PREFETCH_BYTES, bytes_of(tile->from, p.most_cols)) * p.whole.x_stride;
+    return p;
+}
+
+/* The same for a kernel that reads each piece twice: for its amax, and then from cache. */
+static inline piece plan_two_passes(const lq_tile *tile, lq_block block, lq_grid scale) {
+    /* Larger pieces cost less to set up, but from memory the pause for amax must be short. */
+    enum { FROM_CACHE = 16 << 10, FROM_MEMORY = 8 << 10, IN_L2 = 256 << 10, AHEAD = 16 << 10 };
+    const int64_t height = min_i64(min_i64(block.height, tile->rows), IN_L2 / FROM_MEMORY);
+    const int64_t bytes = height > 1 || tile->stream ? height * FROM_MEMORY : FROM_CACHE;
+    piece p = plan_pieces(tile, block, scale, scale, bytes / bytes_of(tile->from, 1), MOST_BLOCKS);
+    const int64_t row_bytes = bytes_of(tile->from, p.most_cols);
+    if (p.block.height == 1 && row_bytes <= IN_L2)
+        p.ahead = p.most_rows > 1 ? 2 * p.ahead : max_i64(p.ahead, max_i64(AHEAD, row_bytes));
     return p;
 }
 

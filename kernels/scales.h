@@ -19,39 +19,10 @@ INLINE bool is_regular_scale(float scale) {
            bits_of(scale) <= power_of_two(REGULAR_EXPONENT);
 }
 
-INLINE vi is_irregular(vi amax, vi scale) {
-    vi too_large = i32_greater(i32_max(amax, scale), i32_splat(power_of_two(REGULAR_EXPONENT)));
-    vi too_small = i32_greater(i32_splat(power_of_two(-REGULAR_EXPONENT)), scale);
-    return too_large | (too_small & i32_greater(amax, vi_zero()));
-}
-
-static scale_traits block_scales(const float *amax, int64_t count, const lq_scale_rule *rule,
-                                 float *scales) {
-    const vf largest = f32_splat(rule->largest);
-    const bool is_plain = rule->scale_floor == 0 && rule->min_scale == 0 && !rule->pow2_scale;
-    vi irregular = vi_zero(), adjusted = vi_zero();
-    for (int64_t i = 0; i <= count; i += LANES) {
-        vi most = (vi)f32_load(amax + i),
-           quotient = (vi)((vf)most / largest) & i32_splat(F32_MAGNITUDE);
-        vi scale = quotient;
-        if (!is_plain) {
-            vi floored = i32_max(quotient, (vi)f32_splat(rule->scale_floor));
-            scale = i32_min(floored, rule->min_scale > 0 ? (vi)f32_splat(1 / rule->min_scale)
-                                                         : i32_splat(F32_INFINITY));
-            if (rule->pow2_scale)
-                scale = i32_add(i32_max(scale, i32_splat(power_of_two(-126))),
-                                i32_splat(F32_MANTISSA)) &
-                        i32_splat(F32_INFINITY);
-            scale = vi_select(i32_greater(i32_splat(F32_INFINITY), floored), scale, floored);
-            adjusted |= (scale ^ quotient) & i32_greater(most, vi_zero());
-            /* Even over zeros, a subnormal scale may have no reciprocal. */
-            irregular |= scale & i32_greater(i32_splat(power_of_two(-126)), scale);
-        }
-        irregular |= is_irregular(most, scale);
-        f32_store(scales + i, (vf)scale);
-    }
-    return (scale_traits){!vi_any(irregular), !vi_any(adjusted)};
-}
+/* Applies the rule to `count` blocks. */
+#define block_scales PER_TIER(lq_block_scales)
+scale_traits block_scales(const float *amax, int64_t count, const lq_scale_rule *rule,
+                          float *scales);
 
 /* Division without a divide, for regular scales: 1 / s as high + low, in place, so that x / s is
  * fma(x, high, x * low). That is now and then one f32 step off, but a sweep of every 16-bit
@@ -60,54 +31,24 @@ static scale_traits block_scales(const float *amax, int64_t count, const lq_scal
  *
  * `high` is rounded down, because a negative `low` would turn -0 into +0. A scale of 0 wants just
  * that, and gets +0 and -0. */
-static void split_reciprocals(float *scales, float *low, int64_t count) {
-    const vf one = f32_splat(1);
-    for (int64_t i = 0; i <= count; i += LANES) {
-        vf scale = f32_load(scales + i), nearest = one / scale;
-        vf below = (vf)i32_add((vi)nearest, i32_shift_right((vi)f32_fma(nearest, -scale, one), 31));
-        vf rest = f32_fma(below, -scale, one) / scale;
-        vi is_nonzero = i32_greater((vi)scale, vi_zero());
-        vi_store(scales + i, (vi)below & is_nonzero);
-        vi_store(low + i, vi_select(is_nonzero, (vi)rest, (vi)f32_splat(-0.0F)));
-    }
-}
+#define split_reciprocals PER_TIER(lq_split_reciprocals)
+void split_reciprocals(float *scales, float *low, int64_t count);
 
 /* Both MX rules are an addition to amax's bits, whose exponent field is then the e8m0 code. With
  * dst_type_max, the mantissas carry into it if amax's is the larger. */
-INLINE uint32_t mx_addend(lq_codec codec, float dst_type_max) {
+INLINE uint32_t mx_addend(lq_type type, float dst_type_max) {
     if (dst_type_max == 0)
-        return power_of_two(0) - (bits_of(format_of(codec).largest) & F32_INFINITY);
+        return power_of_two(0) - (bits_of(format_of(type).largest) & F32_INFINITY);
     return power_of_two(0) - bits_of(dst_type_max) + F32_MANTISSA;
 }
 
 /* Writes the e8m0 codes, and the same as f32 exponent fields, with 1 for blocks of zeros. Returns
  * whether the blocks are regular. */
-static bool mx_scales(const float *amax, int64_t count, uint32_t addend, uint8_t *codes,
-                      float *scales) {
-    vi irregular = vi_zero();
-    for (int64_t first = 0; first < count; first += BATCH) {
-        floats fields;
-        UNROLLED for (int64_t i = 0; i < 4; i++) {
-            vi most = (vi)f32_load(amax + first + i * LANES);
-            vi is_special = i32_greater(most, i32_splat(F32_INFINITY - 1));
-            vi scale = (i32_max(i32_add(most, i32_splat(addend)), vi_zero()) | is_special) &
-                       i32_splat(F32_INFINITY);
-            irregular |= is_irregular(most, scale);
-            fields.v[i] = (vf)i32_shift_right(scale, 7);
-            f32_store(scales + first + i * LANES,
-                      (vf)vi_select(i32_greater(most, vi_zero()), scale, (vi)f32_splat(1)));
-        }
-        vi_store(codes + first, gather_from_floats(pack_unsigned(high_words(fields))));
-    }
-    return !vi_any(irregular);
-}
+#define mx_scales PER_TIER(lq_mx_scales)
+bool mx_scales(const float *amax, int64_t count, uint32_t addend, uint8_t *codes, float *scales);
 
 /* Turns those fields into multipliers: field 0 gives 2^127, and FF gives NaN. */
-static void invert_mx_scales(float *scales, int64_t count) {
-    for (int64_t i = 0; i < count; i += LANES) {
-        vi inverse = i32_sub(i32_splat(power_of_two(127)), (vi)f32_load(scales + i));
-        f32_store(scales + i, (vf)(inverse | i32_shift_right(inverse, 31)));
-    }
-}
+#define invert_mx_scales PER_TIER(lq_invert_mx_scales)
+void invert_mx_scales(float *scales, int64_t count);
 
 #endif

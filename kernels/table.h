@@ -1,4 +1,4 @@
-/* The elementwise kernels that each back end provides. They trust their arguments, and expect the
+/* The elementwise kernels that each tier provides. They trust their arguments, and expect the
  * default floating-point mode. */
 #ifndef LQ_KERNELS_TABLE_H
 #define LQ_KERNELS_TABLE_H
@@ -11,8 +11,9 @@ typedef struct lq_tile {
     uint8_t *y;
     int64_t rows, cols;
     int64_t x_stride, y_stride; /* in bytes */
-    lq_codec from, to;
+    lq_type from, to;
     bool stream; /* write past the caches */
+    lq_rounding rounding;
 } lq_tile;
 
 INLINE lq_tile sub_tile(const lq_tile *tile, int64_t row, int64_t rows, int64_t col, int64_t cols) {
@@ -49,9 +50,7 @@ typedef struct lq_grid {
     lq_type type;
 } lq_grid;
 
-INLINE int64_t factor_bytes(lq_grid grid) {
-    return grid.type == LQ_UINT64 ? 8 : bytes_of((lq_codec)grid.type, 1);
-}
+INLINE int64_t factor_bytes(lq_grid grid) { return bytes_of(grid.type, 1); }
 
 /* The same grid from the block at that row and column. */
 INLINE lq_grid lq_grid_at(lq_grid grid, int64_t row, int64_t col) {
@@ -63,7 +62,7 @@ typedef enum lq_formula {
     FORMULA_ENCODE,      /* float x: x * scale - offset */
     FORMULA_DECODE,      /* quantised x: (x + offset) * scale */
     FORMULA_AMCT_QUANT,  /* `constant` is 2^(b-1) */
-    FORMULA_AMCT_DEQUANT /* `scale` holds deq_scale words, and `constant` is the window's area */
+    FORMULA_AMCT_DEQUANT /* `scale` holds deq_scale shorts, and `constant` is the window's area */
 } lq_formula;
 
 /* A conversion whose factors are given. An absent scale is 1, and an absent offset is skipped. */
@@ -85,6 +84,7 @@ typedef struct lq_scale_rule {
 } lq_scale_rule;
 
 typedef struct lq_kernels {
+    const char *name;
     void (*convert)(const lq_tile *tile, const lq_conversion *conversion);
     /* Writes f32 scales. */
     void (*block_quant)(const lq_tile *tile, lq_block block, const lq_scale_rule *rule,

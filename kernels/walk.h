@@ -1,10 +1,10 @@
-/* The loop of the floating-point methods. loops.h compiles it for each method and pair of formats.
- */
+/* The loop of the floating-point methods, which is compiled for each method and pair of formats. */
 #ifndef LQ_KERNELS_WALK_H
 #define LQ_KERNELS_WALK_H
 
 #include "kernels/batch.h"
 #include "kernels/formulas.h"
+#include "kernels/loops.h"
 
 INLINE floats splat_halves(float first, float second) {
     return (floats){{f32_splat(first), f32_splat(first), f32_splat(second), f32_splat(second)}};
@@ -20,8 +20,8 @@ INLINE batch_factors block_factors(method how, const operands *ops, int64_t firs
     return f;
 }
 
-INLINE void walk(method how, granularity per, lq_codec from, lq_codec to, const lq_tile *tile,
-                 const operands *ops) {
+INLINE void walk(method how, granularity per, lq_type from, lq_type to, lq_rounding rounding,
+                 const lq_tile *tile, const operands *ops) {
     stream_slot slot;
     const call_constants constants = {u8_splat(ops->limit), u8_splat(ops->nan_code), ops->constant};
     for (int64_t row = 0; row < tile->rows; row++) {
@@ -40,17 +40,27 @@ INLINE void walk(method how, granularity per, lq_codec from, lq_codec to, const 
             do {
                 const int64_t step = step_from(left);
                 if (per == BY_ELEMENT) {
-                    factors.scale = load_floats(CODEC_F32, (const uint8_t *)(ops->scale + index));
-                    factors.offset = load_floats(CODEC_F32, (const uint8_t *)(ops->offset + index));
+                    factors.scale = load_floats(LQ_F32, (const uint8_t *)(ops->scale + index));
+                    factors.offset = load_floats(LQ_F32, (const uint8_t *)(ops->offset + index));
                     index += step;
                 }
-                convert_batch(how, from, to, at.x, begin_batch(&at, from, to, &slot), &factors,
-                              constants);
+                convert_batch(how, from, to, rounding, at.x, begin_batch(&at, from, to, &slot),
+                              &factors, constants);
                 end_batch(&at, from, to, &slot, step);
                 left -= step;
             } while (left > 0);
         }
     }
 }
+
+/* Defines a loop named like ENCODE_BY_BLOCK_BF16_E4M3_NEAREST, and gives its case in a switch. */
+#define DEFINE_FLOAT_LOOP(condition, how, per, from, to, rounding)                \
+    static void how##_##per##_##from##_##to##_##rounding(const lq_tile *tile,     \
+                                                         const operands *ops) {   \
+        walk(METHOD_##how, per, LQ_##from, LQ_##to, ROUND_##rounding, tile, ops); \
+    }
+#define FLOAT_LOOP_CASE(condition, how, per, from, to, rounding)            \
+    case LOOP_KEY(METHOD_##how, per, LQ_##from, LQ_##to, ROUND_##rounding): \
+        return (condition) ? how##_##per##_##from##_##to##_##rounding : NULL;
 
 #endif

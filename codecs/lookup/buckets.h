@@ -1,4 +1,4 @@
-/* lookup/quotients.h with 16-entry tables.
+/* codecs/scaled.h with 16-entry tables.
  *
  * A float's bits are nearly its logarithm, so dividing is nearly subtracting bits. What is left is
  * a small correction. Results with at most three mantissa bits are over 8 bf16 steps apart, so
@@ -7,16 +7,16 @@
 #ifndef LQ_CODECS_LOOKUP_BUCKETS_H
 #define LQ_CODECS_LOOKUP_BUCKETS_H
 
+#include "codecs/lookup/quotients.h"
+
 /* Corrections run from about -45 to 155; the offset fits them in a byte. */
 enum { BUCKETS = 16, CORRECTION_OFFSET = 64 };
 
-INLINE bool has_quotient_table(lq_codec codec) {
-    return codec == CODEC_E4M3 || codec == CODEC_E5M2 || codec == CODEC_E2M1;
-}
+INLINE bool has_quotient_table(lq_type type) { return format_of(type).family == FAMILY_MINIFLOAT; }
 
 /* Corrections that give the rounded result, then those that give an index of small_codes. */
-INLINE int quotient_table_bytes(lq_codec codec) {
-    (void)codec;
+INLINE int quotient_table_bytes(lq_rounding rounding) {
+    (void)rounding;
     return 2 * BUCKETS;
 }
 
@@ -26,28 +26,30 @@ INLINE vi needed_correction(vi mantissas, vi results, int bits) {
                    i32_sub(mantissas, i32_splat(CORRECTION_OFFSET)));
 }
 
-static inline void build_quotient_table(lq_codec codec, table_scale scale, uint8_t *table) {
-    const int p = format_of(codec).mantissa_bits, small_bits = small_code_bits(codec);
+static inline void build_quotient_table(lq_type type, lq_rounding rounding, table_scale scale,
+                                        uint8_t *table) {
+    const int p = format_of(type).mantissa_bits, small_bits = small_code_bits(type);
+    (void)rounding;
     int32_t corrections[2 * BUCKETS];
     for (int first = 0; first < BUCKETS; first += LANES) {
-        vi rounding = vi_zero(), small = vi_zero();
+        vi normal = vi_zero(), small = vi_zero();
         for (int i = 0; i < 8; i++) {
             vi mantissas = mantissas_from(8 * first + i, 8),
                quotients = nudged(quotients_of(mantissas, scale));
             vi rounded = i32_shift_right(i32_add(truncated(quotients, p + 1), i32_splat(1)), 1);
-            rounding = i32_max(rounding, needed_correction(mantissas, rounded, p));
+            normal = i32_max(normal, needed_correction(mantissas, rounded, p));
             small = i32_max(
                 small, needed_correction(mantissas, truncated(quotients, small_bits), small_bits));
         }
-        vi_store(corrections + first, rounding);
+        vi_store(corrections + first, normal);
         vi_store(corrections + BUCKETS + first, small);
     }
     for (int i = 0; i < 2 * BUCKETS; i++) table[i] = (uint8_t)corrections[i];
 }
 
 /* What to subtract from a bf16 whose sign bit has been set, in both halves of each lane. */
-INLINE vi quotient_bias(lq_codec codec, vi exponents) {
-    const int least = 1 - format_of(codec).bias;
+INLINE vi quotient_bias(lq_type type, vi exponents) {
+    const int least = 1 - format_of(type).bias;
     vi bias = i32_add(i32_shift_left(exponents, 7),
                       i32_splat((uint32_t)(0x8000 + least * 128 + CORRECTION_OFFSET)));
     return bias | i32_shift_left(bias, 16);
@@ -55,18 +57,18 @@ INLINE vi quotient_bias(lq_codec codec, vi exponents) {
 
 typedef struct {
     const uint8_t *table;
-    vi rounding, bias, sign_mask;
+    vi corrections, bias, sign_mask;
 } scaled_encoder;
 
-INLINE scaled_encoder load_scaled_encoder(lq_codec codec, const uint8_t *table, uint32_t bias,
+INLINE scaled_encoder load_scaled_encoder(lq_rounding rounding, const uint8_t *table, uint32_t bias,
                                           uint32_t sign_mask) {
-    (void)codec;
+    (void)rounding;
     return (scaled_encoder){table, table16(table), i32_splat(bias), i32_splat(sign_mask)};
 }
 
 /* The results' exponent fields and `bits` mantissa bits, as if there were no subnormals, saturated
  * to int8. A batch is within one block on NEON. */
-INLINE vi corrected(words x, vi first_table, vi second_table, vi first_bias, vi second_bias,
+INLINE vi corrected(shorts x, vi first_table, vi second_table, vi first_bias, vi second_bias,
                     int bits) {
 #if defined(LQ_NEON)
     vi corrections =
@@ -79,7 +81,7 @@ INLINE vi corrected(words x, vi first_table, vi second_table, vi first_bias, vi 
     return (vi)(bits == 3 ? vqshrn_high_n_s16(vqshrn_n_s16(low, 4), high, 4)
                           : vqshrn_high_n_s16(vqshrn_n_s16(low, 5), high, 5));
 #else
-    const words tables = {{first_table, second_table}}, biases = {{first_bias, second_bias}};
+    const shorts tables = {{first_table, second_table}}, biases = {{first_bias, second_bias}};
     UNROLLED for (int i = 0; i < 2; i++) {
         /* With the sign set, the index's high byte is negative and looks up 0. */
         vi negative = x.v[i] | u16_splat(0x8000);
@@ -90,34 +92,36 @@ INLINE vi corrected(words x, vi first_table, vi second_table, vi first_bias, vi 
 #endif
 }
 
-INLINE vi encode_small(lq_codec codec, words x, const scaled_encoder *first,
+INLINE vi encode_small(lq_type type, shorts x, const scaled_encoder *first,
                        const scaled_encoder *second) {
-    const int p = format_of(codec).mantissa_bits, bits = small_code_bits(codec);
+    const int p = format_of(type).mantissa_bits, bits = small_code_bits(type);
     vi index = corrected(x, table16(first->table + BUCKETS), table16(second->table + BUCKETS),
                          first->bias, second->bias, bits);
-    return lookup(small_codes(codec) + (2 << bits), codec == CODEC_E5M2 ? 16 : 32,
+    return lookup(small_codes(type) + (2 << bits), type == LQ_E5M2 ? 16 : 32,
                   i8_adds(index, u8_splat(p << bits)));
 }
 
-INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *first,
-                             const scaled_encoder *second, bool paired) {
-    const int p = format_of(codec).mantissa_bits;
-
-    if (codec == CODEC_E2M1) {
-        vi signs = u16_shift_right(pack_signs(x) & u8_splat(0x80), 4);
-        return gather_from_words(encode_small(codec, x, first, second) | signs);
+INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
+                             const scaled_encoder *first, const scaled_encoder *second,
+                             pairing pair) {
+    const int p = format_of(type).mantissa_bits;
+    const vi sign_mask = pair == PAIRED
+                             ? pack_signs((shorts){{first->sign_mask, second->sign_mask}})
+                             : first->sign_mask;
+    (void)rounding;
+    if (type == LQ_E2M1) {
+        vi signs = u16_shift_right(pack_signs(x) & sign_mask, 4);
+        return gather_from_shorts(encode_small(type, x, first, second) | signs);
     }
-    vi normal = corrected(x, first->rounding, second->rounding, first->bias, second->bias, p);
+    vi normal = corrected(x, first->corrections, second->corrections, first->bias, second->bias, p);
     vi magnitudes = i8_max(normal, vi_zero());
     /* Subnormal results lie in [-p * 2^p, 2^p), which the addition moves to the top of int8. For
      * normal ones, encode_small gives no more than the least normal code. */
     if (RARELY(i8_any_greater(u8_add(normal, u8_splat(128 - (1 << p))),
                               u8_splat(127 - ((p + 1) << p)))))
-        magnitudes = i8_max(normal, encode_small(codec, x, first, second));
-    vi sign_mask =
-        paired ? pack_signs((words){{first->sign_mask, second->sign_mask}}) : first->sign_mask;
-    return gather_from_words(u8_min(magnitudes, saturating_limit(codec)) |
-                             (pack_signs(x) & sign_mask));
+        magnitudes = i8_max(normal, encode_small(type, x, first, second));
+    return gather_from_shorts(u8_min(magnitudes, saturating_limit(type)) |
+                              (pack_signs(x) & sign_mask));
 }
 
 #endif

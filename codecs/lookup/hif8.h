@@ -1,8 +1,9 @@
-/* The words behind codecs/hif8.h, for back ends that can look bytes up. */
+/* The steps behind codecs/hif8.h, for back ends that can look bytes up. */
 #ifndef LQ_CODECS_LOOKUP_HIF8_H
 #define LQ_CODECS_LOOKUP_HIF8_H
 
-#include "codecs/lanes.h"
+#include "codecs/hif8_binades.h"
+#include "simd/simd.h"
 
 #define HIF8_HALF(first, next, half) half,
 #define HIF8_FIRST(first, next, half) first,

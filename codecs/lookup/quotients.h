@@ -1,26 +1,13 @@
-/* Encoding scaled bf16 with no floating point per element.
- *
- * A bf16 has only 128 mantissas, so a scale's significand gives only 128 different quotients, each
- * in (1/2, 2). They are computed once, exactly, and cut down to what rounding needs. An element is
- * then a look-up by its mantissa, plus its exponent, minus the scale's.
- *
- * x86/vbmi.h keeps all 128 entries and lookup/buckets.h packs them into 16. Each provides:
- *
- *   has_quotient_table(codec), quotient_table_bytes(codec)
- *   build_quotient_table(codec, scale, table)
- *   quotient_bias(codec, exponents)   from the scales' exponent fields, in 32-bit lanes
- *   scaled_encoder load_scaled_encoder(codec, table, bias, sign_mask)
- *   encode_scaled_bf16(codec, x, first, second, paired)   a batch, saturating; if `paired`, its
- *                                                         second half has its own scale
- *
- * x holds no NaN, and scales lie in [2^-60, 2^60], which sends every subnormal x to zero. Results
- * stay below 2^32. */
+/* Exact quotients of bf16 mantissas, from which the tables of codecs/scaled.h are built. */
 #ifndef LQ_CODECS_LOOKUP_QUOTIENTS_H
 #define LQ_CODECS_LOOKUP_QUOTIENTS_H
 
 #include "codecs/vector.h"
 
 enum { BF16_MANTISSAS = 128 };
+
+/* Whether the two halves of a batch lie in different blocks. */
+typedef enum { UNPAIRED, PAIRED, PAIRED_WITH_ONE_TABLE } pairing;
 
 /* What a table does to a mantissa. One of the two is 1. */
 typedef struct {
@@ -54,25 +41,22 @@ INLINE vi nudged(vi quotients) {
 }
 
 /* The mantissa bits that index small_codes: enough to round a subnormal, or all of e2m1. */
-INLINE int small_code_bits(lq_codec codec) {
-    return codec == CODEC_E2M1 ? 2 : format_of(codec).mantissa_bits;
+INLINE int small_code_bits(lq_type type) {
+    return type == LQ_E2M1 ? 2 : format_of(type).mantissa_bits;
 }
 
 /* The codes of subnormal results, by binade and truncated mantissa. Two binades of zeros come
  * first, then the one that starts at half the least subnormal. */
-INLINE const uint8_t *small_codes(lq_codec codec) {
+INLINE const uint8_t *small_codes(lq_type type) {
     static const uint8_t e4m3[64] = {[16] = 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2,
                                      2,        2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 6, 7, 7, 8};
     static const uint8_t e5m2[64] = {[8] = 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4};
     static const uint8_t e2m1[64] = {[8] = 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4,
                                      4,       5, 5, 6, 6, 7, 7, 7, 7, 7, 7, 7};
-    return codec == CODEC_E4M3 ? e4m3 : codec == CODEC_E5M2 ? e5m2 : e2m1;
+    if (type == LQ_E4M3) return e4m3;
+    if (type == LQ_E5M2) return e5m2;
+    if (type == LQ_E2M1) return e2m1;
+    MISSING_CASE(type);
 }
-
-#if defined(LQ_VBMI)
-#include "codecs/x86/vbmi.h"
-#else
-#include "codecs/lookup/buckets.h"
-#endif
 
 #endif

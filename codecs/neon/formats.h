@@ -3,13 +3,14 @@
 #define LQ_CODECS_NEON_FORMATS_H
 
 #include "codecs/lookup/decoders.h"
-#include "codecs/lookup/hif8.h"
 
-INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
-    if (codec == CODEC_BF16) return widen_bf16(load_words(source));
+INLINE shorts decode_to_bf16(lq_type type, vi codes) { return look_up_bf16(type, codes); }
+
+INLINE floats load_floats(lq_type type, const uint8_t *source) {
+    if (type == LQ_BF16) return widen_bf16(load_shorts(source));
     floats f;
     UNROLLED for (int64_t i = 0; i < 4; i++) {
-        if (codec == CODEC_F32) {
+        if (type == LQ_F32) {
             f.v[i] = f32_load(source + i * VECTOR_BYTES);
         } else {
             float16x8_t halves = (float16x8_t)vi_load(source + i / 2 * VECTOR_BYTES);
@@ -20,26 +21,26 @@ INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
 }
 
 /* The high half goes up if the low half, plus one for an odd high half, passes 0x8000. */
-INLINE words narrow_to_bf16(floats f) {
-    words high = high_words(f), low = low_words(f);
+INLINE shorts narrow_to_bf16(floats f) {
+    shorts high = high_shorts(f), low = low_shorts(f);
     UNROLLED for (int i = 0; i < 2; i++) {
         vi threshold = u16_sub(u16_splat(0x8000), high.v[i] & u16_splat(1));
         high.v[i] = u16_sub(high.v[i], (vi)vcgtq_u16((uint16x8_t)low.v[i], (uint16x8_t)threshold));
     }
     if (RARELY(any_nan(f))) { /* rounding could carry a NaN's payload away */
         vi is_nan = nan_bytes(f);
-        words nans = interleave(is_nan, is_nan);
-        high = (words){{high.v[0] | nans.v[0], high.v[1] | nans.v[1]}};
+        shorts nans = interleave(is_nan, is_nan);
+        high = (shorts){{high.v[0] | nans.v[0], high.v[1] | nans.v[1]}};
     }
     return high;
 }
 
-INLINE void store_floats(lq_codec codec, uint8_t *target, floats f) {
-    if (codec == CODEC_BF16) store_words(target, narrow_to_bf16(f));
-    if (codec == CODEC_F16)
-        store_words(target, (words){{(vi)vcvt_high_f16_f32(vcvt_f16_f32(f.v[0]), f.v[1]),
-                                     (vi)vcvt_high_f16_f32(vcvt_f16_f32(f.v[2]), f.v[3])}});
-    if (codec != CODEC_F32) return;
+INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
+    if (type == LQ_BF16) store_shorts(target, narrow_to_bf16(f));
+    if (type == LQ_F16)
+        store_shorts(target, (shorts){{(vi)vcvt_high_f16_f32(vcvt_f16_f32(f.v[0]), f.v[1]),
+                                       (vi)vcvt_high_f16_f32(vcvt_f16_f32(f.v[2]), f.v[3])}});
+    if (type != LQ_F32) return;
     UNROLLED for (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
 }
 
@@ -61,9 +62,9 @@ INLINE void store_nibbles(uint8_t *target, vi codes) {
 
 /* Byte lanes can each shift by their own count, with rounding, which covers subnormals. That shift
  * takes ties up, so an exact tie above an even result first loses one. */
-INLINE vi encode_minifloat(lq_codec codec, floats values, vi limit) {
-    const int p = format_of(codec).mantissa_bits, least = 128 - format_of(codec).bias;
-    words high = high_words(values), low = low_words(values);
+INLINE vi encode_minifloat(lq_type type, floats values, vi limit) {
+    const int p = format_of(type).mantissa_bits, least = 128 - format_of(type).bias;
+    shorts high = high_shorts(values), low = low_shorts(values);
     vi exponent = vshrn_high_n_u16(vshrn_n_u16((uint16x8_t)high.v[0], 7), (uint16x8_t)high.v[1], 7);
     vi significand = vuzp1q_u8(high.v[0], high.v[1]) | u8_splat(0x80);
     vi lower_bits = vpmaxq_u8(low.v[0], low.v[1]);
@@ -73,17 +74,17 @@ INLINE vi encode_minifloat(lq_codec codec, floats values, vi limit) {
     vi steps = vrshlq_u8(u8_add(significand, vceqzq_u8(is_odd | lower_bits)), shift);
     vi first_code = vqshlq_u8(u8_subs(exponent, u8_splat(least)), vdupq_n_s8((int8_t)p));
     vi magnitudes = u8_min(u8_adds(first_code, steps), limit), signs = pack_signs(high);
-    if (format_of(codec).bits == 4) return vsliq_n_u8(magnitudes, vshrq_n_u8(signs, 7), 3);
+    if (format_of(type).bits == 4) return vsliq_n_u8(magnitudes, vshrq_n_u8(signs, 7), 3);
     return vi_select(u8_splat(0x80), signs, magnitudes);
 }
 
 /* Conversion and narrowing both saturate. */
-INLINE vi encode_integer(lq_codec codec, floats values) {
-    words w;
+INLINE vi encode_integer(lq_type type, floats values) {
+    shorts w;
     UNROLLED for (int64_t i = 0; i < 2; i++) w.v[i] = (vi)vqmovn_high_s32(
         vqmovn_s32(vcvtnq_s32_f32(values.v[2 * i])), vcvtnq_s32_f32(values.v[2 * i + 1]));
     vi codes = pack_signed(w);
-    return codec == CODEC_INT4 ? vshrq_n_u8((vi)vqshlq_n_s8((int8x16_t)codes, 4), 4) : codes;
+    return type == LQ_INT4 ? vshrq_n_u8((vi)vqshlq_n_s8((int8x16_t)codes, 4), 4) : codes;
 }
 
 #endif

@@ -3,13 +3,15 @@
 #ifndef LQ_CODECS_PORTABLE_DECODERS_H
 #define LQ_CODECS_PORTABLE_DECODERS_H
 
-#include "codecs/lanes.h"
+#include "codecs/formats.h"
+#include "codecs/hif8_binades.h"
+#include "simd/simd.h"
 
 /* `high` is the bf16's high byte before `eighths` is added. A NaN's sum saturates to all ones. */
-INLINE words assemble_bf16(vi high, vi eighths, vi is_nan) {
-    words base = interleave(vi_zero(), high | is_nan), steps = interleave(eighths, vi_zero());
-    return (words){{u16_adds(base.v[0], u16_shift_left(steps.v[0], 4)),
-                    u16_adds(base.v[1], u16_shift_left(steps.v[1], 4))}};
+INLINE shorts assemble_bf16(vi high, vi eighths, vi is_nan) {
+    shorts base = interleave(vi_zero(), high | is_nan), steps = interleave(eighths, vi_zero());
+    return (shorts){{u16_adds(base.v[0], u16_shift_left(steps.v[0], 4)),
+                     u16_adds(base.v[1], u16_shift_left(steps.v[1], 4))}};
 }
 
 /* For a magnitude n with P mantissa bits, the eighths above half the least subnormal, or 0 for 0.
@@ -23,7 +25,7 @@ INLINE vi minifloat_eighths(vi n, int p) {
 }
 
 /* `sign` is 0 or 0x80, and the least subnormal is 2^least. */
-INLINE words minifloat_to_bf16(vi n, vi sign, int p, int least, vi is_nan) {
+INLINE shorts minifloat_to_bf16(vi n, vi sign, int p, int least, vi is_nan) {
     int field = 127 + least - 1; /* an odd one leaves a binade to the eighths */
     vi is_nonzero = above(n, 0);
     vi eighths = u8_adds(minifloat_eighths(n, p), is_nonzero & u8_splat(field % 2 * 8));
@@ -31,19 +33,19 @@ INLINE words minifloat_to_bf16(vi n, vi sign, int p, int least, vi is_nan) {
 }
 
 /* e5m2 has too many eighths for a byte, so it goes by quarters. */
-INLINE words e5m2_to_bf16(vi n, vi sign) {
+INLINE shorts e5m2_to_bf16(vi n, vi sign) {
     vi twice = u8_add(n, n);
     vi quarters =
         u8_min(u8_min(u8_adds(twice, twice), u8_adds(twice, u8_splat(4))), u8_add(n, u8_splat(8)));
     /* Infinity's exponent is 112 binades higher than the formula makes it. */
     vi high = u8_add(above(n, 0) & u8_splat(110 / 2), above(n, 0x7B) & u8_splat(112 / 2));
-    words base = interleave(vi_zero(), high | sign), steps = interleave(quarters, vi_zero());
-    return (words){{u16_add(base.v[0], u16_shift_left(steps.v[0], 5)),
-                    u16_add(base.v[1], u16_shift_left(steps.v[1], 5))}};
+    shorts base = interleave(vi_zero(), high | sign), steps = interleave(quarters, vi_zero());
+    return (shorts){{u16_add(base.v[0], u16_shift_left(steps.v[0], 5)),
+                     u16_add(base.v[1], u16_shift_left(steps.v[1], 5))}};
 }
 
 /* Whatever its fields' widths, a normal code ends in the top bits of 8 * |E| + mantissa. */
-INLINE words hif8_to_bf16(vi codes) {
+INLINE shorts hif8_to_bf16(vi codes) {
     vi n = codes & u8_splat(0x7F), is_long = above(n, 0x1F), is_normal = above(n, 7);
     vi tail = vi_select(is_long, (n & u8_splat(0x0F)) | u8_splat(0x10),
                         (n & u8_splat(7)) | (above(n, 0x0F) & u8_splat(8)));
@@ -62,19 +64,18 @@ INLINE words hif8_to_bf16(vi codes) {
     return assemble_bf16(high, eighths | is_nan, is_nan);
 }
 
-INLINE words decode_to_bf16(lq_codec codec, vi codes) {
-    if (codec == CODEC_HIF8) return hif8_to_bf16(codes);
-    if (format_of(codec).bits == 4) {
-        vi is_negative = above(codes, 7), sign = is_negative & u8_splat(0x80);
-        if (codec == CODEC_E2M1)
-            return minifloat_to_bf16(codes & u8_splat(7), sign, 1, -1, vi_zero());
-        /* Whole numbers up to 8 are the subnormals of a format with three mantissa bits. */
-        vi size = u8_min(codes, u8_sub(u8_splat(16), codes));
-        return minifloat_to_bf16(size, sign, 3, 0, vi_zero());
-    }
-    vi n = codes & u8_splat(0x7F);
-    if (codec == CODEC_E5M2) return e5m2_to_bf16(n, codes ^ n);
-    return minifloat_to_bf16(n, codes ^ n, 3, -9, u8_equal(n, u8_splat(0x7F)));
+INLINE shorts decode_to_bf16(lq_type type, vi codes) {
+    const vi n = codes & u8_splat(0x7F), nibble_sign = above(codes, 7) & u8_splat(0x80);
+    if (type == LQ_E4M3) return minifloat_to_bf16(n, codes ^ n, 3, -9, u8_equal(n, u8_splat(0x7F)));
+    if (type == LQ_E5M2) return e5m2_to_bf16(n, codes ^ n);
+    if (type == LQ_HIF8) return hif8_to_bf16(codes);
+    if (type == LQ_E2M1)
+        return minifloat_to_bf16(codes & u8_splat(7), nibble_sign, 1, -1, vi_zero());
+    /* Whole numbers up to 8 are the subnormals of a format with three mantissa bits. */
+    if (type == LQ_INT4)
+        return minifloat_to_bf16(u8_min(codes, u8_sub(u8_splat(16), codes)), nibble_sign, 3, 0,
+                                 vi_zero());
+    MISSING_CASE(type);
 }
 
 #endif

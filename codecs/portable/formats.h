@@ -2,18 +2,18 @@
 #ifndef LQ_CODECS_PORTABLE_FORMATS_H
 #define LQ_CODECS_PORTABLE_FORMATS_H
 
+#include "codecs/f16.h"
 #include "codecs/portable/decoders.h"
-#include "codecs/portable/hif8.h"
 #include "codecs/x86/encoders.h"
 
-INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
+INLINE floats load_floats(lq_type type, const uint8_t *source) {
     floats f;
-    if (codec == CODEC_F32) {
+    if (type == LQ_F32) {
         UNROLLED for (int64_t i = 0; i < 4; i++) f.v[i] = f32_load(source + i * VECTOR_BYTES);
         return f;
     }
-    f = widen_bf16(load_words(source));
-    if (codec == CODEC_BF16) return f;
+    f = widen_bf16(load_shorts(source));
+    if (type == LQ_BF16) return f;
     UNROLLED for (int i = 0; i < 4; i++) {
         vi sign = (vi)f.v[i] & (vi)f32_splat(-0.0F);
         f.v[i] = (vf)((vi)widen_f16_magnitudes(i32_shift_right((vi)f.v[i] ^ sign, 16)) | sign);
@@ -21,18 +21,18 @@ INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
     return f;
 }
 
-INLINE words narrow_to_bf16(floats f) {
+INLINE shorts narrow_to_bf16(floats f) {
     floats rounded;
     UNROLLED for (int i = 0; i < 4; i++) {
         vi is_odd = i32_shift_right((vi)f.v[i], 16) & i32_splat(1);
         rounded.v[i] = (vf)i32_add(i32_add((vi)f.v[i], i32_splat(0x7FFF)), is_odd);
     }
-    return high_words(rounded);
+    return high_shorts(rounded);
 }
 
 /* Rounds by addition, as encode_minifloat does; the exponent and n are just too wide for pmaddwd.
  */
-INLINE words narrow_to_f16(floats f) {
+INLINE shorts narrow_to_f16(floats f) {
     vi codes[4];
     UNROLLED for (int i = 0; i < 4; i++) {
         vf magnitude =
@@ -42,24 +42,24 @@ INLINE words narrow_to_f16(floats f) {
         vi n = i32_sub((vi)(magnitude + (vf)addend), addend);
         codes[i] = i32_add(n, i32_shift_right(i32_sub(binade, i32_splat(power_of_two(-14))), 13));
     }
-    words w = pack_lanes(codes[0], codes[1], codes[2], codes[3]);
-    words signs = pack_lanes((vi)f.v[0], (vi)f.v[1], (vi)f.v[2], (vi)f.v[3]);
+    shorts w = pack_lanes(codes[0], codes[1], codes[2], codes[3]);
+    shorts signs = pack_lanes((vi)f.v[0], (vi)f.v[1], (vi)f.v[2], (vi)f.v[3]);
     UNROLLED for (int i = 0; i < 2; i++) w.v[i] |= signs.v[i] & u16_splat(0x8000);
     return w;
 }
 
-INLINE void store_floats(lq_codec codec, uint8_t *target, floats f) {
-    if (codec == CODEC_F32) {
+INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
+    if (type == LQ_F32) {
         UNROLLED for (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
         return;
     }
-    words w = codec == CODEC_F16 ? narrow_to_f16(f) : narrow_to_bf16(f);
+    shorts w = type == LQ_F16 ? narrow_to_f16(f) : narrow_to_bf16(f);
     if (RARELY(any_nan(f))) { /* all ones is a NaN in both */
         vi is_nan = nan_bytes(f);
-        words nans = interleave(is_nan, is_nan);
-        w = (words){{w.v[0] | nans.v[0], w.v[1] | nans.v[1]}};
+        shorts nans = interleave(is_nan, is_nan);
+        w = (shorts){{w.v[0] | nans.v[0], w.v[1] | nans.v[1]}};
     }
-    store_words(target, w);
+    store_shorts(target, w);
 }
 
 INLINE floats load_int8(const uint8_t *source) {
@@ -78,7 +78,7 @@ INLINE void store_nibbles(uint8_t *target, vi codes) {
     vi pairs = IS_BIG_ENDIAN ? u16_shift_right(codes, 8) | u16_shift_left(codes, 4)
                              : codes | u16_shift_right(codes, 4);
     pairs &= u16_splat(0xFF);
-    vi packed = pack_unsigned((words){{pairs, pairs}});
+    vi packed = pack_unsigned((shorts){{pairs, pairs}});
     memcpy(target, &packed, BATCH / 2);
 }
 

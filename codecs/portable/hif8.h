@@ -1,8 +1,9 @@
-/* The words behind codecs/hif8.h for the portable back end. */
+/* The steps behind codecs/hif8.h for the portable back end. */
 #ifndef LQ_CODECS_PORTABLE_HIF8_H
 #define LQ_CODECS_PORTABLE_HIF8_H
 
-#include "codecs/lanes.h"
+#include "codecs/hif8_binades.h"
+#include "simd/simd.h"
 
 INLINE vi hif8_half(vi binade) {
     const vi one = u8_splat(HIF8_BINADE_OF_ONE);
@@ -27,11 +28,11 @@ INLINE vi hif8_half(vi binade) {
 INLINE vi hif8_nearest(vi binade, vi mantissa, vi half) {
     static const uint8_t codes[] = {HIF8_BINADES(HIF8_ROW)};
     (void)half;
-    words shifted = interleave(u16_shift_left(mantissa & u8_splat(15), 4),
-                               u8_add(binade, i8_greater(vi_zero(), mantissa)));
+    shorts shifted = interleave(u16_shift_left(mantissa & u8_splat(15), 4),
+                                u8_add(binade, i8_greater(vi_zero(), mantissa)));
     uint16_t at[BATCH];
-    store_words((uint8_t *)at,
-                (words){{u16_shift_right(shifted.v[0], 4), u16_shift_right(shifted.v[1], 4)}});
+    store_shorts((uint8_t *)at,
+                 (shorts){{u16_shift_right(shifted.v[0], 4), u16_shift_right(shifted.v[1], 4)}});
     __asm__("" : "+m"(at)); /* loads are cheaper than extracting lanes */
     uint64_t eights[2] = {0, 0};
     UNROLLED for (int i = 0; i < BATCH; i++) eights[i / 8] |=

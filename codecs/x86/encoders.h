@@ -2,15 +2,11 @@
 #ifndef LQ_CODECS_X86_ENCODERS_H
 #define LQ_CODECS_X86_ENCODERS_H
 
-#include "codecs/lanes.h"
+#include "codecs/formats.h"
+#include "codecs/scalar.h"
+#include "simd/simd.h"
 
 INLINE vi pack_to_bytes(vi a, vi b, vi c, vi d) { return pack_signed(pack_lanes(a, b, c, d)); }
-
-INLINE vi nan_bytes(floats f) {
-    return gather_from_floats(
-        pack_to_bytes(either_is_nan(f.v[0], f.v[0]), either_is_nan(f.v[1], f.v[1]),
-                      either_is_nan(f.v[2], f.v[2]), either_is_nan(f.v[3], f.v[3])));
-}
 
 /* An f32 addition does the rounding. With P mantissa bits, let 2^e be the value's binade, or the
  * least normal one if that is higher. Adding 2^(e + 23 - P) leaves the value, in steps of 2^(e -
@@ -19,8 +15,8 @@ INLINE vi nan_bytes(floats f) {
  * The sum's high half is its exponent * 2^7, so one pmaddwd gives the code * 2^(7 - P). What must
  * be subtracted from the exponent is already in the addend's low half, as an even negative number.
  */
-INLINE vi encode_minifloat(lq_codec codec, floats values, vi limit) {
-    const int p = format_of(codec).mantissa_bits, least = 1 - format_of(codec).bias;
+INLINE vi encode_minifloat(lq_type type, floats values, vi limit) {
+    const int p = format_of(type).mantissa_bits, least = 1 - format_of(type).bias;
     const uint32_t unbias = (uint32_t)(0x10000 - ((127 + least + 23 - p) << p));
     const vf widening = f32_splat(float_of(power_of_two(23 - p) | unbias));
     vi scaled[4];
@@ -30,17 +26,17 @@ INLINE vi encode_minifloat(lq_codec codec, floats values, vi limit) {
         vf sum = f32_fma((vf)binade, widening, (vf)(bits & i32_splat(F32_MAGNITUDE)));
         scaled[i] = MM(madd_epi16)((vi)sum, i32_splat(0x10000 | 1U << (7 - p)));
     }
-    words w = pack_lanes(scaled[0], scaled[1], scaled[2], scaled[3]);
+    shorts w = pack_lanes(scaled[0], scaled[1], scaled[2], scaled[3]);
     vi magnitudes =
-        pack_unsigned((words){{u16_shift_right(w.v[0], 7 - p), u16_shift_right(w.v[1], 7 - p)}});
+        pack_unsigned((shorts){{u16_shift_right(w.v[0], 7 - p), u16_shift_right(w.v[1], 7 - p)}});
     vi signs = pack_to_bytes((vi)values.v[0], (vi)values.v[1], (vi)values.v[2], (vi)values.v[3]) &
                u8_splat(0x80);
-    if (format_of(codec).bits == 4) signs = u16_shift_right(signs, 4);
+    if (format_of(type).bits == 4) signs = u16_shift_right(signs, 4);
     return gather_from_floats(u8_min(magnitudes, limit) | signs);
 }
 
-INLINE vi encode_integer(lq_codec codec, floats values) {
-    const float largest = format_of(codec).largest;
+INLINE vi encode_integer(lq_type type, floats values) {
+    const float largest = format_of(type).largest;
     vi whole[4];
     UNROLLED for (int i = 0; i < 4; i++) {
         vf value = MM(min_ps)(values.v[i], f32_splat(largest));
@@ -51,7 +47,7 @@ INLINE vi encode_integer(lq_codec codec, floats values) {
         whole[i] = MM(cvtps_epi32)(value);
     }
     vi codes = gather_from_floats(pack_to_bytes(whole[0], whole[1], whole[2], whole[3]));
-    if (codec == CODEC_INT4) codes = i8_max(codes, u8_splat(-8)) & u8_splat(0x0F);
+    if (type == LQ_INT4) codes = i8_max(codes, u8_splat(-8)) & u8_splat(0x0F);
     return codes;
 }
 

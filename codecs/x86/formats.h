@@ -3,37 +3,38 @@
 #define LQ_CODECS_X86_FORMATS_H
 
 #include "codecs/lookup/decoders.h"
-#include "codecs/lookup/hif8.h"
 #include "codecs/x86/encoders.h"
 
-INLINE floats load_floats(lq_codec codec, const uint8_t *source) {
+INLINE shorts decode_to_bf16(lq_type type, vi codes) { return look_up_bf16(type, codes); }
+
+INLINE floats load_floats(lq_type type, const uint8_t *source) {
     floats f;
     UNROLLED for (int64_t i = 0; i < 4; i++) {
-        const uint8_t *at = source + bytes_of(codec, i * LANES);
-        if (codec == CODEC_F32) f.v[i] = f32_load(at);
-        if (codec == CODEC_F16) f.v[i] = MM(cvtph_ps)(load_half(at));
-        if (codec == CODEC_BF16) f.v[i] = load_bf16(at);
+        const uint8_t *at = source + bytes_of(type, i * LANES);
+        if (type == LQ_F32) f.v[i] = f32_load(at);
+        if (type == LQ_F16) f.v[i] = MM(cvtph_ps)(load_half(at));
+        if (type == LQ_BF16) f.v[i] = load_bf16(at);
     }
     return f;
 }
 
-INLINE words narrow_to_bf16(floats f) {
+INLINE shorts narrow_to_bf16(floats f) {
     vi bits[4];
     UNROLLED for (int i = 0; i < 4; i++) bits[i] = round_to_bf16((vi)f.v[i]);
     if (RARELY(any_nan(f))) { /* rounding could carry a NaN's payload away */
         UNROLLED for (int i = 0; i < 4; i++) bits[i] =
             vi_select(either_is_nan(f.v[i], f.v[i]), i32_splat(0x7FC00000), bits[i]);
     }
-    return (words){
+    return (shorts){
         {high_halves_in_order(bits[0], bits[1]), high_halves_in_order(bits[2], bits[3])}};
 }
 
-INLINE void store_floats(lq_codec codec, uint8_t *target, floats f) {
-    if (codec == CODEC_BF16) store_words(target, narrow_to_bf16(f));
+INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
+    if (type == LQ_BF16) store_shorts(target, narrow_to_bf16(f));
     UNROLLED for (int64_t i = 0; i < 4; i++) {
-        uint8_t *at = target + bytes_of(codec, i * LANES);
-        if (codec == CODEC_F32) f32_store(at, f.v[i]);
-        if (codec == CODEC_F16) store_half(at, MM(cvtps_ph)(f.v[i], _MM_FROUND_TO_NEAREST_INT));
+        uint8_t *at = target + bytes_of(type, i * LANES);
+        if (type == LQ_F32) f32_store(at, f.v[i]);
+        if (type == LQ_F16) store_half(at, MM(cvtps_ph)(f.v[i], _MM_FROUND_TO_NEAREST_INT));
     }
 }
 

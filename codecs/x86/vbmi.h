@@ -1,14 +1,18 @@
-/* lookup/quotients.h with VBMI, which looks up all 128 mantissas at once. Everything stays in byte
+/* codecs/scaled.h with VBMI, which looks up all 128 mantissas at once. Everything stays in byte
  * lanes, and nothing branches. */
 #ifndef LQ_CODECS_X86_VBMI_H
 #define LQ_CODECS_X86_VBMI_H
 
-INLINE bool has_quotient_table(lq_codec codec) { return !is_integer(codec); }
+#include "codecs/lookup/quotients.h"
+
+INLINE bool has_quotient_table(lq_type type) {
+    return format_of(type).family == FAMILY_MINIFLOAT || type == LQ_HIF8;
+}
 
 /* Truncated quotients. Hybrid rounding adds a second table, which has the bit of each hif8_half set
  * if the quotient goes up at that precision. */
-INLINE int quotient_table_bytes(lq_codec codec) {
-    return codec == CODEC_HYBRID ? 2 * BF16_MANTISSAS : BF16_MANTISSAS;
+INLINE int quotient_table_bytes(lq_rounding rounding) {
+    return rounding == ROUND_HYBRID ? 2 * BF16_MANTISSAS : BF16_MANTISSAS;
 }
 
 INLINE vi hybrid_decisions(vi quotients) {
@@ -26,43 +30,44 @@ INLINE void store_low_bytes(uint8_t *target, const vi *lanes) {
     vi_store(target, gather_from_floats(pack_to_bytes(lanes[0], lanes[1], lanes[2], lanes[3])));
 }
 
-static inline void build_quotient_table(lq_codec codec, table_scale scale, uint8_t *table) {
-    const int bits = format_of(codec).mantissa_bits + 1;
+static inline void build_quotient_table(lq_type type, lq_rounding rounding, table_scale scale,
+                                        uint8_t *table) {
+    const int bits = format_of(type).mantissa_bits + 1;
     for (int first = 0; first < BF16_MANTISSAS; first += BATCH) {
         vi quotients[4], entries[4];
         UNROLLED for (int i = 0; i < 4; i++) {
             quotients[i] = quotients_of(mantissas_from(first + i * LANES, 1), scale);
-            if (!is_hif8(codec)) quotients[i] = nudged(quotients[i]);
+            if (type != LQ_HIF8) quotients[i] = nudged(quotients[i]);
             entries[i] = truncated(quotients[i], bits);
         }
         store_low_bytes(table + first, entries);
-        if (codec != CODEC_HYBRID) continue;
+        if (rounding != ROUND_HYBRID) continue;
         UNROLLED for (int i = 0; i < 4; i++) entries[i] = hybrid_decisions(quotients[i]);
         store_low_bytes(table + BF16_MANTISSAS + first, entries);
     }
 }
 
 /* The exponent field of x that gives binade 0 of small_codes or of codecs/hif8.h, in every byte. */
-INLINE vi quotient_bias(lq_codec codec, vi exponents) {
-    const lq_format format = format_of(codec);
+INLINE vi quotient_bias(lq_type type, vi exponents) {
+    const lq_format format = format_of(type);
     const int offset =
-        is_hif8(codec) ? 1 - HIF8_BINADE_OF_ONE : -1 - format.bias - format.mantissa_bits;
+        type == LQ_HIF8 ? 1 - HIF8_BINADE_OF_ONE : -1 - format.bias - format.mantissa_bits;
     return _mm512_mullo_epi32(i32_add(exponents, i32_splat((uint32_t)offset)), u8_splat(1));
 }
 
 typedef struct {
-    words quotients, decisions;
+    shorts quotients, decisions;
     vi bias, sign_mask;
 } scaled_encoder;
 
-INLINE scaled_encoder load_scaled_encoder(lq_codec codec, const uint8_t *table, uint32_t bias,
+INLINE scaled_encoder load_scaled_encoder(lq_rounding rounding, const uint8_t *table, uint32_t bias,
                                           uint32_t sign_mask) {
-    return (scaled_encoder){load_words(table),
-                            load_words(table + quotient_table_bytes(codec) - BF16_MANTISSAS),
+    return (scaled_encoder){load_shorts(table),
+                            load_shorts(table + quotient_table_bytes(rounding) - BF16_MANTISSAS),
                             i32_splat(bias), i32_splat(sign_mask)};
 }
 
-INLINE vi lookup_by_half(words first, words second, bool paired, vi index) {
+INLINE vi lookup_by_half(shorts first, shorts second, bool paired, vi index) {
     return paired ? vi_halves(lookup128(first, index), lookup128(second, index))
                   : lookup128(first, index);
 }
@@ -71,57 +76,58 @@ INLINE vi lookup_by_half(words first, words second, bool paired, vi index) {
  * binade P + 2, whose exponent field would be 0, it rounds to a normal code by halving. The binades
  * up to that one are looked up instead, by the position's low seven bits. The binade is below 64.
  */
-INLINE vi minifloat_from_quotient(lq_codec codec, vi binade, vi quotient) {
-    const int p = format_of(codec).mantissa_bits, origin = p + 2, per_binade = 2 << p;
-    if (codec == CODEC_E2M1) /* in MX it never passes its table */
-        return lookup(small_codes(codec), 32, u8_add(u16_shift_left(binade, 2), quotient));
+INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
+    const int p = format_of(type).mantissa_bits, origin = p + 2, per_binade = 2 << p;
+    if (type == LQ_E2M1) /* whose results all lie in its table */
+        return lookup(small_codes(type), 32, u8_add(u16_shift_left(binade, 2), quotient));
 
     /* These tables are constants, which the compiler lifts out of the loop. */
     vi starts = u8_sub(u8_ramp(), u8_splat(origin));
     starts = u16_shift_left(starts & u8_splat(0xFF / per_binade), p + 1);
     starts |= _mm512_movm_epi8(~UINT64_C(0) << (origin + 0x100 / per_binade));
-    words small;
+    shorts small;
     UNROLLED for (int i = 0; i < 2; i++) {
         vi position = u8_add(u8_ramp(), u8_splat(64 * i));
         vi index =
             u8_shift_right(u8_add(position, u8_splat(origin * per_binade)) & u8_splat(0x7F), 1);
-        small.v[i] = lookup(small_codes(codec), 48, index);
+        small.v[i] = lookup(small_codes(type), 48, index);
     }
     small.v[0] = _mm512_mask_avg_epu8(small.v[0], ((UINT64_C(1) << per_binade) - 1) << per_binade,
                                       u8_ramp(), vi_zero());
 
     vi start = _mm512_permutexvar_epi8(binade, starts);
-    vi normal = u8_min(u8_average(start, quotient), u8_splat(format_of(codec).largest_code));
+    vi normal = u8_min(u8_average(start, quotient), u8_splat(format_of(type).largest_code));
     __mmask64 is_small = _mm512_cmple_epu8_mask(binade, u8_splat(origin));
     vi position = _mm512_mask_add_epi8(normal, is_small, start, quotient);
     return _mm512_mask2_permutex2var_epi8(small.v[0], position, is_small, small.v[1]);
 }
 
-INLINE vi encode_scaled_bf16(lq_codec codec, words x, const scaled_encoder *first,
-                             const scaled_encoder *second, bool paired) {
+INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
+                             const scaled_encoder *first, const scaled_encoder *second,
+                             pairing pair) {
+    x = (shorts){
+        {vi_in_register(x.v[0]), vi_in_register(x.v[1])}}; /* or gcc loads each three times */
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
-
     const vi high_bytes = u8_add(low_bytes, u8_splat(1));
     vi low = lookup128(x, low_bytes), high = lookup128(x, high_bytes);
     vi exponent =
-        lookup128((words){{u16_add(x.v[0], x.v[0]), u16_add(x.v[1], x.v[1])}}, high_bytes);
-    vi bias = paired ? vi_halves(first->bias, second->bias) : first->bias;
-    /* Only MX has e2m1, and all its blocks share a table. */
-    vi quotient =
-        lookup_by_half(first->quotients, second->quotients, paired && codec != CODEC_E2M1, low);
+        lookup128((shorts){{u16_add(x.v[0], x.v[0]), u16_add(x.v[1], x.v[1])}}, high_bytes);
+    vi bias = pair != UNPAIRED ? vi_halves(first->bias, second->bias) : first->bias;
+    vi quotient = lookup_by_half(first->quotients, second->quotients, pair == PAIRED, low);
 
-    if (is_hif8(codec)) {
+    if (type == LQ_HIF8) {
         vi binade = u8_subs(u8_increment_where_greater(exponent, quotient, u8_splat(15)), bias);
         vi mantissa = quotient & u8_splat(15), half = hif8_half(binade);
-        if (codec == CODEC_HYBRID)
-            mantissa = steered(quotient, half,
-                               lookup_by_half(first->decisions, second->decisions, paired, low));
-        return finish_hif8(binade, mantissa, half, high, saturating_limit(codec));
+        if (rounding == ROUND_HYBRID)
+            mantissa =
+                steered(quotient, half,
+                        lookup_by_half(first->decisions, second->decisions, pair == PAIRED, low));
+        return finish_hif8(binade, mantissa, half, high, saturating_limit(type));
     }
-    vi magnitudes = minifloat_from_quotient(codec, u8_subs(exponent, bias), quotient);
-    if (codec == CODEC_E2M1) return magnitudes | (u16_shift_right(high, 4) & u8_splat(8));
-    return magnitudes |
-           (high & (paired ? vi_halves(first->sign_mask, second->sign_mask) : first->sign_mask));
+    vi magnitudes = minifloat_from_quotient(type, u8_subs(exponent, bias), quotient);
+    vi signs =
+        high & (pair == PAIRED ? vi_halves(first->sign_mask, second->sign_mask) : first->sign_mask);
+    return magnitudes | (format_of(type).bits == 4 ? u16_shift_right(signs, 4) : signs);
 }
 
 #endif

@@ -2,7 +2,7 @@
 #include "dispatch/conversion.h"
 
 static lq_status run_affine(const lq_runner *runner, const lq_arg *x, const lq_tensor *scale,
-                            const lq_tensor *offset, const lq_arg *y, lq_codec codec,
+                            const lq_tensor *offset, const lq_arg *y, lq_rounding rounding,
                             lq_conversion conversion, lq_error *error) {
     lq_arg scales, offsets = {0};
     int64_t period;
@@ -17,7 +17,7 @@ static lq_status run_affine(const lq_runner *runner, const lq_arg *x, const lq_t
 
     conversion.scale = lq_broadcast_grid(&scales);
     conversion.offset = lq_broadcast_grid(&offsets);
-    lq_run_conversion(runner, lq_tile_of(x, y, codec), &conversion, period);
+    lq_run_conversion(runner, lq_tile_of(x, y, rounding), &conversion, period);
     return LQ_OK;
 }
 
@@ -27,15 +27,15 @@ lq_status lq_quant(const lq_context *context, const lq_tensor *x, const lq_tenso
     lq_quant_options o = LQ_QUANT_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
-    lq_codec codec;
+    lq_rounding rounding;
     LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
     LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT8 | TYPES_INTEGER, &input, &output, error));
-    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &rounding, error));
     const lq_conversion conversion = {
         .formula = FORMULA_ENCODE, .square_scale = o.sqrt_mode, .invert_scale = true};
-    return run_affine(&runner, &input, scale, offset, &output, codec, conversion, error);
+    return run_affine(&runner, &input, scale, offset, &output, rounding, conversion, error);
 }
 
 lq_status lq_anti_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *scale,
@@ -48,7 +48,7 @@ lq_status lq_anti_quant(const lq_context *context, const lq_tensor *x, const lq_
     LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT8 | TYPES_INTEGER, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT, &input, &output, error));
-    if (!is_integer((lq_codec)input.type)) {
+    if (!is_integer(input.type)) {
         if (o.sqrt_mode)
             return lq_fail(error, LQ_BAD_VALUE,
                            "sqrt_mode is true, but x is %s; it must be false for an 8-bit float",
@@ -60,6 +60,5 @@ lq_status lq_anti_quant(const lq_context *context, const lq_tensor *x, const lq_
                 lq_type_name(input.type));
     }
     const lq_conversion conversion = {.formula = FORMULA_DECODE, .square_scale = o.sqrt_mode};
-    return run_affine(&runner, &input, scale, offset, &output, (lq_codec)output.type, conversion,
-                      error);
+    return run_affine(&runner, &input, scale, offset, &output, ROUND_NEAREST, conversion, error);
 }

@@ -24,8 +24,7 @@ static lq_status run_with_scalars(const lq_runner *runner, const lq_tensor *x, f
     conversion.block = WHOLE_TENSOR;
     conversion.scale = lq_single_factor(&scale);
     if (conversion.formula == FORMULA_AMCT_QUANT) conversion.offset = lq_single_factor(&offset);
-    lq_run_conversion(runner, lq_tile_of(&input, &output, (lq_codec)output.type), &conversion,
-                      NO_PERIOD);
+    lq_run_conversion(runner, lq_tile_of(&input, &output, ROUND_NEAREST), &conversion, NO_PERIOD);
     return LQ_OK;
 }
 
@@ -70,8 +69,7 @@ lq_status lq_amct_weight_quant(const lq_context *context, const lq_tensor *x,
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, &offsets, NULL}, error));
 
     conversion.offset = lq_broadcast_grid(&offsets);
-    lq_run_conversion(&runner, lq_tile_of(&input, &output, (lq_codec)output.type), &conversion,
-                      period);
+    lq_run_conversion(&runner, lq_tile_of(&input, &output, ROUND_NEAREST), &conversion, period);
     return LQ_OK;
 }
 
@@ -115,13 +113,14 @@ lq_status lq_amct_dequant(const lq_context *context, const lq_tensor *x, const l
     LQ_TRY(lq_check_tensor("deq_scale", deq_scale, 1 << LQ_UINT64, 1, 1, &words, error));
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, &words, NULL}, error));
     LQ_TRY(check_words(&words, input.shape[axis], error));
+    lq_report_kernel(&runner, runner.kernels->name);
     if (!input.rows) return LQ_OK;
 
     lq_conversion conversion = {.formula = FORMULA_AMCT_DEQUANT,
                                 .block = WHOLE_TENSOR,
                                 .scale = lq_broadcast_grid(&words),
                                 .constant = o.ksize[0] * o.ksize[1]};
-    lq_tile tile = lq_tile_of(&input, &output, (lq_codec)output.type);
+    lq_tile tile = lq_tile_of(&input, &output, ROUND_NEAREST);
     int64_t period = NO_PERIOD;
     if (words.cols > 1 && axis == input.rank - 1) {
         conversion.block.width = 1;

@@ -1,16 +1,16 @@
 #include "dispatch/blocks.h"
 #include "dispatch/conversion.h"
 
-static void decode_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+static void decode_tile(const void *job, const lq_tile *tile, lq_grid scale) {
     const lq_blocks *b = job;
     b->runner.kernels->convert(
-        strip, &(lq_conversion){.formula = FORMULA_DECODE, .block = b->block, .scale = scale});
+        tile, &(lq_conversion){.formula = FORMULA_DECODE, .block = b->block, .scale = scale});
 }
 
-static void split_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+static void split_tile(const void *job, const lq_tile *tile, lq_grid scale) {
     const lq_blocks *b = job;
     lq_run_conversion(
-        &b->runner, *strip,
+        &b->runner, *tile,
         &(lq_conversion){.formula = FORMULA_DECODE, .block = b->block, .scale = scale}, NO_PERIOD);
 }
 
@@ -29,7 +29,7 @@ lq_status lq_block_dequant(const lq_context *context, const lq_tensor *x, const 
     LQ_TRY(
         lq_check_memory(1, (const lq_arg *[]){&b.y, &b.x, &b.scale, &b.groups.list, NULL}, error));
 
-    b.tile = lq_tile_of(&b.x, &b.y, (lq_codec)b.y.type);
-    lq_run_strips(&b, decode_strip, split_strip, &b);
+    b.tile = lq_tile_of(&b.x, &b.y, ROUND_NEAREST);
+    lq_run_blocks(&b, decode_tile, split_tile, &b);
     return LQ_OK;
 }

@@ -8,9 +8,9 @@ typedef struct {
     lq_scale_rule rule;
 } quant_job;
 
-static void quantise_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+static void quantise_tile(const void *job, const lq_tile *tile, lq_grid scale) {
     const quant_job *quant = job;
-    quant->blocks.runner.kernels->block_quant(strip, quant->blocks.block, &quant->rule, scale);
+    quant->blocks.runner.kernels->block_quant(tile, quant->blocks.block, &quant->rule, scale);
 }
 
 /* One block that is shared among threads, in two rounds: its amax, and then its codes. */
@@ -38,16 +38,16 @@ static void quantise_part(void *job, lq_part part) {
                                                      scale);
 }
 
-static void split_strip(const void *job, const lq_tile *strip, lq_grid scale) {
+static void split_tile(const void *job, const lq_tile *tile, lq_grid scale) {
     const quant_job *quant = job;
     const lq_runner *runner = &quant->blocks.runner;
     const lq_block size = quant->blocks.block, anywhere = {1, 1};
-    for (int64_t row = 0, rows; row < strip->rows; row += rows) {
-        rows = min_i64(size.height, strip->rows - row);
-        for (int64_t col = 0, cols; col < strip->cols; col += cols) {
-            cols = min_i64(size.width, strip->cols - col);
+    for (int64_t row = 0, rows; row < tile->rows; row += rows) {
+        rows = min_i64(size.height, tile->rows - row);
+        for (int64_t col = 0, cols; col < tile->cols; col += cols) {
+            cols = min_i64(size.width, tile->cols - col);
             shared_block block = {quant,
-                                  sub_tile(strip, row, rows, col, cols),
+                                  sub_tile(tile, row, rows, col, cols),
                                   lq_grid_at(scale, row / size.height, col / size.width),
                                   {0}};
             const int64_t parts =
@@ -82,27 +82,27 @@ lq_status lq_block_quant(const lq_context *context, const lq_tensor *x, const lq
     lq_block_quant_options o = LQ_BLOCK_QUANT_DEFAULTS;
     quant_job job;
     lq_blocks *b = &job.blocks;
-    lq_codec codec;
+    lq_rounding rounding;
     LQ_TRY(lq_read_struct("options", options, offsetof(lq_block_quant_options, importance), &o,
                           error));
     LQ_TRY(lq_resolve_context(context, &b->runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 2, 3, &b->x, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT8 | TYPES_INTEGER, &b->x, &b->y, error));
-    LQ_TRY(lq_check_round_mode(o.round_mode, b->y.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, b->y.type, &rounding, error));
     LQ_TRY(lq_check_zero_or_within("min_scale", o.min_scale, 0, FLT_MAX, error));
     LQ_TRY(lq_check_zero_or_within("scale_floor", o.scale_floor, 0, FLT_MAX, error));
-    LQ_TRY(lq_check_zero_or_within("dst_type_max", o.dst_type_max, 0, format_of(CODEC_HIF8).largest,
+    LQ_TRY(lq_check_zero_or_within("dst_type_max", o.dst_type_max, 0, format_of(LQ_HIF8).largest,
                                    error));
     LQ_TRY(lq_check_blocks(b, &b->y, (lq_block){o.row_block_size, o.col_block_size}, group_list,
                            o.group_list_type, scale, 1 << LQ_F32, error));
     LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&b->y, &b->scale, &b->x, &b->groups.list, NULL},
                            error));
 
-    const bool has_own_largest = is_hif8(codec) && !is_zero(o.dst_type_max);
-    job.rule = (lq_scale_rule){has_own_largest ? o.dst_type_max : format_of(codec).largest,
+    const bool has_own_largest = b->y.type == LQ_HIF8 && !is_zero(o.dst_type_max);
+    job.rule = (lq_scale_rule){has_own_largest ? o.dst_type_max : format_of(b->y.type).largest,
                                o.scale_floor, o.min_scale, o.pow2_scale, NULL};
-    b->tile = lq_tile_of(&b->x, &b->y, codec);
+    b->tile = lq_tile_of(&b->x, &b->y, rounding);
     fill_unused_scales(b);
-    lq_run_strips(b, quantise_strip, split_strip, &job);
+    lq_run_blocks(b, quantise_tile, split_tile, &job);
     return LQ_OK;
 }

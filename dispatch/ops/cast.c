@@ -5,24 +5,24 @@ lq_status lq_cast(const lq_context *context, const lq_tensor *x, const lq_tensor
     lq_cast_options o = LQ_CAST_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
-    lq_codec codec;
+    lq_rounding rounding;
     LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
     LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_SCALE | TYPES_QUANTISED, 1, LQ_MAX_RANK, &input, error));
-    const bool encodes = is_float((lq_codec)input.type);
+    const bool encodes = is_float(input.type);
     if (y && !encodes)
         LQ_TRY(lq_check_type("x is not float, and dst_type (the type of y)", y->type, TYPES_FLOAT,
                              error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT | TYPES_QUANTISED, &input, &output, error));
-    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &rounding, error));
     LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, NULL}, error));
 
-    if (codec == CODEC_HYBRID && input.type == LQ_F16) codec = CODEC_HYBRID_F16;
-    if (codec == CODEC_HYBRID && input.type == LQ_BF16) codec = CODEC_HYBRID_BF16;
+    if (rounding == ROUND_HYBRID && input.type == LQ_F16) rounding = ROUND_HYBRID_F16;
+    if (rounding == ROUND_HYBRID && input.type == LQ_BF16) rounding = ROUND_HYBRID_BF16;
     const lq_conversion conversion = {.formula = encodes ? FORMULA_ENCODE : FORMULA_DECODE,
                                       .block = WHOLE_TENSOR,
                                       .overflow = !o.saturate};
-    lq_run_conversion(&runner, lq_tile_of(&input, &output, codec), &conversion, NO_PERIOD);
+    lq_run_conversion(&runner, lq_tile_of(&input, &output, rounding), &conversion, NO_PERIOD);
     return LQ_OK;
 }
 

@@ -104,14 +104,15 @@ void lq_widen_panel(const lq_gemm_kernels *kernels, const lq_tile *matrix, lq_pa
     const int64_t stride = panel.cols * WORD, cols = min_i64(panel.cols, matrix->cols - panel.col);
     if (cols < panel.cols) memset(to, 0, (size_t)(matrix->rows * stride));
     kernels->widen(&(lq_tile){matrix->x + bytes_of(matrix->from, panel.col), to, matrix->rows, cols,
-                              matrix->x_stride, stride, matrix->from, CODEC_F32, false});
+                              matrix->x_stride, stride, matrix->from, LQ_F32, false,
+                              ROUND_NEAREST});
 }
 
 static void widen_p1(const pack_job *job, int64_t row, int64_t rows, uint8_t *to) {
     const lq_arg *p1 = &job->factors->p1;
     job->kernels->widen(&(lq_tile){p1->data + row * p1->stride, to, rows, p1->cols, p1->stride,
-                                   padded_bytes(1, p1->cols), (lq_codec)p1->type, CODEC_F32,
-                                   false});
+                                   padded_bytes(1, p1->cols), p1->type, LQ_F32, false,
+                                   ROUND_NEAREST});
 }
 
 static void pack_p1(const pack_job *job) {
@@ -137,7 +138,7 @@ static void pack_p2(const pack_job *job) {
                         .rows = n,
                         .cols = n,
                         .x_stride = factors->p2.stride,
-                        .from = (lq_codec)factors->p2.type};
+                        .from = factors->p2.type};
     factors->has_pairs = job->pairs && n && factors->p2.type == LQ_BF16;
     for (int i = 0; i < lq_panel_count(shape, n); i++) {
         lq_panel panel = lq_panel_at(shape, n, i);

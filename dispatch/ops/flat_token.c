@@ -7,8 +7,8 @@ static lq_tile token_of(const lq_flat_job *job, int64_t token) {
                      .rows = job->m,
                      .cols = job->n,
                      .x_stride = job->x.stride,
-                     .from = (lq_codec)job->x.type,
-                     .to = CODEC_F32};
+                     .from = job->x.type,
+                     .to = LQ_F32};
 }
 
 /* x * P2, apart from the choice of a panel. */
@@ -25,7 +25,7 @@ static first_product prepare_x(const lq_flat_job *job, const lq_gemm_kernels *ke
     const lq_pair_kernels *pairs = lq_pair_kernels_for(&job->runner);
     lq_gemm gemm = {.rows = job->m, .left = left};
     x.y = left;
-    if (pairs && factors->has_pairs && x.from == CODEC_BF16) {
+    if (pairs && factors->has_pairs && x.from == LQ_BF16) {
         gemm.depth = pairs_in(job->n);
         gemm.left_stride = x.y_stride = padded_bytes(1, gemm.depth);
         if (pairs->pair_columns(&x))
@@ -96,9 +96,10 @@ static void store_mxfp4(const lq_flat_job *job, int64_t token, const uint8_t *z)
                     count,
                     count * WORD,
                     count / 2,
-                    CODEC_F32,
-                    CODEC_E2M1,
-                    false};
+                    LQ_F32,
+                    LQ_E2M1,
+                    false,
+                    ROUND_NEAREST};
     job->runner.kernels->mx_quant(&tile, job->options.dst_type_max,
                                   (lq_grid){scales, 2 * pairs, LQ_E8M0});
     /* Each pair is a row of the tensor, so there may be gaps between them. */
@@ -110,7 +111,7 @@ static void store_mxfp4(const lq_flat_job *job, int64_t token, const uint8_t *z)
 static lq_backlog store_int4(const lq_flat_job *job, int64_t token, const lq_tile *z) {
     const lq_grid grid = lq_grid_at(lq_grid_of(&job->scale), 0, token);
     const float amax = job->runner.kernels->amax(z);
-    const lq_scale_rule rule = {.largest = format_of(CODEC_INT4).largest / job->options.clip_ratio,
+    const lq_scale_rule rule = {.largest = format_of(LQ_INT4).largest / job->options.clip_ratio,
                                 .amax = &amax};
     const float scale = amax / rule.largest;
     if (z->rows == 1 && scale > 0 && bits_of(scale) < F32_INFINITY) {
@@ -128,8 +129,8 @@ void lq_flat_finish(const lq_flat_job *job, const lq_backlog *backlog) {
                           .y = backlog->codes,
                           .rows = 1,
                           .cols = backlog->count,
-                          .from = CODEC_F32,
-                          .to = CODEC_INT4};
+                          .from = LQ_F32,
+                          .to = LQ_INT4};
     float scale;
     job->runner.kernels->block_quant(&rest, (lq_block){1, rest.cols},
                                      &(lq_scale_rule){.largest = 1, .amax = &backlog->scale},
@@ -147,11 +148,12 @@ static lq_backlog store(const lq_flat_job *job, int64_t token, const uint8_t *z)
                           job->n,
                           job->n * WORD,
                           job->y.stride,
-                          CODEC_F32,
-                          (lq_codec)job->y.type,
-                          false};
+                          LQ_F32,
+                          job->y.type,
+                          false,
+                          ROUND_NEAREST};
     const lq_tile tile = flattened(&rows);
-    if (tile.to == CODEC_INT4) return store_int4(job, token, &tile);
+    if (tile.to == LQ_INT4) return store_int4(job, token, &tile);
     job->runner.kernels->convert(
         &tile, &(lq_conversion){.formula = FORMULA_ENCODE, .block = {tile.rows, tile.cols}});
     return (lq_backlog){0};

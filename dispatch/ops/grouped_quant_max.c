@@ -27,7 +27,7 @@ static float scale_of(const lq_arg *scale, int64_t group) {
 
 /* `value` came from this type, so it narrows exactly; and magnitudes order as their bits do. */
 static void raise_amax(const lq_arg *amax, int64_t group, float value) {
-    uint8_t *stored = amax->data + bytes_of((lq_codec)amax->type, group);
+    uint8_t *stored = amax->data + bytes_of(amax->type, group);
     if (amax->type == LQ_F32) {
         uint32_t old, bits = bits_of(value);
         memcpy(&old, stored, sizeof old);
@@ -82,13 +82,13 @@ lq_status lq_grouped_quant_max(const lq_context *context, const lq_tensor *x,
     lq_grouped_quant_max_options o = LQ_GROUPED_QUANT_MAX_DEFAULTS;
     lq_runner runner;
     lq_arg input, output;
-    lq_codec codec;
+    lq_rounding rounding;
     grouped_job job;
     LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
     LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 2, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT8, &input, &output, error));
-    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &codec, error));
+    LQ_TRY(lq_check_round_mode(o.round_mode, output.type, &rounding, error));
     LQ_TRY(lq_check_pointer("group_list", group_list, error));
     LQ_TRY(lq_check_groups(group_list, LQ_GROUP_ENDS, input.shape[0], "x", &job.groups, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_F32, 1, &job.groups.count, "group_list",
@@ -105,7 +105,8 @@ lq_status lq_grouped_quant_max(const lq_context *context, const lq_tensor *x,
                            (long long)g, lq_format_float(scale_of(&job.scale, g)).text);
 
     job.kernels = runner.kernels;
-    job.tile = lq_tile_of(&input, &output, codec);
+    job.tile = lq_tile_of(&input, &output, rounding);
+    lq_report_kernel(&runner, runner.kernels->name);
     run(&runner, &job);
     return LQ_OK;
 }

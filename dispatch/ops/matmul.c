@@ -29,7 +29,7 @@ static void offer_dots(lq_piece *piece, const lq_dot_kernels *dots) {
 }
 
 static void offer_integer_dots(lq_piece *piece) {
-    const bool both_int4 = piece->a.codec == CODEC_INT4 && piece->w.codec == CODEC_INT4;
+    const bool both_int4 = piece->a.codec == LQ_INT4 && piece->w.codec == LQ_INT4;
     if (is_integer(piece->a.codec) && is_integer(piece->w.codec))
         offer_dots(piece, lq_dot_kernels_for(piece->runner, both_int4));
 }
@@ -133,7 +133,7 @@ static lq_status check_a(const lq_tensor *codes, const lq_tensor *scale,
     a->block.height = 1;
     LQ_TRY(lq_check_block_width("a_col_block_size", options->a_col_block_size, &a->codes,
                                 &a->block.width, error));
-    if (!is_float((lq_codec)a->codes.type))
+    if (!is_float(a->codes.type))
         return check_scale("a_scale", scale, "a and a_col_block_size", a, error);
     if (!scale) return LQ_OK;
     return lq_fail(error, LQ_BAD_TYPE, "a_scale is given, but a is %s, which takes no scales",
@@ -166,8 +166,8 @@ static lq_status check_w(const lq_tensor *codes, const lq_tensor *scale,
 }
 
 static lq_operand operand_of(const checked_operand *x) {
-    return (lq_operand){x->codes.data, x->codes.stride, (lq_codec)x->codes.type,
-                        lq_grid_of(&x->scale), x->block};
+    return (lq_operand){x->codes.data, x->codes.stride, x->codes.type, lq_grid_of(&x->scale),
+                        x->block};
 }
 
 lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const lq_tensor *a_scale,

@@ -16,7 +16,7 @@ enum {
 typedef struct lq_operand {
     const uint8_t *data;
     int64_t stride;
-    lq_codec codec;
+    lq_type codec;
     lq_grid scale;
     lq_block block;
 } lq_operand;

@@ -22,7 +22,7 @@ static void decode(const lq_piece *piece, const lq_operand *operand, lq_part par
     }
 }
 
-static void unpack_row(const lq_dot_kernels *dots, lq_codec codec, bool weights,
+static void unpack_row(const lq_dot_kernels *dots, lq_type codec, bool weights,
                        const uint8_t *codes, int64_t count, uint8_t *to) {
     const int64_t whole = count / MOST_STEP * MOST_STEP;
     dots->unpack(codec, weights, codes, whole, to);
@@ -33,7 +33,7 @@ static void unpack_row(const lq_dot_kernels *dots, lq_codec codec, bool weights,
 }
 
 bool lq_is_safe_bf16(const lq_operand *operand, lq_part part) {
-    if (operand->codec != CODEC_BF16) return false;
+    if (operand->codec != LQ_BF16) return false;
     const uint16_t least = (uint16_t)(bits_of(LEAST_BF16_A) >> 16);
     uint16_t too_small = 0;
     for (int64_t r = 0; r < part.rows; r++) {
@@ -56,8 +56,9 @@ void lq_expand(const lq_piece *piece, const lq_operand *operand, lq_part part, u
                     operand->stride,
                     to_stride,
                     operand->codec,
-                    CODEC_F32,
-                    false};
+                    LQ_F32,
+                    false,
+                    ROUND_NEAREST};
     if (piece->dots) {
         const lq_next_rows rows = {(uintptr_t)tile.x, tile.x_stride,
                                    bytes_of(tile.from, part.cols)};
@@ -81,7 +82,7 @@ void lq_find_scales(const lq_piece *piece, const lq_operand *operand, lq_part pa
     const int64_t across = (part.col + part.cols - 1) / width + 1 - first_col;
     const lq_grid grid = lq_grid_at(operand->scale, first_row, first_col);
     piece->kernels->widen(&(lq_tile){grid.data, (uint8_t *)buffer, down, across, grid.stride,
-                                     across * WORD, (lq_codec)grid.type, CODEC_F32, false});
+                                     across * WORD, grid.type, LQ_F32, false, ROUND_NEAREST});
     for (int64_t r = 0, inside = part.row % height; r < part.rows; r++) {
         rows[r] = buffer;
         if (++inside == height) inside = 0, buffer += across;

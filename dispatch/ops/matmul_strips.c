@@ -73,10 +73,10 @@ static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
 
 /* Copies part of a as it is, unless that isn't bf16 that the bf16 kernels can take. */
 static bool copy_bf16(const lq_piece *piece, lq_part part, uint8_t *to, int64_t stride) {
-    if (piece->w.codec == CODEC_INT8 || !lq_is_safe_bf16(&piece->a, part)) return false;
+    if (piece->w.codec == LQ_INT8 || !lq_is_safe_bf16(&piece->a, part)) return false;
     for (int64_t r = 0; r < part.rows; r++)
         memcpy(to + r * stride, codes_at(&piece->a, part.row + r, part.col),
-               (size_t)bytes_of(CODEC_BF16, part.cols));
+               (size_t)bytes_of(LQ_BF16, part.cols));
     return true;
 }
 
@@ -177,7 +177,7 @@ static void multiply_strip(chunk *c, int64_t row, int64_t rows, const float *con
 /* Rows with many scales of their own make a stream too. */
 static lq_next_rows scales_of_next_band(const chunk *c) {
     const lq_operand *w = &c->piece->w;
-    const int64_t bytes = bytes_of((lq_codec)w->scale.type, c->cols / w->block.width);
+    const int64_t bytes = bytes_of(w->scale.type, c->cols / w->block.width);
     if (w->block.height > 1 || bytes < CACHE_LINE) return (lq_next_rows){0};
     const lq_grid first = lq_grid_at(w->scale, c->piece->w_row, c->col / w->block.width);
     return (lq_next_rows){(uintptr_t)first.data + (uintptr_t)first.stride * BAND_ROWS, first.stride,
@@ -216,7 +216,7 @@ static void decode_every_code(const lq_piece *piece, uint16_t *values) {
                           .rows = 1,
                           .cols = sizeof codes,
                           .from = piece->w.codec,
-                          .to = CODEC_BF16};
+                          .to = LQ_BF16};
     piece->runner->kernels->convert(
         &tile, &(lq_conversion){.formula = FORMULA_DECODE, .block = {1, tile.cols}});
 }

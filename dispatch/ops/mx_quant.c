@@ -36,15 +36,16 @@ lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, const lq_te
     LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, 1 << LQ_E2M1 | 1 << LQ_E4M3 | 1 << LQ_E5M2, &input, &output, error));
-    const float largest = format_of((lq_codec)output.type).largest;
+    const float largest = format_of(output.type).largest;
     LQ_TRY(lq_check_zero_or_within("dst_type_max", o.dst_type_max, largest, 2 * largest, error));
     LQ_TRY(lq_mx_scale_shape(x, &wanted, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_E8M0, wanted.rank, wanted.shape, "x", &scales,
                            error));
     LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&output, &scales, &input, NULL}, error));
 
-    mx_job job = {runner.kernels, lq_tile_of(&input, &output, (lq_codec)output.type),
-                  lq_grid_of(&scales), o.dst_type_max};
+    mx_job job = {runner.kernels, lq_tile_of(&input, &output, ROUND_NEAREST), lq_grid_of(&scales),
+                  o.dst_type_max};
+    lq_report_kernel(&runner, runner.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, MX_BLOCK}, quantise_part, &job);
     return LQ_OK;
 }

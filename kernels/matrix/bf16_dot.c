@@ -5,28 +5,28 @@
 #include "codecs/vector.h"
 #include "kernels/matrix/table.h"
 
-INLINE words load_as_bf16(lq_codec codec, const uint8_t *codes) {
-    if (codec == CODEC_BF16) return load_words(codes);
-    if (codec == CODEC_INT8) return narrow_to_bf16(load_int8(codes));
-    return decode_to_bf16(codec, spread_for_words(load_codes(codec, codes)));
+INLINE shorts load_as_bf16(lq_type codec, const uint8_t *codes) {
+    if (codec == LQ_BF16) return load_shorts(codes);
+    if (codec == LQ_INT8) return narrow_to_bf16(load_int8(codes));
+    return decode_to_bf16(codec, spread_for_shorts(load_codes(codec, codes)));
 }
 
-INLINE void unpack_batches(lq_codec codec, const uint8_t *codes, int64_t count, uint8_t *to) {
+INLINE void unpack_batches(lq_type codec, const uint8_t *codes, int64_t count, uint8_t *to) {
     for (int64_t col = 0; col < count; col += BATCH)
-        store_words(to + bytes_of(CODEC_BF16, col),
-                    load_as_bf16(codec, codes + bytes_of(codec, col)));
+        store_shorts(to + bytes_of(LQ_BF16, col),
+                     load_as_bf16(codec, codes + bytes_of(codec, col)));
 }
 
-static void unpack(lq_codec codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to) {
+static void unpack(lq_type codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to) {
     (void)weights;
     switch (codec) {
-    case CODEC_BF16: unpack_batches(CODEC_BF16, codes, count, to); break;
-    case CODEC_E4M3: unpack_batches(CODEC_E4M3, codes, count, to); break;
-    case CODEC_E5M2: unpack_batches(CODEC_E5M2, codes, count, to); break;
-    case CODEC_HIF8: unpack_batches(CODEC_HIF8, codes, count, to); break;
-    case CODEC_E2M1: unpack_batches(CODEC_E2M1, codes, count, to); break;
-    case CODEC_INT8: unpack_batches(CODEC_INT8, codes, count, to); break;
-    default: unpack_batches(CODEC_INT4, codes, count, to); break;
+    case LQ_BF16: unpack_batches(LQ_BF16, codes, count, to); break;
+    case LQ_E4M3: unpack_batches(LQ_E4M3, codes, count, to); break;
+    case LQ_E5M2: unpack_batches(LQ_E5M2, codes, count, to); break;
+    case LQ_HIF8: unpack_batches(LQ_HIF8, codes, count, to); break;
+    case LQ_E2M1: unpack_batches(LQ_E2M1, codes, count, to); break;
+    case LQ_INT8: unpack_batches(LQ_INT8, codes, count, to); break;
+    default: unpack_batches(LQ_INT4, codes, count, to); break;
     }
 }
 

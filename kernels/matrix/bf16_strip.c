@@ -3,11 +3,11 @@
  * subnormals, so the values of a must be 0 or at least LEAST_BF16_A. */
 #include "kernels/matrix/float_passes.h"
 
-INLINE int vectors_in_step(lq_codec codec) { return 2 * batches_in_step(codec); }
+INLINE int vectors_in_step(lq_type codec) { return 2 * batches_in_step(codec); }
 
-INLINE void read_step(lq_codec codec, decoder *state, const uint8_t *source, vi *weights) {
+INLINE void read_step(lq_type codec, decoder *state, const uint8_t *source, vi *weights) {
     if (format_of(codec).bits == 8) {
-        const words batch = read_batch(codec, state, source, 0);
+        const shorts batch = read_batch(codec, state, source, 0);
         weights[0] = batch.v[0];
         weights[1] = batch.v[1];
         return;
@@ -18,7 +18,7 @@ INLINE void read_step(lq_codec codec, decoder *state, const uint8_t *source, vi 
         _mm512_permutexvar_epi16(u16_shift_right(vi_load(source), 4 * v), table);
 }
 
-static lq_order order_of(lq_codec codec) {
+static lq_order order_of(lq_type codec) {
     enum { VALUES = 2 * LANES };
     lq_order order = {.step = step_of(codec)};
     for (int i = 0; i < order.step; i++) {
@@ -30,8 +30,7 @@ static lq_order order_of(lq_codec codec) {
     return order;
 }
 
-INLINE void add_step(lq_codec codec, decoder *state, const cursor *at, int r, int a_rows,
-                     vf *sums) {
+INLINE void add_step(lq_type codec, decoder *state, const cursor *at, int r, int a_rows, vf *sums) {
     const int64_t col = at->offset * batches_in_step(codec);
     const vf scales = scales_at(codec, at, r);
     vi weights[4];
@@ -39,7 +38,7 @@ INLINE void add_step(lq_codec codec, decoder *state, const cursor *at, int r, in
     UNROLLED for (int i = 0; i < a_rows; i++) {
         vf sum = f32_splat(0);
         UNROLLED for (int v = 0; v < vectors_in_step(codec); v++) {
-            const vi a = vi_load(at->a[i] + bytes_of(CODEC_BF16, col) + v * VECTOR_BYTES);
+            const vi a = vi_load(at->a[i] + bytes_of(LQ_BF16, col) + v * VECTOR_BYTES);
             sum = _mm512_dpbf16_ps(sum, (__m512bh)weights[v], (__m512bh)a);
         }
         sums[i] = computed_now(f32_fma(sum, scales, sums[i]));
@@ -55,11 +54,11 @@ INLINE void add_steps(pass_kind kind, strip_pass pass, decoder *state, const cur
 
 static void multiply_strip(const lq_strip *strip) {
     switch (strip->codec) {
-    case CODEC_E4M3: multiply_passes(strip, (pass_kind){CODEC_E4M3, true}); break;
-    case CODEC_E5M2: multiply_passes(strip, (pass_kind){CODEC_E5M2, true}); break;
-    case CODEC_HIF8: multiply_passes(strip, (pass_kind){CODEC_HIF8, true}); break;
-    case CODEC_E2M1: multiply_passes(strip, (pass_kind){CODEC_E2M1, true}); break;
-    default: multiply_passes(strip, (pass_kind){CODEC_INT4, true}); break;
+    case LQ_E4M3: multiply_passes(strip, (pass_kind){LQ_E4M3, true}); break;
+    case LQ_E5M2: multiply_passes(strip, (pass_kind){LQ_E5M2, true}); break;
+    case LQ_HIF8: multiply_passes(strip, (pass_kind){LQ_HIF8, true}); break;
+    case LQ_E2M1: multiply_passes(strip, (pass_kind){LQ_E2M1, true}); break;
+    default: multiply_passes(strip, (pass_kind){LQ_INT4, true}); break;
     }
 }
 

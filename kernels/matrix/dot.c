@@ -5,20 +5,20 @@
 #include "kernels/matrix/dot_words.h"
 #include "kernels/matrix/passes.h"
 
-INLINE void unpack_batches(lq_codec codec, int bias, const uint8_t *codes, int64_t count,
+INLINE void unpack_batches(lq_type codec, int bias, const uint8_t *codes, int64_t count,
                            uint8_t *to) {
     for (int64_t col = 0; col < count; col += BATCH) {
-        words integers = to_integers(codec, load_codes(codec, codes + bytes_of(codec, col)), bias);
+        shorts integers = to_integers(codec, load_codes(codec, codes + bytes_of(codec, col)), bias);
         UNROLLED for (int h = 0; h < INTEGER_BYTES; h++)
             vi_store(to + col * INTEGER_BYTES + h * VECTOR_BYTES, integers.v[h]);
     }
 }
 
-static void unpack(lq_codec codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to) {
-    if (codec == CODEC_INT4)
-        unpack_batches(CODEC_INT4, weights ? WEIGHT_BIAS : 0, codes, count, to);
+static void unpack(lq_type codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to) {
+    if (codec == LQ_INT4)
+        unpack_batches(LQ_INT4, weights ? WEIGHT_BIAS : 0, codes, count, to);
     else
-        unpack_batches(CODEC_INT8, weights ? WEIGHT_BIAS : 0, codes, count, to);
+        unpack_batches(LQ_INT8, weights ? WEIGHT_BIAS : 0, codes, count, to);
 }
 
 /* ---- Many rows ---- */
@@ -47,12 +47,12 @@ INLINE vf value_of_run(dot_sums sums, const int32_t *excess) {
 /* ---- Few rows ---- */
 
 /* The row after the pass's last holds the bias alone, and so finds the excess. */
-INLINE void add_step(const lq_strip *strip, lq_codec codec, strip_pass pass, int64_t offset,
+INLINE void add_step(const lq_strip *strip, lq_type codec, strip_pass pass, int64_t offset,
                      dot_sums sums[][MOST_A_ROWS]) {
     UNROLLED for (int r = 0; r < pass.rows + (WEIGHT_BIAS != 0); r++) {
         UNROLLED for (int half = 0; half < batches_in_step(codec); half++) {
             const int64_t col = offset * batches_in_step(codec) + half * BATCH;
-            words w = {{u8_splat(WEIGHT_BIAS)}};
+            shorts w = {{u8_splat(WEIGHT_BIAS)}};
             if (r < pass.rows)
                 w = to_integers(codec, codes_of_batch(codec, strip->w[pass.row + r] + offset, half),
                                 WEIGHT_BIAS);
@@ -66,7 +66,7 @@ INLINE void add_step(const lq_strip *strip, lq_codec codec, strip_pass pass, int
     }
 }
 
-INLINE void add_run(const lq_strip *strip, lq_codec codec, strip_pass pass, int64_t run,
+INLINE void add_run(const lq_strip *strip, lq_type codec, strip_pass pass, int64_t run,
                     vf totals[][MOST_A_ROWS]) {
     dot_sums sums[STRIP_ROWS + 1][MOST_A_ROWS];
     UNROLLED for (int r = 0; r <= pass.rows; r++) {
@@ -102,15 +102,15 @@ INLINE void multiply_pass(const lq_strip *strip, pass_kind kind, strip_pass pass
 
 static void multiply_strip(const lq_strip *strip) {
 #if !defined(DOT_INT4)
-    if (strip->codec == CODEC_INT8) {
-        multiply_passes(strip, (pass_kind){CODEC_INT8, true});
+    if (strip->codec == LQ_INT8) {
+        multiply_passes(strip, (pass_kind){LQ_INT8, true});
         return;
     }
 #endif
-    multiply_passes(strip, (pass_kind){CODEC_INT4, true});
+    multiply_passes(strip, (pass_kind){LQ_INT4, true});
 }
 
-static lq_order order_of(lq_codec codec) {
+static lq_order order_of(lq_type codec) {
     lq_order order = {.step = step_of(codec)};
     for (int i = 0; i < order.step; i++)
         order.columns[i] = (uint8_t)(i % BATCH * batches_in_step(codec) + i / BATCH);

@@ -96,8 +96,8 @@ INLINE vf i32_to_f32(vi integers) {
 
 /* A batch of int8 or int4 codes, one in each byte, as values plus `bias`. They keep their order,
  * and fill INTEGER_BYTES vectors. */
-INLINE words to_integers(lq_codec codec, vi bytes, int bias) {
-    if (codec == CODEC_INT8) {
+INLINE shorts to_integers(lq_type codec, vi bytes, int bias) {
+    if (codec == LQ_INT8) {
         bytes ^= u8_splat(bias);
     } else {
 #if HAS_LOOKUP
@@ -109,11 +109,11 @@ INLINE words to_integers(lq_codec codec, vi bytes, int bias) {
     }
 #if !defined(LQ_NEON)
     if (INTEGER_BYTES == 2) {
-        words high = interleave(vi_zero(), spread_for_words(bytes));
-        return (words){{i16_shift_right(high.v[0], 8), i16_shift_right(high.v[1], 8)}};
+        shorts high = interleave(vi_zero(), spread_for_shorts(bytes));
+        return (shorts){{i16_shift_right(high.v[0], 8), i16_shift_right(high.v[1], 8)}};
     }
 #endif
-    return (words){{bytes, bytes}};
+    return (shorts){{bytes, bytes}};
 }
 
 #endif

@@ -26,7 +26,7 @@ typedef struct {
     int64_t offset; /* in w's bytes */
 } cursor;
 
-INLINE vf scales_at(lq_codec codec, const cursor *at, int r) {
+INLINE vf scales_at(lq_type codec, const cursor *at, int r) {
     const uint64_t run = (uint64_t)at->offset * batches_in_step(codec) / FLOAT_RUN;
     return step_scales(codec, at->scales[r], at->block_of + run);
 }

@@ -24,11 +24,11 @@ INLINE void add_step(const uint8_t *left, int64_t left_stride, const uint8_t *pa
 INLINE void work_off(lq_backlog *backlog, int most_batches) {
     lq_backlog rest = *backlog;
     for (int i = 0; i < most_batches && rest.count >= BATCH; i++) {
-        floats values = load_floats(CODEC_F32, rest.values);
+        floats values = load_floats(LQ_F32, rest.values);
         UNROLLED for (int v = 0; v < 4; v++) values.v[v] /= f32_splat(rest.scale);
-        store_nibbles(rest.codes, encode_integer(CODEC_INT4, values));
-        rest.values += bytes_of(CODEC_F32, BATCH);
-        rest.codes += bytes_of(CODEC_INT4, BATCH);
+        store_nibbles(rest.codes, encode_integer(LQ_INT4, values));
+        rest.values += bytes_of(LQ_F32, BATCH);
+        rest.codes += bytes_of(LQ_INT4, BATCH);
         rest.count -= BATCH;
     }
     backlog->values = rest.values;

@@ -14,12 +14,12 @@ INLINE vf multiply_add(vf sums, vf left, vf right) {
 
 #include "kernels/matrix/float_tile.h"
 
-INLINE void widen_batch(lq_codec codec, const uint8_t *from, uint8_t *to) {
-    store_floats(CODEC_F32, to, load_batch(codec, from));
+INLINE void widen_batch(lq_type codec, const uint8_t *from, uint8_t *to) {
+    store_floats(LQ_F32, to, load_batch(codec, from));
 }
 
 /* Copies fewer than a batch. A panel's row is whole vectors, which need no call to memcpy. */
-INLINE void copy_short_row(lq_codec codec, const uint8_t *from, uint8_t *to, int64_t count) {
+INLINE void copy_short_row(lq_type codec, const uint8_t *from, uint8_t *to, int64_t count) {
     const int64_t step = bytes_of(codec, LANES);
     if (count % LANES) {
         memcpy(to, from, (size_t)bytes_of(codec, count));
@@ -30,16 +30,16 @@ INLINE void copy_short_row(lq_codec codec, const uint8_t *from, uint8_t *to, int
     }
 }
 
-INLINE void widen_short_row(lq_codec codec, const uint8_t *from, uint8_t *to, int64_t count) {
+INLINE void widen_short_row(lq_type codec, const uint8_t *from, uint8_t *to, int64_t count) {
     uint8_t narrow[BATCH * WORD], wide[BATCH * WORD];
     memset(narrow, 0, (size_t)bytes_of(codec, BATCH));
     copy_short_row(codec, from, narrow, count);
     widen_batch(codec, narrow, wide);
-    copy_short_row(CODEC_F32, wide, to, count);
+    copy_short_row(LQ_F32, wide, to, count);
 }
 
 /* A ragged row ends in a batch that overlaps the one before it. */
-INLINE void widen_rows(lq_codec codec, lq_tile tile) {
+INLINE void widen_rows(lq_type codec, lq_tile tile) {
     const int64_t last = tile.cols - BATCH;
     for (int64_t row = 0; row < tile.rows; row++) {
         const uint8_t *from = tile.x + row * tile.x_stride;
@@ -59,10 +59,10 @@ INLINE void widen_rows(lq_codec codec, lq_tile tile) {
 static void widen(const lq_tile *tile) {
     const lq_tile rows = flattened(tile);
     switch (tile->from) {
-    case CODEC_F16: widen_rows(CODEC_F16, rows); break;
-    case CODEC_BF16: widen_rows(CODEC_BF16, rows); break;
-    case CODEC_E8M0: widen_rows(CODEC_E8M0, rows); break;
-    default: widen_rows(CODEC_F32, rows); break;
+    case LQ_F16: widen_rows(LQ_F16, rows); break;
+    case LQ_BF16: widen_rows(LQ_BF16, rows); break;
+    case LQ_E8M0: widen_rows(LQ_E8M0, rows); break;
+    default: widen_rows(LQ_F32, rows); break;
     }
 }
 

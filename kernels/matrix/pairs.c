@@ -20,7 +20,7 @@ INLINE bool are_large_enough(vi least) {
 }
 
 static bool pair_columns(const lq_tile *tile) {
-    const int64_t bytes = bytes_of(CODEC_BF16, tile->cols);
+    const int64_t bytes = bytes_of(LQ_BF16, tile->cols);
     vi least = ~vi_zero();
     for (int64_t row = 0; row < tile->rows; row++) {
         const uint8_t *from = tile->x + row * tile->x_stride;

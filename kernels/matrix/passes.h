@@ -17,7 +17,7 @@ typedef struct {
 enum { MOST_A_ROWS = 4 };
 
 typedef struct {
-    lq_codec codec;
+    lq_type codec;
     bool scaled; /* whether w_scales apply */
 } pass_kind;
 

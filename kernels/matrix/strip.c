@@ -1,7 +1,7 @@
 /* Few rows of f32 times a strip of weights, which are decoded in registers. */
 #include "kernels/matrix/float_passes.h"
 
-INLINE vf a_at(lq_codec codec, const cursor *at, int i, int half, int v) {
+INLINE vf a_at(lq_type codec, const cursor *at, int i, int half, int v) {
     return f32_load(at->a[i] +
                     (at->offset * batches_in_step(codec) + half * BATCH + v * LANES) * WORD);
 }
@@ -11,7 +11,7 @@ INLINE vf add_step(pass_kind kind, decoder *state, const cursor *at, int r, vf t
     const uint8_t *source = at->w[r] + at->offset;
     vf sum = total;
     UNROLLED for (int half = 0; half < batches_in_step(kind.codec); half++) {
-        const words batch = read_batch(kind.codec, state, source, half);
+        const shorts batch = read_batch(kind.codec, state, source, half);
         UNROLLED for (int v = 0; v < 4; v++) {
             const vf weights = weights_at(kind.codec, state, batch, source, v);
             if (kind.scaled && half == 0 && v == 0)
@@ -33,7 +33,7 @@ INLINE void add_steps_abreast(pass_kind kind, decoder *state, const cursor *at, 
         if (kind.scaled) scales[r] = scales_at(kind.codec, at, r);
     }
     UNROLLED for (int half = 0; half < batches_in_step(kind.codec); half++) {
-        words batches[STRIP_ROWS];
+        shorts batches[STRIP_ROWS];
         UNROLLED for (int r = first; r < end; r++) batches[r] =
             read_batch(kind.codec, state, at->w[r] + at->offset, half);
         UNROLLED for (int v = 0; v < 4; v++) {
@@ -58,7 +58,7 @@ INLINE void add_steps(pass_kind kind, strip_pass pass, decoder *state, const cur
     }
 }
 
-INLINE void multiply_bytes(const lq_strip *strip, lq_codec codec) {
+INLINE void multiply_bytes(const lq_strip *strip, lq_type codec) {
     if (strip->w_scales.rows)
         multiply_passes(strip, (pass_kind){codec, true});
     else
@@ -67,16 +67,16 @@ INLINE void multiply_bytes(const lq_strip *strip, lq_codec codec) {
 
 static void multiply_strip(const lq_strip *strip) {
     switch (strip->codec) {
-    case CODEC_E4M3: multiply_bytes(strip, CODEC_E4M3); break;
-    case CODEC_E5M2: multiply_bytes(strip, CODEC_E5M2); break;
-    case CODEC_HIF8: multiply_bytes(strip, CODEC_HIF8); break;
-    case CODEC_INT8: multiply_bytes(strip, CODEC_INT8); break;
-    case CODEC_E2M1: multiply_passes(strip, (pass_kind){CODEC_E2M1, true}); break;
-    default: multiply_passes(strip, (pass_kind){CODEC_INT4, true}); break;
+    case LQ_E4M3: multiply_bytes(strip, LQ_E4M3); break;
+    case LQ_E5M2: multiply_bytes(strip, LQ_E5M2); break;
+    case LQ_HIF8: multiply_bytes(strip, LQ_HIF8); break;
+    case LQ_INT8: multiply_bytes(strip, LQ_INT8); break;
+    case LQ_E2M1: multiply_passes(strip, (pass_kind){LQ_E2M1, true}); break;
+    default: multiply_passes(strip, (pass_kind){LQ_INT4, true}); break;
     }
 }
 
-static lq_order order_of(lq_codec codec) {
+static lq_order order_of(lq_type codec) {
     lq_order order = {.step = step_of(codec)};
     for (int i = 0; i < order.step; i++)
         order.columns[i] =
@@ -88,7 +88,7 @@ static lq_order order_of(lq_codec codec) {
 static void scale_runs(const uint8_t *from, uint8_t *to, int64_t cols, const float *scales,
                        const uint16_t *block_of) {
     for (int64_t col = 0; col < cols; col += BATCH) {
-        const vf scale = step_scales(CODEC_INT8, scales, block_of + col / FLOAT_RUN);
+        const vf scale = step_scales(LQ_INT8, scales, block_of + col / FLOAT_RUN);
         UNROLLED for (int v = 0; v < 4; v++) {
             const int64_t offset = (col + v * LANES) * WORD;
             f32_store(to + offset, f32_load(from + offset) * scale);

@@ -125,7 +125,7 @@ typedef struct lq_order {
 /* sums[i][r] += the product of row i of a and row r of w. A row's sum doesn't depend on its place
  * in the strip. */
 typedef struct lq_strip {
-    lq_codec codec;
+    lq_type codec;
     const uint8_t *w[STRIP_ROWS]; /* codes, as stored */
     lq_row_scales w_scales;       /* in a float product, 8-bit codes may have no `rows` */
     int64_t cols;                 /* whole steps */
@@ -169,7 +169,7 @@ typedef struct lq_pair_kernels {
 #define LEAST_PAIRED 0x1p-56F
 
 typedef struct lq_strip_kernels {
-    lq_order (*order_of)(lq_codec codec);
+    lq_order (*order_of)(lq_type codec);
     /* Multiplies a row of a, in the order of any 8-bit format, by the scales of a row of w. */
     void (*scale_runs)(const uint8_t *from, uint8_t *to, int64_t cols, const float *scales,
                        const uint16_t *block_of);
@@ -183,10 +183,10 @@ typedef struct lq_dot_kernels {
     int value_bytes; /* once unpacked: 1 or 2 */
     int longest_run; /* in columns: a power of two */
     /* `count` is a multiple of MOST_STEP. */
-    void (*unpack)(lq_codec codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to);
+    void (*unpack)(lq_type codec, bool weights, const uint8_t *codes, int64_t count, uint8_t *to);
     void (*find_excess)(const lq_dot_gemm *product, int32_t *excess); /* NULL without a bias */
     void (*multiply_panel)(const lq_dot_gemm *product);
-    lq_order (*order_of)(lq_codec codec);
+    lq_order (*order_of)(lq_type codec);
     void (*multiply_strip)(const lq_strip *strip);
 } lq_dot_kernels;
 

@@ -6,10 +6,10 @@
 #if defined(LQ_NEON)
 /* A normal e4m3 code becomes a bf16 by moving its bits and adding a bias. Adding 1 brings NaN next
  * to the subnormals, and tbx then replaces the 16 least, which are NaN and the codes up to 14. */
-INLINE words read_e4m3(vi codes) {
+INLINE shorts read_e4m3(vi codes) {
     static const uint8_t high_bytes[16] = {60, 61, 62, 63, 64, 65, 66, 67,
                                            60, 61, 62, 63, 64, 65, 66, 67};
-    const result_table least = load_result_table(base_values(CODEC_E4M3));
+    const result_table least = load_result_table(base_values(LQ_E4M3));
     const vi nan = u8_splat(0xFF), index = u8_add(codes, u8_splat(1)) & u8_splat(0x7F);
     vi low = vqtbx1q_u8(vshlq_n_u8(codes, 4), vextq_u8(nan, least.low, 15), index);
     vi high = vqtbx1q_u8(lookup16(table16(high_bytes), u8_shift_right(codes, 4)),
@@ -17,18 +17,18 @@ INLINE words read_e4m3(vi codes) {
     return interleave(low, vi_select(u8_splat(0x80), codes, high));
 }
 
-INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
+INLINE shorts read_batch(lq_type codec, decoder *state, const uint8_t *source, int half) {
     (void)state;
     switch (codec) {
-    case CODEC_INT8: return (words){0};
-    case CODEC_E4M3: return read_e4m3(vi_load(source));
-    case CODEC_E5M2: return interleave(vi_zero(), vi_load(source)); /* an f16's high byte */
+    case LQ_INT8: return (shorts){0};
+    case LQ_E4M3: return read_e4m3(vi_load(source));
+    case LQ_E5M2: return interleave(vi_zero(), vi_load(source)); /* an f16's high byte */
     default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
     }
 }
 
-INLINE vf widen_weights(lq_codec codec, words batch, int v) {
-    if (codec == CODEC_E5M2) return load_floats(CODEC_F16, (const uint8_t *)&batch).v[v];
+INLINE vf widen_weights(lq_type codec, shorts batch, int v) {
+    if (codec == LQ_E5M2) return load_floats(LQ_F16, (const uint8_t *)&batch).v[v];
     return widen_bf16(batch).v[v];
 }
 
@@ -41,48 +41,48 @@ INLINE vi look_up_eight(const uint16_t *values, const uint8_t *codes) {
     return (vi)found;
 }
 
-INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
+INLINE shorts read_batch(lq_type codec, decoder *state, const uint8_t *source, int half) {
     switch (codec) {
-    case CODEC_INT8: return (words){0};
-    case CODEC_HIF8:
-        return (words){
+    case LQ_INT8: return (shorts){0};
+    case LQ_HIF8:
+        return (shorts){
             {look_up_eight(state->values, source), look_up_eight(state->values, source + 8)}};
-    case CODEC_INT4: /* each code goes to the top of its lane */
+    case LQ_INT4: /* each code goes to the top of its lane */
         return interleave(vi_zero(), u16_shift_left(vi_load(source), half ? 0 : 4));
     default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
     }
 }
 
-INLINE vf widen_weights(lq_codec codec, words batch, int v) {
+INLINE vf widen_weights(lq_type codec, shorts batch, int v) {
     const vf widened = widen_bf16(batch).v[v];
-    if (codec == CODEC_INT4) return MM(cvtepi32_ps)(i32_shift_right((vi)widened, 28));
+    if (codec == LQ_INT4) return MM(cvtepi32_ps)(i32_shift_right((vi)widened, 28));
     return widened;
 }
 #endif
 
-INLINE decoder make_decoder(lq_codec codec, const uint16_t *values) {
+INLINE decoder make_decoder(lq_type codec, const uint16_t *values) {
     (void)codec;
     return (decoder){.values = values};
 }
 
-INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const uint8_t *source,
+INLINE vf weights_at(lq_type codec, const decoder *state, shorts batch, const uint8_t *source,
                      int v) {
     (void)state;
-    if (codec == CODEC_INT8) return load_int8(source).v[v];
+    if (codec == LQ_INT8) return load_int8(source).v[v];
     return widen_weights(codec, batch, v);
 }
 
-INLINE int byte_at(lq_codec codec, int v, int lane) {
+INLINE int byte_at(lq_type codec, int v, int lane) {
     (void)codec;
     return usual_byte_at(v, lane);
 }
 
-INLINE float missing_factor(lq_codec codec) {
+INLINE float missing_factor(lq_type codec) {
     (void)codec;
     return 1;
 }
 
-INLINE vf step_scales(lq_codec codec, const float *scales, const uint16_t *block_of) {
+INLINE vf step_scales(lq_type codec, const float *scales, const uint16_t *block_of) {
     (void)codec;
     return f32_splat(scales[*block_of]);
 }

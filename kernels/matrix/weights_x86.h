@@ -10,26 +10,26 @@ typedef enum {
     BY_VALUE_TABLE  /* one AVX-512 vector holds all 16 values of a 4-bit format */
 } route;
 
-INLINE route route_of(lq_codec codec) {
-    if (codec == CODEC_INT8) return AS_INTEGERS;
+INLINE route route_of(lq_type codec) {
+    if (codec == LQ_INT8) return AS_INTEGERS;
     if (format_of(codec).bits == 4) return LANES == 16 ? BY_VALUE_TABLE : AS_BF16;
 #if defined(LQ_VBMI)
     return BY_BYTE_TABLES;
 #else
-    return codec == CODEC_HIF8 ? AS_BF16 : AS_F16;
+    return codec == LQ_HIF8 ? AS_BF16 : AS_F16;
 #endif
 }
 
 /* Gives the even codes, and the odd ones. e5m2 is an f16's high byte. With its sign repeated and
  * the copy cleared, e4m3 is an f16 that is 2^8 too small, unless it is NaN. */
-INLINE words read_as_f16(lq_codec codec, decoder *state, vi codes) {
+INLINE shorts read_as_f16(lq_type codec, decoder *state, vi codes) {
 #if defined(LQ_AVX512) /* each half must hold a part of both runs */
     codes = _mm512_shuffle_i32x4(codes, codes, _MM_SHUFFLE(3, 1, 2, 0));
 #endif
-    if (codec == CODEC_E5M2) return (words){{u16_shift_left(codes, 8), codes & u16_splat(0xFF00)}};
+    if (codec == LQ_E5M2) return (shorts){{u16_shift_left(codes, 8), codes & u16_splat(0xFF00)}};
     state->watch = u8_max(state->watch, codes | u8_splat(0x80));
     vi even = MM(maddubs_epi16)(u16_splat(0x80), codes), odd = i16_shift_right(codes, 1);
-    return (words){{even & u16_splat(0xBF80), odd & u16_splat(0xBF80)}};
+    return (shorts){{even & u16_splat(0xBF80), odd & u16_splat(0xBF80)}};
 }
 
 INLINE vf widen_f16_half(vi values, int half) {
@@ -42,22 +42,22 @@ INLINE vf widen_f16_half(vi values, int half) {
 INLINE void make_byte_tables(decoder *state) {
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
     UNROLLED for (int64_t i = 0; i < 2; i++) {
-        const words values = load_words((const uint8_t *)(state->values + i * BATCH));
+        const shorts values = load_shorts((const uint8_t *)(state->values + i * BATCH));
         state->tables[i] = lookup128(values, low_bytes);
         state->tables[2 + i] = lookup128(values, low_bytes | u8_splat(1));
     }
 }
 
-INLINE words read_by_byte_tables(lq_codec codec, decoder *state, vi codes) {
+INLINE shorts read_by_byte_tables(lq_type codec, decoder *state, vi codes) {
     /* hif8's NaN would pass for -0. */
-    if (codec == CODEC_HIF8) state->watch = u8_max(state->watch, codes ^ u8_splat(0x7F));
+    if (codec == LQ_HIF8) state->watch = u8_max(state->watch, codes ^ u8_splat(0x7F));
     vi low = _mm512_permutex2var_epi8(state->tables[0], codes, state->tables[1]);
     vi high = _mm512_permutex2var_epi8(state->tables[2], codes, state->tables[3]);
     return interleave(low, high | (codes & u8_splat(0x80)));
 }
 #endif
 
-INLINE decoder make_decoder(lq_codec codec, const uint16_t *values) {
+INLINE decoder make_decoder(lq_type codec, const uint16_t *values) {
     decoder state = {.values = values};
     if (route_of(codec) == BY_VALUE_TABLE) state.tables[0] = (vi)load_bf16(base_values(codec));
 #if defined(LQ_VBMI)
@@ -66,13 +66,13 @@ INLINE decoder make_decoder(lq_codec codec, const uint16_t *values) {
     return state;
 }
 
-INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, int half) {
+INLINE shorts read_batch(lq_type codec, decoder *state, const uint8_t *source, int half) {
     const vi codes = vi_load(source);
     switch (route_of(codec)) {
     case AS_F16: return read_as_f16(codec, state, codes);
     case AS_INTEGERS:
-        return (words){{MM(maddubs_epi16)(u16_splat(1), codes), i16_shift_right(codes, 8)}};
-    case BY_VALUE_TABLE: return (words){{i32_shift_right(codes, 4 * half), vi_zero()}};
+        return (shorts){{MM(maddubs_epi16)(u16_splat(1), codes), i16_shift_right(codes, 8)}};
+    case BY_VALUE_TABLE: return (shorts){{i32_shift_right(codes, 4 * half), vi_zero()}};
 #if defined(LQ_VBMI)
     case BY_BYTE_TABLES: return read_by_byte_tables(codec, state, codes);
 #endif
@@ -80,7 +80,7 @@ INLINE words read_batch(lq_codec codec, decoder *state, const uint8_t *source, i
     }
 }
 
-INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const uint8_t *source,
+INLINE vf weights_at(lq_type codec, const decoder *state, shorts batch, const uint8_t *source,
                      int v) {
     (void)state, (void)source;
     switch (route_of(codec)) {
@@ -98,7 +98,7 @@ INLINE vf weights_at(lq_codec codec, const decoder *state, words batch, const ui
     }
 }
 
-INLINE int byte_at(lq_codec codec, int v, int lane) {
+INLINE int byte_at(lq_type codec, int v, int lane) {
     switch (route_of(codec)) {
     case AS_F16: return lane / 8 * 32 + v / 2 * 16 + lane % 8 * 2 + v % 2;
     case AS_INTEGERS: return LANES == 16 ? 4 * lane + v : v * LANES + lane;
@@ -107,11 +107,11 @@ INLINE int byte_at(lq_codec codec, int v, int lane) {
     }
 }
 
-INLINE float missing_factor(lq_codec codec) {
-    return route_of(codec) == AS_F16 && codec == CODEC_E4M3 ? 0x1p8F : 1;
+INLINE float missing_factor(lq_type codec) {
+    return route_of(codec) == AS_F16 && codec == LQ_E4M3 ? 0x1p8F : 1;
 }
 
-INLINE vf step_scales(lq_codec codec, const float *scales, const uint16_t *block_of) {
+INLINE vf step_scales(lq_type codec, const float *scales, const uint16_t *block_of) {
     const int runs = step_of(codec) / FLOAT_RUN;
 #if defined(LQ_AVX512)
     if (runs == 4) {

@@ -1,9 +1,8 @@
 /* Decoding to 16-bit floats with no arithmetic per element: each block scales and rounds only its
  * format's 16 base values (codecs/lookup/decoders.h). */
-#ifndef LQ_KERNELS_RESULT_TABLES_H
-#define LQ_KERNELS_RESULT_TABLES_H
-
+#include "codecs/lookup/decoders.h"
 #include "kernels/apply.h"
+#include "kernels/decode_tables.h"
 
 /* Whether each is +0, or positive and such that adding exponents gives a normal bf16. */
 static bool scales_suit_exponents(const float *scales, int64_t count) {
@@ -17,8 +16,8 @@ static bool scales_suit_exponents(const float *scales, int64_t count) {
 }
 
 INLINE bool is_mxfp4_to_bf16(const lq_tile *tile, const operands *ops) {
-    return tile->from == CODEC_E2M1 && tile->to == CODEC_BF16 && !ops->offset &&
-           ops->width == MX_BLOCK && tile->cols % MX_BLOCK == 0;
+    return tile->from == LQ_E2M1 && tile->to == LQ_BF16 && !ops->offset && ops->width == MX_BLOCK &&
+           tile->cols % MX_BLOCK == 0;
 }
 
 /* MXFP4's blocks are too short to pay for a table each, but its scales are powers of two. Returns
@@ -37,22 +36,24 @@ OWN_STACK_FRAME bool decode_by_exponents(const lq_tile *tile, operands ops, int6
     }
     if (vi_any(unsuited)) return false;
     ops.exponents = exponents;
-    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, CODEC_E2M1, CODEC_BF16), tile, &ops);
+    apply_loop(find_block_loop(METHOD_MX_EXPONENTS, tile), tile, &ops);
     return true;
 }
 
 static bool suits_result_tables(const lq_tile *tile, const operands *ops, int64_t count) {
-    if (ops->width < BATCH || tile->from == CODEC_INT8 || tile->from == CODEC_E8M0) return false;
+    if (ops->width < BATCH ||
+        !find_loop(METHOD_RESULT_TABLES, BY_BLOCK, tile->from, LQ_BF16, ROUND_NEAREST))
+        return false;
     if (format_of(tile->from).bits == 4) return format_of(tile->to).bits == 16;
-    return tile->to == CODEC_BF16 && !ops->offset && scales_suit_exponents(ops->scale, count);
+    return tile->to == LQ_BF16 && !ops->offset && scales_suit_exponents(ops->scale, count);
 }
 
-OWN_STACK_FRAME void decode_by_result_tables(const lq_tile *tile, operands ops, int64_t count) {
+OWN_STACK_FRAME void look_results_up(const lq_tile *tile, operands ops, int64_t count) {
     enum { TABLES_PER_BATCH = BATCH / 16 };
     _Alignas(CACHE_LINE) uint16_t results[MOST_BLOCKS + TABLES_PER_BATCH][16];
     for (int i = 0; i < TABLES_PER_BATCH; i++)
         memcpy(results[i], base_values(tile->from), sizeof *results);
-    const floats base = load_floats(CODEC_BF16, (const uint8_t *)results);
+    const floats base = load_floats(LQ_BF16, (const uint8_t *)results);
     for (int64_t first = 0; first < count; first += TABLES_PER_BATCH) {
         floats scaled;
         UNROLLED for (int i = 0; i < 4; i++) {
@@ -60,22 +61,21 @@ OWN_STACK_FRAME void decode_by_result_tables(const lq_tile *tile, operands ops, 
             const float offset = ops.offset ? ops.offset[block] : neutral_offset(METHOD_DECODE);
             scaled.v[i] = (base.v[i] + f32_splat(offset)) * f32_splat(ops.scale[block]);
         }
-        if (tile->to == CODEC_F16)
-            store_floats(CODEC_F16, (uint8_t *)results[first], scaled);
+        if (tile->to == LQ_F16)
+            store_floats(LQ_F16, (uint8_t *)results[first], scaled);
         else
-            store_floats(CODEC_BF16, (uint8_t *)results[first], scaled);
+            store_floats(LQ_BF16, (uint8_t *)results[first], scaled);
     }
     ops.results = (const uint16_t(*)[16])results;
-    const lq_codec from = format_of(tile->from).bits == 4 ? CODEC_INT4 : tile->from;
-    apply_loop(find_loop(METHOD_TABLE, BY_BLOCK, from, CODEC_BF16), tile, &ops);
+    /* A loop that only copies results serves f16 as well. */
+    apply_loop(find_loop(METHOD_RESULT_TABLES, BY_BLOCK, tile->from, LQ_BF16, ROUND_NEAREST), tile,
+               &ops);
 }
 
-/* Returns whether it could. */
-static bool decode_by_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+bool decode_by_result_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+    if (!HAS_LOOKUP) return false;
     if (is_mxfp4_to_bf16(tile, ops) && decode_by_exponents(tile, *ops, count)) return true;
     if (!suits_result_tables(tile, ops, count)) return false;
-    decode_by_result_tables(tile, *ops, count);
+    look_results_up(tile, *ops, count);
     return true;
 }
-
-#endif

@@ -1,8 +1,8 @@
-/* The words that read the same at every x86 width, SIMDe's included. The including file defines
- * vf, vd, vi, LANES, MM(name) for an intrinsic's prefix, and MM_SI(name) for one with a width
- * suffix. */
-#ifndef LQ_CODECS_X86_COMMON_H
-#define LQ_CODECS_X86_COMMON_H
+/* The operations that read the same at every x86 width, SIMDe's included. */
+#ifndef LQ_SIMD_X86_COMMON_H
+#define LQ_SIMD_X86_COMMON_H
+
+#include "simd/x86/width.h"
 
 typedef struct {
     vf v[4];
@@ -10,7 +10,7 @@ typedef struct {
 
 typedef struct {
     vi v[2];
-} words;
+} shorts;
 
 INLINE vf f32_splat(float value) { return MM(set1_ps)(value); }
 INLINE vf f32_load(const void *source) { return (vf)MM_SI(loadu)(source); }
@@ -60,34 +60,34 @@ INLINE vi i32_max(vi a, vi b) { return MM(max_epi32)(a, b); }
 INLINE vi i32_shift_left(vi a, int n) { return MM(slli_epi32)(a, n); }
 INLINE vi i32_shift_right(vi a, int n) { return MM(srai_epi32)(a, n); }
 
-INLINE vi pack_signed(words w) { return MM(packs_epi16)(w.v[0], w.v[1]); }
-INLINE vi pack_unsigned(words w) { return MM(packus_epi16)(w.v[0], w.v[1]); }
-INLINE vi pack_signs(words w) { return pack_signed(w); }
+INLINE vi pack_signed(shorts w) { return MM(packs_epi16)(w.v[0], w.v[1]); }
+INLINE vi pack_unsigned(shorts w) { return MM(packus_epi16)(w.v[0], w.v[1]); }
+INLINE vi pack_signs(shorts w) { return pack_signed(w); }
 
 /* 32 to 16 bits, saturating. */
-INLINE words pack_lanes(vi a, vi b, vi c, vi d) {
-    return (words){{MM(packs_epi32)(a, b), MM(packs_epi32)(c, d)}};
+INLINE shorts pack_lanes(vi a, vi b, vi c, vi d) {
+    return (shorts){{MM(packs_epi32)(a, b), MM(packs_epi32)(c, d)}};
 }
 
-INLINE words high_words(floats f) {
+INLINE shorts high_shorts(floats f) {
     return pack_lanes(i32_shift_right((vi)f.v[0], 16), i32_shift_right((vi)f.v[1], 16),
                       i32_shift_right((vi)f.v[2], 16), i32_shift_right((vi)f.v[3], 16));
 }
 
-INLINE words low_words(floats f) {
+INLINE shorts low_shorts(floats f) {
     UNROLLED for (int i = 0; i < 4; i++) f.v[i] = (vf)i32_shift_left((vi)f.v[i], 16);
-    return high_words(f);
+    return high_shorts(f);
 }
 
 /* Through SIMDe these run on big-endian CPUs too, where a lane's high half comes first. */
 enum { IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
 
-INLINE words interleave(vi low, vi high) {
+INLINE shorts interleave(vi low, vi high) {
     vi first = IS_BIG_ENDIAN ? high : low, second = IS_BIG_ENDIAN ? low : high;
-    return (words){{MM(unpacklo_epi8)(first, second), MM(unpackhi_epi8)(first, second)}};
+    return (shorts){{MM(unpacklo_epi8)(first, second), MM(unpackhi_epi8)(first, second)}};
 }
 
-INLINE floats widen_bf16(words w) {
+INLINE floats widen_bf16(shorts w) {
     floats f;
     UNROLLED for (int64_t i = 0; i < 2; i++) {
         vi first = IS_BIG_ENDIAN ? w.v[i] : vi_zero(), second = IS_BIG_ENDIAN ? vi_zero() : w.v[i];
@@ -95,6 +95,26 @@ INLINE floats widen_bf16(words w) {
         f.v[2 * i + 1] = (vf)MM(unpackhi_epi16)(first, second);
     }
     return f;
+}
+
+INLINE vi lookup16(vi table, vi index) { return MM(shuffle_epi8)(table, index); }
+INLINE vi join_first_eights(vi a, vi b) { return MM(unpacklo_epi64)(a, b); }
+INLINE vi join_second_eights(vi a, vi b) { return MM(unpackhi_epi64)(a, b); }
+
+INLINE vi lookup(const uint8_t *table, int size, vi index) {
+#if defined(LQ_VBMI)
+    (void)size;
+    return _mm512_permutexvar_epi8(index, vi_load(table));
+#else
+    /* pshufb reads an index's low four bits, and gives 0 for a negative one. So each 16 entries
+     * undo those before them, and take effect once the index has reached them. */
+    vi result = lookup16(table16(table), index);
+    UNROLLED for (int i = 16; i < size; i += 16) {
+        vi change = table16(table + i) ^ table16(table + i - 16);
+        result ^= lookup16(change, i8_adds(index, u8_splat(-i)));
+    }
+    return result;
+#endif
 }
 
 enum { HAS_STREAMING_STORES = true };

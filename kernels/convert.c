@@ -1,13 +1,8 @@
 /* The kernel for conversions whose factors are given. */
-#ifndef LQ_KERNELS_CONVERT_H
-#define LQ_KERNELS_CONVERT_H
-
+#include "kernels/apply.h"
+#include "kernels/decode_tables.h"
+#include "kernels/entries.h"
 #include "kernels/pieces.h"
-#if HAS_LOOKUP
-#include "kernels/result_tables.h"
-#else
-#include "kernels/code_tables.h"
-#endif
 
 /* Converts the piece's entries of a grid to f32. */
 static void load_factors(const piece *p, lq_grid grid, float *factors) {
@@ -17,9 +12,9 @@ static void load_factors(const piece *p, lq_grid grid, float *factors) {
                     .rows = p->blocks_down,
                     .cols = p->blocks_across,
                     .x_stride = grid.stride,
-                    .y_stride = bytes_of(CODEC_F32, p->blocks_across),
-                    .from = (lq_codec)grid.type,
-                    .to = CODEC_F32};
+                    .y_stride = bytes_of(LQ_F32, p->blocks_across),
+                    .from = grid.type,
+                    .to = LQ_F32};
     tile = flattened(&tile);
     if (grid.type == LQ_F32) {
         for (int64_t row = 0; row < tile.rows; row++)
@@ -67,7 +62,7 @@ static bool prepare_factors(const piece *p, const lq_conversion *conversion, flo
     return has_words || conversion->offset.data;
 }
 
-static void convert(const lq_tile *tile, const lq_conversion *conversion) {
+void PER_TIER(lq_convert_tile)(const lq_tile *tile, const lq_conversion *conversion) {
     enum { MOST_COLUMNS = 2048 };
     _Alignas(CACHE_LINE) float scales[MOST_COLUMNS + SLACK], offsets[MOST_COLUMNS + SLACK];
     const int64_t most_blocks = conversion->block.width == 1 ? MOST_COLUMNS : MOST_BLOCKS;
@@ -78,13 +73,12 @@ static void convert(const lq_tile *tile, const lq_conversion *conversion) {
         if (prepare_factors(&p, conversion, scales, offsets)) ops.offset = offsets;
         ops.constant = conversion->constant;
         ops.nan_code = format_of(tile->to).nan_code;
-        /* The code after the largest is infinity, or NaN in e4m3. */
-        ops.limit += conversion->overflow && tile->to != CODEC_E2M1;
-        if (conversion->formula != FORMULA_DECODE ||
-            !decode_by_tables(&p.tile, &ops, block_count(&p)))
-            apply((method)conversion->formula, &p.tile, &ops);
+        if (conversion->overflow) ops.limit = format_of(tile->to).overflow_code;
+        if (conversion->formula == FORMULA_DECODE &&
+            (decode_by_result_tables(&p.tile, &ops, block_count(&p)) ||
+             decode_by_code_tables(&p.tile, &ops, block_count(&p))))
+            continue;
+        apply((method)conversion->formula, &p.tile, &ops);
     }
     finish_tile(tile);
 }
-
-#endif

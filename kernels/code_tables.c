@@ -1,15 +1,13 @@
-/* What the portable back end has in place of result_tables.h. A large block decodes each of the 256
+/* What the portable back end has in place of result_tables.c. A large block decodes each of the 256
  * bytes once, and then copies results: without a vector look-up or f16, nothing else is as fast. */
-#ifndef LQ_KERNELS_CODE_TABLES_H
-#define LQ_KERNELS_CODE_TABLES_H
-
 #include "kernels/apply.h"
+#include "kernels/decode_tables.h"
 
 static bool suits_code_tables(const lq_tile *tile, const operands *ops) {
     enum { WORTH_A_TABLE = 2048 };
     const int64_t area = min_i64(ops->width, tile->cols) * (ops->row_step ? 1 : tile->rows);
     return area >= WORTH_A_TABLE && ops->width >= BATCH &&
-           !(tile->from == CODEC_INT8 && format_of(tile->to).bits > 16);
+           !(tile->from == LQ_INT8 && format_of(tile->to).bits > 16);
 }
 
 /* `size` is that of one byte's results. */
@@ -24,12 +22,16 @@ INLINE void copy_results(const lq_tile *shared_tile, const uint8_t *results, int
     }
 }
 
-OWN_STACK_FRAME void decode_by_code_tables(const lq_tile *tile, operands ops, int64_t count) {
+OWN_STACK_FRAME void decode_each_code_once(const lq_tile *tile, operands ops, int64_t count) {
     uint8_t every_byte[256], results[256 * 2 * sizeof(float)];
     for (int i = 0; i < 256; i++) every_byte[i] = (uint8_t)i;
     const int64_t per_byte = 8 / format_of(tile->from).bits, size = bytes_of(tile->to, per_byte);
-    const lq_tile table = {every_byte, results,    1,        256 * per_byte, 0,
-                           0,          tile->from, tile->to, false};
+    const lq_tile table = {.x = every_byte,
+                           .y = results,
+                           .rows = 1,
+                           .cols = 256 * per_byte,
+                           .from = tile->from,
+                           .to = tile->to};
     const int64_t width = ops.width, across = divide_up(tile->cols, width),
                   height = ops.row_step ? 1 : tile->rows;
     ops.width = table.cols;
@@ -44,11 +46,8 @@ OWN_STACK_FRAME void decode_by_code_tables(const lq_tile *tile, operands ops, in
     }
 }
 
-/* Returns whether it could. */
-static bool decode_by_tables(const lq_tile *tile, const operands *ops, int64_t count) {
-    if (!suits_code_tables(tile, ops)) return false;
-    decode_by_code_tables(tile, *ops, count);
+bool decode_by_code_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+    if (HAS_LOOKUP || !suits_code_tables(tile, ops)) return false;
+    decode_each_code_once(tile, *ops, count);
     return true;
 }
-
-#endif

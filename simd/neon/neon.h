@@ -1,15 +1,21 @@
-/* The words of codecs/lanes.h on little-endian AArch64. Shifts use operators, because the
+/* The operations of simd/simd.h on little-endian AArch64. Shifts use operators, because the
  * intrinsics take only literal counts. */
-#ifndef LQ_CODECS_NEON_LANES_H
-#define LQ_CODECS_NEON_LANES_H
+#ifndef LQ_SIMD_NEON_NEON_H
+#define LQ_SIMD_NEON_NEON_H
 
 #include <arm_neon.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "simd/compiler.h"
 
 typedef float32x4_t vf;
 typedef float64x2_t vd;
 typedef uint8x16_t vi;
 enum { LANES = 4 };
 
+#define HAS_FMA 1
 #define HAS_LOOKUP 1
 
 typedef struct {
@@ -18,7 +24,7 @@ typedef struct {
 
 typedef struct {
     vi v[2];
-} words;
+} shorts;
 
 INLINE vi vi_zero(void) { return vdupq_n_u8(0); }
 INLINE vi vi_load(const void *source) { return vld1q_u8(source); }
@@ -96,39 +102,39 @@ INLINE vi fold_max(int level, vi a, vi b, bool wide) {
                 : (vi)vpmaxq_u16((uint16x8_t)a, (uint16x8_t)b);
 }
 
-INLINE words high_words(floats f) {
-    return (words){{(vi)vuzp2q_u16((uint16x8_t)f.v[0], (uint16x8_t)f.v[1]),
-                    (vi)vuzp2q_u16((uint16x8_t)f.v[2], (uint16x8_t)f.v[3])}};
+INLINE shorts high_shorts(floats f) {
+    return (shorts){{(vi)vuzp2q_u16((uint16x8_t)f.v[0], (uint16x8_t)f.v[1]),
+                     (vi)vuzp2q_u16((uint16x8_t)f.v[2], (uint16x8_t)f.v[3])}};
 }
 
-INLINE words low_words(floats f) {
-    return (words){{(vi)vuzp1q_u16((uint16x8_t)f.v[0], (uint16x8_t)f.v[1]),
-                    (vi)vuzp1q_u16((uint16x8_t)f.v[2], (uint16x8_t)f.v[3])}};
+INLINE shorts low_shorts(floats f) {
+    return (shorts){{(vi)vuzp1q_u16((uint16x8_t)f.v[0], (uint16x8_t)f.v[1]),
+                     (vi)vuzp1q_u16((uint16x8_t)f.v[2], (uint16x8_t)f.v[3])}};
 }
 
 /* zip runs on every vector pipe, where a widening shift runs on half of them. */
-INLINE floats widen_bf16(words w) {
+INLINE floats widen_bf16(shorts w) {
     const uint16x8_t zero = vdupq_n_u16(0), first = (uint16x8_t)w.v[0], second = (uint16x8_t)w.v[1];
     return (floats){{(vf)vzip1q_u16(zero, first), (vf)vzip2q_u16(zero, first),
                      (vf)vzip1q_u16(zero, second), (vf)vzip2q_u16(zero, second)}};
 }
 
-INLINE vi pack_signed(words w) {
+INLINE vi pack_signed(shorts w) {
     return (vi)vqmovn_high_s16(vqmovn_s16((int16x8_t)w.v[0]), (int16x8_t)w.v[1]);
 }
 
-INLINE vi pack_unsigned(words w) {
+INLINE vi pack_unsigned(shorts w) {
     return vqmovun_high_s16(vqmovun_s16((int16x8_t)w.v[0]), (int16x8_t)w.v[1]);
 }
 
-INLINE vi pack_signs(words w) { return vuzp2q_u8(w.v[0], w.v[1]); }
+INLINE vi pack_signs(shorts w) { return vuzp2q_u8(w.v[0], w.v[1]); }
 
-INLINE words interleave(vi low, vi high) {
-    return (words){{vzip1q_u8(low, high), vzip2q_u8(low, high)}};
+INLINE shorts interleave(vi low, vi high) {
+    return (shorts){{vzip1q_u8(low, high), vzip2q_u8(low, high)}};
 }
 
-INLINE vi gather_from_words(vi v) { return v; }
-INLINE vi spread_for_words(vi v) { return v; }
+INLINE vi gather_from_shorts(vi v) { return v; }
+INLINE vi spread_for_shorts(vi v) { return v; }
 INLINE vi gather_from_floats(vi v) { return v; }
 INLINE vi spread_for_floats(vi v) { return v; }
 
@@ -139,10 +145,7 @@ INLINE bool any_nan(floats f) {
     return __builtin_isnan(largest);
 }
 
-INLINE vi nan_bytes(floats f) {
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] = (vf)vceqq_f32(f.v[i], f.v[i]);
-    return ~pack_signs(high_words(f));
-}
+INLINE vi either_is_nan(vf a, vf b) { return (vi) ~(vceqq_f32(a, a) & vceqq_f32(b, b)); }
 
 /* Neoverse and Apple cores notice a run of whole-line stores, and stop allocating by themselves. */
 enum { HAS_STREAMING_STORES = false };

@@ -1,27 +1,8 @@
-/* The words of codecs/lanes.h that are particular to AVX-512, with or without VBMI. */
-#ifndef LQ_CODECS_X86_AVX512_H
-#define LQ_CODECS_X86_AVX512_H
+/* The operations of simd/simd.h that are particular to AVX-512, with or without VBMI. */
+#ifndef LQ_SIMD_X86_AVX512_H
+#define LQ_SIMD_X86_AVX512_H
 
-#include <immintrin.h>
-
-typedef __m512 vf;
-typedef __m512d vd;
-typedef __m512i vi;
-enum { LANES = 16 };
-
-#define MM(name) _mm512_##name
-#define MM_SI(name) _mm512_##name##_si512
-#define f32_round(x, direction) _mm512_roundscale_ps(x, (direction) | _MM_FROUND_NO_EXC)
-#define f64_round(x, direction) _mm512_roundscale_pd(x, (direction) | _MM_FROUND_NO_EXC)
-
-typedef __m256i half_vi;
-
-INLINE half_vi load_half(const void *source) { return _mm256_loadu_si256(source); }
-INLINE void store_half(void *target, half_vi v) { _mm256_storeu_si256(target, v); }
-INLINE vi table16(const void *source) { return _mm512_broadcast_i32x4(_mm_loadu_si128(source)); }
-
-#include "codecs/x86/common.h"
-#include "codecs/x86/native.h"
+#include "simd/x86/native.h"
 
 INLINE vd f32_first_f64(vf v) { return _mm512_cvtps_pd(_mm512_castps512_ps256(v)); }
 INLINE vd f32_second_f64(vf v) { return _mm512_cvtps_pd(_mm512_extractf32x8_ps(v, 1)); }
@@ -54,11 +35,11 @@ INLINE vi fold_max(int level, vi a, vi b, bool wide) {
     return lanes_max(_mm512_shuffle_i32x4(a, b, 0x88), _mm512_shuffle_i32x4(a, b, 0xDD), wide);
 }
 
-INLINE vi gather_from_words(vi v) {
+INLINE vi gather_from_shorts(vi v) {
     return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 2, 4, 6, 1, 3, 5, 7), v);
 }
 
-INLINE vi spread_for_words(vi v) {
+INLINE vi spread_for_shorts(vi v) {
     return _mm512_permutexvar_epi64(_mm512_setr_epi64(0, 4, 1, 5, 2, 6, 3, 7), v);
 }
 
@@ -92,7 +73,7 @@ INLINE vi u8_ramp(void) {
 
 #if defined(LQ_VBMI)
 /* By the index's low seven bits. */
-INLINE vi lookup128(words table, vi index) {
+INLINE vi lookup128(shorts table, vi index) {
     return _mm512_permutex2var_epi8(table.v[0], index, table.v[1]);
 }
 #endif

@@ -1,31 +1,12 @@
-/* The words of codecs/lanes.h on SIMDe's 128-bit SSE interface. They keep to what SSE2 can do, and
+/* The operations of simd/simd.h on SIMDe's 128-bit SSE interface. They keep to what SSE2 can do, and
  * to operations whose SIMDe fallbacks agree on every target. */
-#ifndef LQ_CODECS_PORTABLE_LANES_H
-#define LQ_CODECS_PORTABLE_LANES_H
+#ifndef LQ_SIMD_PORTABLE_PORTABLE_H
+#define LQ_SIMD_PORTABLE_PORTABLE_H
 
-#include <simde/x86/sse4.1.h>
+#include "simd/x86/common.h"
 
-typedef simde__m128 vf;
-typedef simde__m128d vd;
-typedef simde__m128i vi;
-enum { LANES = 4 };
-
-#define MM(name) simde_mm_##name
-#define MM_SI(name) simde_mm_##name##_si128
+#define HAS_FMA 0
 #define HAS_LOOKUP 0
-
-/* On Arm, SIMDe's macros for these need a literal count, and clang doesn't take a parameter.
- * Its forms with the count in a vector do the same. */
-#if defined(SIMDE_ARM_NEON_A32V7_NATIVE) && defined(__clang__)
-#undef simde_mm_slli_epi16
-#undef simde_mm_srli_epi16
-#undef simde_mm_slli_epi32
-#define simde_mm_slli_epi16(a, n) simde_mm_sll_epi16(a, simde_mm_set1_epi64x(n))
-#define simde_mm_srli_epi16(a, n) simde_mm_srl_epi16(a, simde_mm_set1_epi64x(n))
-#define simde_mm_slli_epi32(a, n) simde_mm_sll_epi32(a, simde_mm_set1_epi64x(n))
-#endif
-
-#include "codecs/x86/common.h"
 
 INLINE vf f32_fma(vf a, vf b, vf c) { return a * b + c; }
 INLINE vd f32_first_f64(vf v) { return simde_mm_cvtps_pd(v); }
@@ -73,15 +54,25 @@ INLINE bool vi_any(vi v) { return simde_mm_movemask_epi8(u8_equal(v, vi_zero()))
 INLINE vi vi_halves(vi a, vi b) { return vi_select(simde_mm_setr_epi32(-1, -1, 0, 0), a, b); }
 
 INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a, b), x, y); }
+INLINE bool u8_either_equal(vi a, vi b, vi c, vi d) {
+    return vi_any(u8_equal(a, b) | u8_equal(c, d));
+}
+INLINE bool i8_any_greater(vi a, vi b) { return vi_any(i8_greater(a, b)); }
+INLINE vi u8_increment_where_greater(vi x, vi a, vi b) { return u8_sub(x, i8_greater(a, b)); }
+
 INLINE vi above(vi a, int limit) { return i8_greater(a, u8_splat(limit)); }
 INLINE vi doubled_where(vi mask, vi a) { return u8_add(a, a & mask); }
+
+INLINE uint16_t u16_largest(vi v) {
+    return (uint16_t)~simde_mm_extract_epi16(simde_mm_minpos_epu16(~v), 0);
+}
 
 INLINE vi fold_max(int level, vi a, vi b, bool wide) {
     return fold_max_in_16_bytes(level, a, b, wide);
 }
 
-INLINE vi gather_from_words(vi v) { return v; }
-INLINE vi spread_for_words(vi v) { return v; }
+INLINE vi gather_from_shorts(vi v) { return v; }
+INLINE vi spread_for_shorts(vi v) { return v; }
 INLINE vi gather_from_floats(vi v) { return v; }
 INLINE vi spread_for_floats(vi v) { return v; }
 

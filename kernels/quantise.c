@@ -1,22 +1,10 @@
 /* The kernels that find amax. Each reads a piece twice: for its amax, and then, from cache, to
  * encode it. The second pass prefetches what follows, so memory is busy while the CPU is. */
-#ifndef LQ_KERNELS_QUANTISE_H
-#define LQ_KERNELS_QUANTISE_H
-
 #include "kernels/amax.h"
+#include "kernels/apply.h"
+#include "kernels/entries.h"
 #include "kernels/quotient_tables.h"
-
-static piece plan_two_passes(const lq_tile *tile, lq_block block, lq_grid scale) {
-    /* Larger pieces cost less to set up, but from memory the pause for amax must be short. */
-    enum { FROM_CACHE = 16 << 10, FROM_MEMORY = 8 << 10, IN_L2 = 256 << 10, AHEAD = 16 << 10 };
-    const int64_t height = min_i64(min_i64(block.height, tile->rows), IN_L2 / FROM_MEMORY);
-    const int64_t bytes = height > 1 || tile->stream ? height * FROM_MEMORY : FROM_CACHE;
-    piece p = plan_pieces(tile, block, scale, scale, bytes / bytes_of(tile->from, 1), MOST_BLOCKS);
-    const int64_t row_bytes = bytes_of(tile->from, p.most_cols);
-    if (p.block.height == 1 && row_bytes <= IN_L2)
-        p.ahead = p.most_rows > 1 ? 2 * p.ahead : max_i64(p.ahead, max_i64(AHEAD, row_bytes));
-    return p;
-}
+#include "kernels/scales.h"
 
 /* The distance to the tall piece after this one, which is beside it or starts the rows below. */
 INLINE int64_t distance_to_next(const piece *p) {
@@ -24,19 +12,18 @@ INLINE int64_t distance_to_next(const piece *p) {
     return p->tile.rows * p->tile.x_stride - bytes_of(p->tile.from, p->col);
 }
 
-static void block_quant(const lq_tile *tile, lq_block block, const lq_scale_rule *rule,
-                        lq_grid scale) {
+void PER_TIER(lq_block_quant_tile)(const lq_tile *tile, lq_block block, const lq_scale_rule *rule,
+                                   lq_grid scale) {
     _Alignas(CACHE_LINE) float amax[MOST_BLOCKS + SLACK], scales[MOST_BLOCKS + SLACK];
     _Alignas(CACHE_LINE) float low[MOST_BLOCKS + SLACK];
     piece p = plan_two_passes(tile, block, scale);
     /* A cap on powers of two could give results too large for the tables. */
-    const table_set tables =
-        rule->pow2_scale && rule->min_scale > 0
-            ? (table_set){0}
-            : find_tables(tile, p.block.width, rule->pow2_scale ? 0 : rule->largest);
-    loop *by_reciprocal = suits_block_loops(p.block.width)
-                              ? find_loop(METHOD_RECIPROCAL, BY_BLOCK, tile->from, tile->to)
-                              : NULL;
+    const table_set tables = rule->pow2_scale && rule->min_scale > 0
+                                 ? (table_set){0}
+                                 : find_tables(METHOD_QUOTIENT_TABLES, tile, p.block.width,
+                                               rule->pow2_scale ? 0 : rule->largest);
+    loop *by_reciprocal =
+        suits_block_loops(p.block.width) ? find_block_loop(METHOD_RECIPROCAL, tile) : NULL;
     while (next_piece(&p)) {
         const int64_t count = block_count(&p);
         if (rule->amax)
@@ -61,12 +48,12 @@ static void block_quant(const lq_tile *tile, lq_block block, const lq_scale_rule
     finish_tile(tile);
 }
 
-static void mx_quant(const lq_tile *tile, float dst_type_max, lq_grid scale) {
+void PER_TIER(lq_mx_quant_tile)(const lq_tile *tile, float dst_type_max, lq_grid scale) {
     _Alignas(CACHE_LINE) float amax[MOST_BLOCKS + SLACK], scales[MOST_BLOCKS + SLACK];
     _Alignas(CACHE_LINE) uint8_t codes[MOST_BLOCKS + SLACK];
     const uint32_t addend = mx_addend(tile->to, dst_type_max);
     piece p = plan_two_passes(tile, (lq_block){1, MX_BLOCK}, scale);
-    const table_set tables = find_tables(tile, p.block.width, 0);
+    const table_set tables = find_tables(METHOD_MX_TABLE, tile, p.block.width, 0);
     while (next_piece(&p)) {
         const int64_t count = block_count(&p);
         piece_amax(&p, amax);
@@ -86,7 +73,7 @@ static void mx_quant(const lq_tile *tile, float dst_type_max, lq_grid scale) {
 }
 
 /* Here the scale is known, so encoding comes first; it hides the wait for memory better. */
-static float quant_max(const lq_tile *tile, float scale) {
+float PER_TIER(lq_quant_max_tile)(const lq_tile *tile, float scale) {
     enum { IN_L1 = 16 << 10, AHEAD = 8 << 10 };
     const lq_tile flat = flattened(tile);
     operands ops = {.width = INT64_MAX,
@@ -95,7 +82,7 @@ static float quant_max(const lq_tile *tile, float scale) {
                     .limit = format_of(tile->to).largest_code};
     float amax = 0;
     if (!multiply_by_table(&flat, &ops, &amax)) {
-        loop *run = find_loop(METHOD_ENCODE, BY_BLOCK, tile->from, tile->to);
+        loop *run = find_block_loop(METHOD_ENCODE, tile);
         const int64_t most_cols = min_i64(IN_L1 / bytes_of(tile->from, 1), flat.cols);
         const int64_t most_rows = flat.rows == 1 ? 1 : IN_L1 / bytes_of(tile->from, most_cols);
         for (int64_t row = 0; row < flat.rows; row += most_rows) {
@@ -110,5 +97,3 @@ static float quant_max(const lq_tile *tile, float scale) {
     finish_tile(tile);
     return amax;
 }
-
-#endif

@@ -1,8 +1,10 @@
-/* The words that AVX2 and AVX-512 share beyond x86/common.h. The including file also defines
- * table16, f32_round and f64_round. */
-#ifndef LQ_CODECS_X86_NATIVE_H
-#define LQ_CODECS_X86_NATIVE_H
+/* The operations that AVX2 and AVX-512 share, and that the portable tier does in its own way. */
+#ifndef LQ_SIMD_X86_NATIVE_H
+#define LQ_SIMD_X86_NATIVE_H
 
+#include "simd/x86/common.h"
+
+#define HAS_FMA 1
 #define HAS_LOOKUP 1
 
 INLINE vf f32_fma(vf a, vf b, vf c) { return MM(fmadd_ps)(a, b, c); }
@@ -34,25 +36,5 @@ INLINE void stream_16_bytes(void *target, const void *source) {
 }
 
 INLINE void finish_streaming(void) { _mm_sfence(); }
-
-INLINE vi lookup16(vi table, vi index) { return MM(shuffle_epi8)(table, index); }
-INLINE vi join_first_eights(vi a, vi b) { return MM(unpacklo_epi64)(a, b); }
-INLINE vi join_second_eights(vi a, vi b) { return MM(unpackhi_epi64)(a, b); }
-
-INLINE vi lookup(const uint8_t *table, int size, vi index) {
-#if defined(LQ_VBMI)
-    (void)size;
-    return _mm512_permutexvar_epi8(index, vi_load(table));
-#else
-    /* pshufb reads an index's low four bits, and gives 0 for a negative one. So each 16 entries
-     * undo those before them, and take effect once the index has reached them. */
-    vi result = lookup16(table16(table), index);
-    UNROLLED for (int i = 16; i < size; i += 16) {
-        vi change = table16(table + i) ^ table16(table + i - 16);
-        result ^= lookup16(change, i8_adds(index, u8_splat(-i)));
-    }
-    return result;
-#endif
-}
 
 #endif

@@ -1,27 +1,8 @@
-/* The words of codecs/lanes.h that are particular to AVX2. */
-#ifndef LQ_CODECS_X86_AVX2_H
-#define LQ_CODECS_X86_AVX2_H
+/* The operations of simd/simd.h that are particular to AVX2. */
+#ifndef LQ_SIMD_X86_AVX2_H
+#define LQ_SIMD_X86_AVX2_H
 
-#include <immintrin.h>
-
-typedef __m256 vf;
-typedef __m256d vd;
-typedef __m256i vi;
-enum { LANES = 8 };
-
-#define MM(name) _mm256_##name
-#define MM_SI(name) _mm256_##name##_si256
-#define f32_round(x, direction) _mm256_round_ps(x, (direction) | _MM_FROUND_NO_EXC)
-#define f64_round(x, direction) _mm256_round_pd(x, (direction) | _MM_FROUND_NO_EXC)
-
-typedef __m128i half_vi;
-
-INLINE half_vi load_half(const void *source) { return _mm_loadu_si128(source); }
-INLINE void store_half(void *target, half_vi v) { _mm_storeu_si128(target, v); }
-INLINE vi table16(const void *source) { return _mm256_broadcastsi128_si256(load_half(source)); }
-
-#include "codecs/x86/common.h"
-#include "codecs/x86/native.h"
+#include "simd/x86/native.h"
 
 INLINE vd f32_first_f64(vf v) { return _mm256_cvtps_pd(_mm256_castps256_ps128(v)); }
 INLINE vd f32_second_f64(vf v) { return _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1)); }
@@ -47,8 +28,8 @@ INLINE vi fold_max(int level, vi a, vi b, bool wide) {
     return lanes_max(_mm256_blend_epi32(a, b, 0xF0), _mm256_permute2x128_si256(a, b, 0x21), wide);
 }
 
-INLINE vi gather_from_words(vi v) { return _mm256_permute4x64_epi64(v, 0xD8); }
-INLINE vi spread_for_words(vi v) { return gather_from_words(v); }
+INLINE vi gather_from_shorts(vi v) { return _mm256_permute4x64_epi64(v, 0xD8); }
+INLINE vi spread_for_shorts(vi v) { return gather_from_shorts(v); }
 
 INLINE vi gather_from_floats(vi v) {
     return _mm256_permutevar8x32_epi32(v, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
@@ -78,7 +59,7 @@ INLINE vi round_to_bf16(vi bits) {
 }
 
 INLINE vi high_halves_in_order(vi a, vi b) {
-    return gather_from_words(
+    return gather_from_shorts(
         _mm256_packus_epi32(_mm256_srli_epi32(a, 16), _mm256_srli_epi32(b, 16)));
 }
 

@@ -1,0 +1,1 @@
+# FlatQuant appends its files to library_sources.

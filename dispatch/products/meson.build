@@ -1,0 +1,1 @@
+# The matrix products append their files to library_sources.

@@ -1,0 +1,1 @@
+# FlatQuant appends its objects to kernel_objects.

@@ -1,0 +1,1 @@
+# The matrix products append their objects to kernel_objects.

@@ -1,0 +1,20 @@
+/* Requests to the compiler that vector code relies on. */
+#ifndef LQ_SIMD_COMPILER_H
+#define LQ_SIMD_COMPILER_H
+
+/* INLINE is for a function that must be compiled with its arguments as constants, and UNROLLED for a
+ * short loop over vectors, which must be unrolled to stay in registers. */
+#if defined(LQ_SANITIZED) /* where instrumenting every copy would take minutes */
+#define INLINE static inline __attribute__((unused))
+#define UNROLLED
+#else
+#define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+#endif
+
+/* For a function whose large arrays must not add to its caller's frame. */
+#define OWN_STACK_FRAME static __attribute__((noinline))
+
+#define RARELY(condition) __builtin_expect_with_probability(!!(condition), 0, 0.999)
+
+#endif
