@@ -1,82 +1,119 @@
 #include "arguments.h"
 
-#include "team.h"
+#include "operators/operators.h"
 
-static bool equals(PyObject *object, const char *name) {
-    return PyUnicode_Check(object) && PyUnicode_CompareWithASCIIString(object, name) == 0;
+static bool read_integer(PyObject *object, int64_t *value) {
+    *value = PyLong_AsLongLong(object);
+    return *value != -1 || !PyErr_Occurred();
 }
 
-static int refuse(const char *format, PyObject *object) {
-    PyErr_Format(PyExc_ValueError, format, object);
-    return 0;
-}
-
-int to_context(PyObject *object, void *context) {
-    lq_context *result = context;
-    *result = (lq_context)LQ_CONTEXT_DEFAULTS;
-    const char *isa;
-    if (!PyArg_ParseTuple(object, "is;isa must be a string", &result->threads, &isa)) return 0;
-    if (!lq_isa_from_name(isa, &result->isa))
-        return refuse("isa is %R, which names no back end", PyTuple_GetItem(object, 1));
-    if (result->threads > 1) {
-        result->parallel_for = team_parallel_for;
-        result->pool = result;
+/* PyArg_ParseTuple would take several times as long, which a small layer notices. */
+static bool read_tensor(PyObject *view, lq_tensor *tensor) {
+    if (!PyTuple_Check(view) || PyTuple_GET_SIZE(view) < 4 ||
+        !PyTuple_Check(PyTuple_GET_ITEM(view, 2))) {
+        PyErr_SetString(PyExc_TypeError, "a tensor is (address, type, shape, row_stride)");
+        return false;
     }
-    return 1;
-}
-
-int to_tensor(PyObject *object, void *tensor) {
-    lq_tensor *result = tensor;
-    *result = (lq_tensor){0};
-    if (object == Py_None) return 1;
-
-    PyObject *address, *shape, *owner;
-    if (!PyArg_ParseTuple(object, "OO&O!LO", &address, to_type, &result->type, &PyTuple_Type,
-                          &shape, &result->row_stride, &owner))
-        return 0;
-    result->data = PyLong_AsVoidPtr(address);
+    PyObject *shape = PyTuple_GET_ITEM(view, 2);
+    const char *type = PyUnicode_AsUTF8(PyTuple_GET_ITEM(view, 1));
+    if (!type) return false;
+    tensor->type = lq_type_from_name(type);
+    if (tensor->type == LQ_NO_TYPE) {
+        PyErr_Format(PyExc_ValueError, "'%s' names no type", type);
+        return false;
+    }
+    tensor->data = PyLong_AsVoidPtr(PyTuple_GET_ITEM(view, 0));
+    if (!tensor->data && PyErr_Occurred()) return false;
     /* A rank that is too large is passed on, for the library to refuse by the argument's name. */
-    result->rank = (int32_t)PyTuple_Size(shape);
-    for (int axis = 0; axis < result->rank && axis < LQ_MAX_RANK; axis++)
-        result->shape[axis] = PyLong_AsLongLong(PyTuple_GetItem(shape, axis));
-    return !PyErr_Occurred();
+    tensor->rank = (int32_t)PyTuple_GET_SIZE(shape);
+    for (int axis = 0; axis < tensor->rank && axis < LQ_MAX_RANK; axis++)
+        if (!read_integer(PyTuple_GET_ITEM(shape, axis), &tensor->shape[axis])) return false;
+    return read_integer(PyTuple_GET_ITEM(view, 3), &tensor->row_stride);
 }
 
-int to_type(PyObject *object, void *type) {
-    const char *name;
-    if (!PyArg_Parse(object, "s", &name)) return 0;
-    *(lq_type *)type = lq_type_from_name(name);
-    return *(lq_type *)type != LQ_NO_TYPE ? 1 : refuse("%R names no type", object);
+static bool read_name(PyObject *object, op_call *call, const op_parameter *attribute) {
+    const char *text = "";
+    if (PyUnicode_Check(object) && !PyArg_Parse(object, "s", &text)) return false;
+    const char *wanted = op_parse_attribute(call, attribute, text);
+    if (wanted) PyErr_Format(PyExc_ValueError, "%s is %R, not %s", attribute->name, object, wanted);
+    return !wanted;
 }
 
-int to_round_mode(PyObject *object, void *mode) {
-    lq_round_mode *result = mode;
-    if (object == Py_None)
-        *result = LQ_ROUND_DEFAULT;
-    else if (equals(object, "rint"))
-        *result = LQ_ROUND_RINT;
-    else if (equals(object, "round"))
-        *result = LQ_ROUND_ROUND;
-    else if (equals(object, "hybrid"))
-        *result = LQ_ROUND_HYBRID;
-    else
-        return refuse("round_mode is %R, but must be 'rint', 'round' or 'hybrid'", object);
-    return 1;
+static bool read_parameter(PyObject *object, op_call *call, const op_parameter *parameter) {
+    void *field = op_field(call, parameter);
+    switch (parameter->kind) {
+    case OP_TENSOR: return read_tensor(object, field);
+    case OP_INT64: return read_integer(object, field);
+    case OP_INT32: return PyArg_Parse(object, "i", field);
+    case OP_PAIR: return PyArg_Parse(object, "(LL)", field, (int64_t *)field + 1);
+    case OP_REAL: return PyArg_Parse(object, "f", field);
+    case OP_BOOL: {
+        int truth = PyObject_IsTrue(object);
+        *(bool *)field = truth > 0;
+        return truth >= 0;
+    }
+    case OP_TYPE:
+    case OP_ROUND_MODE:
+    case OP_DATA_FORMAT: break;
+    }
+    return read_name(object, call, parameter);
 }
 
-int to_data_format(PyObject *object, void *format) {
-    lq_data_format *result = format;
-    if (equals(object, "NHWC"))
-        *result = LQ_NHWC;
-    else if (equals(object, "NCHW"))
-        *result = LQ_NCHW;
-    else
-        return refuse("data_format is %R, but must be 'NHWC' or 'NCHW'", object);
-    return 1;
+/* Each key names a parameter in one of the two lists. */
+static bool read_parameters(PyObject *dict, op_call *call, const op_parameter *first_list,
+                            const op_parameter *second_list) {
+    if (!PyDict_Check(dict)) {
+        PyErr_SetString(PyExc_TypeError, "tensors and attributes come in dicts");
+        return false;
+    }
+    PyObject *key, *value;
+    for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &key, &value);) {
+        const char *name = PyUnicode_AsUTF8(key);
+        if (!name) return false;
+        const op_parameter *parameter = op_find(first_list, name);
+        if (!parameter && second_list) parameter = op_find(second_list, name);
+        if (!parameter) {
+            PyErr_Format(PyExc_TypeError, "%s takes no %s", call->op->name, name);
+            return false;
+        }
+        if (value != Py_None && !read_parameter(value, call, parameter)) return false;
+    }
+    return true;
 }
 
-int to_bool(PyObject *object, void *value) {
-    int truth = PyObject_IsTrue(object);
-    *(bool *)value = truth > 0;
-    return truth >= 0;
+bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject *isa,
+               op_call *call) {
+    const char *op_name = PyUnicode_AsUTF8(name);
+    if (!op_name) return false;
+    const op_description *op = op_named(op_name);
+    if (!op || op->packer) {
+        PyErr_Format(PyExc_ValueError, "%R names no operator", name);
+        return false;
+    }
+    *call = op_new_call(op);
+    const char *isa_name = PyUnicode_Check(isa) ? PyUnicode_AsUTF8(isa) : "";
+    if (!isa_name) return false;
+    if (!lq_isa_from_name(isa_name, &call->context.isa)) {
+        PyErr_Format(PyExc_ValueError, "isa is %R, which names no back end", isa);
+        return false;
+    }
+    return read_parameters(tensors, call, op->inputs, op->outputs) &&
+           read_parameters(attributes, call, op->attributes, NULL);
+}
+
+PyObject *new_shape(int rank, const int64_t *shape) {
+    PyObject *result = PyTuple_New(rank);
+    for (int axis = 0; result && axis < rank; axis++) {
+        PyObject *length = PyLong_FromLongLong(shape[axis]);
+        if (length)
+            PyTuple_SET_ITEM(result, axis, length);
+        else
+            Py_CLEAR(result);
+    }
+    return result;
+}
+
+void append_new(PyObject **list, PyObject *item) {
+    if (*list && (!item || PyList_Append(*list, item) < 0)) Py_CLEAR(*list);
+    Py_XDECREF(item);
 }

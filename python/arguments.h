@@ -1,29 +1,22 @@
-/* "O&" converters for PyArg_ParseTuple. Each returns 1, or 0 with an exception set. */
+/* Between Python's objects and a call's parameters. A failure leaves an exception set. */
 #ifndef LANEQUANT_PYTHON_ARGUMENTS_H
 #define LANEQUANT_PYTHON_ARGUMENTS_H
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "lanequant.h"
+#include "operators/call.h"
 
-/* (threads, isa) to an lq_context. */
-int to_context(PyObject *object, void *context);
+/* Fills in a call from an operator's name, a dict of tensors, a dict of attributes and the name of
+ * a back end. A tensor is (address, type, shape, row_stride, ...). None leaves a default. */
+bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject *isa,
+               op_call *call);
 
-/* (address, type, shape, row_stride, owner) to an lq_tensor; None gives one without a type. */
-int to_tensor(PyObject *object, void *tensor);
+/* A tuple of ints. */
+PyObject *new_shape(int rank, const int64_t *shape);
 
-/* Names to lq_type, lq_round_mode (None is the default) and lq_data_format. */
-int to_type(PyObject *object, void *type);
-int to_round_mode(PyObject *object, void *mode);
-int to_data_format(PyObject *object, void *format);
-
-/* Any object's truth to a bool, which is narrower than the int that "p" writes. */
-int to_bool(PyObject *object, void *value);
-
-/* NULL for a tensor that was None. */
-static inline const lq_tensor *optional(const lq_tensor *tensor) {
-    return tensor->type == LQ_NO_TYPE ? NULL : tensor;
-}
+/* Appends an item and gives up the reference to it. On failure, a NULL item's too, it clears the
+ * list, and later calls do nothing. */
+void append_new(PyObject **list, PyObject *item);
 
 #endif

@@ -2,22 +2,24 @@ python = import('python').find_installation(pure: false)
 
 python.extension_module(
   '_native',
-  files('module.c', 'arguments.c', 'team.c'),
-  dependencies: [lanequant_dep, python.dependency().as_system(), dependency('threads')],
+  files('arguments.c', 'module.c', 'parallel.c', 'pool.c'),
+  dependencies: [
+    operators_dep,
+    python.dependency().as_system(),
+    dependency('threads'),
+    cc.find_library('dl', required: false),
+  ],
   # Keeps this copy of the library apart from any other that the process has loaded.
   link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
   subdir: 'lanequant',
   install: true,
 )
 
-python.install_sources(
-  'lanequant/__init__.py',
-  'lanequant/_arrays.py',
-  'lanequant/_blocks.py',
-  'lanequant/_matrix.py',
-  'lanequant/_native.pyi',
-  'lanequant/_scaled.py',
-  'lanequant/_types.py',
-  'lanequant/py.typed',
-  subdir: 'lanequant',
+install_subdir(
+  'lanequant',
+  install_dir: python.get_install_dir(),
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', 'torch/__pycache__'],
+  # A developer may have linked the built extension into the source folder.
+  exclude_files: '_native' + python.get_variable('EXT_SUFFIX'),
 )

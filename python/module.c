@@ -1,267 +1,93 @@
-/* lanequant._native: the C interface, one for one. _native.pyi names the arguments. */
+/* lanequant._native: the library's operators, called by name. _native.pyi describes the functions.
+ */
 #include "arguments.h"
-
-/* What an operator needs while it runs without the GIL. */
-typedef struct {
-    PyThreadState *thread;
-    lq_buffer workspace;
-    lq_error error;
-} call_state;
-
-static call_state begin(size_t workspace_size) {
-    void *workspace = workspace_size ? PyMem_RawMalloc(workspace_size) : NULL;
-    return (call_state){PyEval_SaveThread(), {workspace, workspace_size}, {{0}}};
-}
+#include "operators/operators.h"
+#include "parallel.h"
 
 static PyObject *refusal(const lq_error *error) {
     PyErr_SetString(PyExc_ValueError, error->message);
     return NULL;
 }
 
-static PyObject *end(const call_state *call, lq_status status) {
-    PyEval_RestoreThread(call->thread);
-    /* The library refuses a NULL workspace, so nothing has been written. */
-    if (call->workspace.size && !call->workspace.data) return PyErr_NoMemory();
-    PyMem_RawFree(call->workspace.data);
-    return status == LQ_OK ? Py_NewRef(Py_None) : refusal(&call->error);
-}
-
 /* ---- Operators ----------------------------------------------------------------------------- */
 
-static PyObject *cast(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, y;
-    lq_cast_options options = LQ_CAST_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", to_context, &context, to_tensor, &x, to_tensor, &y,
-                          to_round_mode, &options.round_mode, to_bool, &options.saturate))
+static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *name, *tensors, *attributes, *isa;
+    int threads;
+    op_call call;
+    if (!PyArg_ParseTuple(args, "OOOiO", &name, &tensors, &attributes, &threads, &isa) ||
+        !read_call(name, tensors, attributes, isa, &call))
         return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_cast(&context, &x, &y, &options, &call.error));
-}
+    call.context.threads = threads;
+    call.context.parallel_for = parallel_for;
+    call.context.pool = &call.context;
+    call.workspace.size = op_workspace_size(&call);
+    if (call.workspace.size && !(call.workspace.data = PyMem_RawMalloc(call.workspace.size)))
+        return PyErr_NoMemory();
 
-static PyObject *block_quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, groups, y, scale;
-    lq_block_quant_options options = LQ_BLOCK_QUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(
-            args, "O&O&O&O&O&LLiO&fffO&", to_context, &context, to_tensor, &x, to_tensor, &groups,
-            to_tensor, &y, to_tensor, &scale, &options.row_block_size, &options.col_block_size,
-            &options.group_list_type, to_round_mode, &options.round_mode, &options.min_scale,
-            &options.dst_type_max, &options.scale_floor, to_bool, &options.pow2_scale))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call,
-               lq_block_quant(&context, &x, optional(&groups), &y, &scale, &options, &call.error));
-}
-
-static PyObject *block_dequant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, scale, groups, y;
-    lq_block_dequant_options options = LQ_BLOCK_DEQUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&LLi", to_context, &context, to_tensor, &x, to_tensor,
-                          &scale, to_tensor, &groups, to_tensor, &y, &options.row_block_size,
-                          &options.col_block_size, &options.group_list_type))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_block_dequant(&context, &x, &scale, optional(&groups), &y, &options,
-                                       &call.error));
-}
-
-static PyObject *mx_quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, y, scale;
-    lq_mx_quant_options options = LQ_MX_QUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&f", to_context, &context, to_tensor, &x, to_tensor, &y,
-                          to_tensor, &scale, &options.dst_type_max))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_mx_quant(&context, &x, &y, &scale, &options, &call.error));
-}
-
-static PyObject *grouped_quant_max(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, scale, groups, y, amax;
-    lq_grouped_quant_max_options options = LQ_GROUPED_QUANT_MAX_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&O&", to_context, &context, to_tensor, &x, to_tensor,
-                          &scale, to_tensor, &groups, to_tensor, &y, to_tensor, &amax,
-                          to_round_mode, &options.round_mode))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_grouped_quant_max(&context, &x, &scale, optional(&groups), &y, &amax,
-                                           &options, &call.error));
-}
-
-static PyObject *anti_quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, scale, offset, y;
-    lq_anti_quant_options options = LQ_ANTI_QUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&", to_context, &context, to_tensor, &x, to_tensor,
-                          &scale, to_tensor, &offset, to_tensor, &y, to_bool, &options.sqrt_mode))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call,
-               lq_anti_quant(&context, &x, &scale, optional(&offset), &y, &options, &call.error));
-}
-
-static PyObject *quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, scale, offset, y;
-    lq_quant_options options = LQ_QUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&O&", to_context, &context, to_tensor, &x, to_tensor,
-                          &scale, to_tensor, &offset, to_tensor, &y, to_round_mode,
-                          &options.round_mode, to_bool, &options.sqrt_mode))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_quant(&context, &x, &scale, optional(&offset), &y, &options, &call.error));
-}
-
-static PyObject *amct_quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, y;
-    float scale, offset;
-    lq_amct_quant_options options = LQ_AMCT_QUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&ffO&O&i", to_context, &context, to_tensor, &x, &scale, &offset,
-                          to_tensor, &y, to_type, &options.dst_type, &options.quant_bits))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_amct_quant(&context, &x, scale, offset, &y, &options, &call.error));
-}
-
-static PyObject *amct_weight_quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, offset_w, y;
-    lq_amct_weight_quant_options options = LQ_AMCT_WEIGHT_QUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", to_context, &context, to_tensor, &x, to_tensor,
-                          &offset_w, to_tensor, &y, to_type, &options.dst_type))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_amct_weight_quant(&context, &x, &offset_w, &y, &options, &call.error));
-}
-
-static PyObject *amct_anti_quant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, y;
-    float scale, offset;
-    if (!PyArg_ParseTuple(args, "O&O&ffO&", to_context, &context, to_tensor, &x, &scale, &offset,
-                          to_tensor, &y))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_amct_anti_quant(&context, &x, scale, offset, &y, &call.error));
-}
-
-static PyObject *amct_dequant(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, deq_scale, y;
-    lq_amct_dequant_options options = LQ_AMCT_DEQUANT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&LLO&", to_context, &context, to_tensor, &x, to_tensor,
-                          &deq_scale, to_tensor, &y, &options.ksize[0], &options.ksize[1],
-                          to_data_format, &options.data_format))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_amct_dequant(&context, &x, &deq_scale, &y, &options, &call.error));
-}
-
-/* Packed factors travel as a tensor of bytes. */
-static lq_buffer as_buffer(const lq_tensor *bytes) {
-    return (lq_buffer){bytes->data, (size_t)bytes->shape[0]};
-}
-
-static PyObject *flat_pack(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor p1, p2, packed;
-    lq_flat_options options = LQ_FLAT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&", to_context, &context, to_tensor, &p1, to_tensor, &p2,
-                          to_tensor, &packed, to_bool, &options.p1_transposed))
-        return NULL;
-    call_state call = begin(0);
-    return end(&call, lq_flat_pack(&context, &p1, optional(&p2), as_buffer(&packed), &options,
-                                   &call.error));
-}
-
-/* All four FlatQuant calls: without `scale` it only transforms, and `packed` replaces p1 and p2. */
-static PyObject *flat(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor x, p1, p2, packed, y, scale;
-    lq_flat_options options = LQ_FLAT_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&O&O&|ff", to_context, &context, to_tensor, &x,
-                          to_tensor, &p1, to_tensor, &p2, to_tensor, &packed, to_bool,
-                          &options.p1_transposed, to_tensor, &y, to_tensor, &scale,
-                          &options.clip_ratio, &options.dst_type_max))
-        return NULL;
-    call_state call = begin(lq_flat_workspace_size(&context, x.shape[1], x.shape[2]));
-    lq_status status;
-    if (optional(&packed) && optional(&scale))
-        status = lq_flat_quant_packed(&context, &x, as_buffer(&packed), &y, &scale, call.workspace,
-                                      &options, &call.error);
-    else if (optional(&packed))
-        status = lq_flat_transform_packed(&context, &x, as_buffer(&packed), &y, call.workspace,
-                                          &options, &call.error);
-    else if (optional(&scale))
-        status = lq_flat_quant(&context, &x, &p1, optional(&p2), &y, &scale, call.workspace,
-                               &options, &call.error);
-    else
-        status = lq_flat_transform(&context, &x, &p1, optional(&p2), &y, call.workspace, &options,
-                                   &call.error);
-    return end(&call, status);
-}
-
-static PyObject *matmul(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_context context;
-    lq_tensor a, a_scale, w, w_scale, groups, y;
-    lq_matmul_options options = LQ_MATMUL_DEFAULTS;
-    if (!PyArg_ParseTuple(args, "O&O&O&O&O&O&O&LLL", to_context, &context, to_tensor, &a, to_tensor,
-                          &a_scale, to_tensor, &w, to_tensor, &w_scale, to_tensor, &groups,
-                          to_tensor, &y, &options.a_col_block_size, &options.w_row_block_size,
-                          &options.w_col_block_size))
-        return NULL;
-    call_state call = begin(lq_matmul_workspace_size(&context));
-    return end(&call, lq_matmul(&context, &a, optional(&a_scale), &w, &w_scale, optional(&groups),
-                                &y, call.workspace, &options, &call.error));
-}
-
-/* ---- Queries ------------------------------------------------------------------------------- */
-
-static PyObject *shape_of(const lq_tensor *tensor) {
-    const int64_t *shape = tensor->shape;
-    char format[] = "(LLLLLLLL)";
-    format[tensor->rank + 1] = ')';
-    format[tensor->rank + 2] = '\0';
-    return Py_BuildValue(format, shape[0], shape[1], shape[2], shape[3], shape[4], shape[5],
-                         shape[6], shape[7]);
-}
-
-static PyObject *block_scale_shape(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_tensor x, groups, scale;
-    long long rows, cols;
     lq_error error;
-    if (!PyArg_ParseTuple(args, "O&O&LL", to_tensor, &x, to_tensor, &groups, &rows, &cols))
+    PyThreadState *thread = PyEval_SaveThread();
+    lq_status status = call.op->run(&call, &error);
+    PyEval_RestoreThread(thread);
+    PyMem_RawFree(call.workspace.data);
+    return status ? refusal(&error) : Py_NewRef(Py_None);
+}
+
+static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *args) {
+    PyObject *name, *tensors, *attributes, *isa;
+    op_call call;
+    if (!PyArg_ParseTuple(args, "OOOO", &name, &tensors, &attributes, &isa) ||
+        !read_call(name, tensors, attributes, isa, &call))
         return NULL;
-    if (lq_block_scale_shape(&x, optional(&groups), rows, cols, &scale, &error))
-        return refusal(&error);
-    return shape_of(&scale);
-}
-
-static PyObject *mx_scale_shape(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_tensor x, scale;
+    if (!call.op->shape_outputs)
+        return PyErr_Format(PyExc_ValueError, "the caller shapes the outputs of %S", name);
     lq_error error;
-    if (!PyArg_ParseTuple(args, "O&", to_tensor, &x)) return NULL;
-    return lq_mx_scale_shape(&x, &scale, &error) ? refusal(&error) : shape_of(&scale);
+    if (call.op->shape_outputs(&call, &error)) return refusal(&error);
+    PyObject *result = PyList_New(0);
+    for (const op_parameter *output = call.op->outputs; result && output->name; output++) {
+        const lq_tensor *tensor = op_tensor(&call, output);
+        int rank = tensor->rank < LQ_MAX_RANK ? tensor->rank : LQ_MAX_RANK;
+        append_new(&result,
+                   Py_BuildValue("zN", lq_type_name(tensor->type), new_shape(rank, tensor->shape)));
+    }
+    return result;
 }
 
-static PyObject *flat_quant_shapes(PyObject *Py_UNUSED(module), PyObject *args) {
-    lq_tensor x, y, scale;
-    lq_type dst_type;
-    lq_error error;
-    if (!PyArg_ParseTuple(args, "O&O&", to_tensor, &x, to_type, &dst_type)) return NULL;
-    if (lq_flat_quant_shapes(&x, dst_type, &y, &scale, &error)) return refusal(&error);
-    return Py_BuildValue("NsN", shape_of(&y), lq_type_name(scale.type), shape_of(&scale));
+/* In the words of PyTorch's operator schemas. */
+static const char *kind_name(op_kind kind) {
+    switch (kind) {
+    case OP_TENSOR: return "Tensor";
+    case OP_INT64:
+    case OP_INT32: return "int";
+    case OP_PAIR: return "int[]";
+    case OP_REAL: return "float";
+    case OP_BOOL: return "bool";
+    case OP_TYPE:
+    case OP_ROUND_MODE:
+    case OP_DATA_FORMAT: break;
+    }
+    return "str";
 }
 
-static PyObject *flat_packed_size(PyObject *Py_UNUSED(module), PyObject *args) {
-    long long m, n;
-    if (!PyArg_ParseTuple(args, "LL", &m, &n)) return NULL;
-    return PyLong_FromSize_t(lq_flat_packed_size(m, n));
+static PyObject *new_parameters(const op_parameter *list) {
+    PyObject *result = PyList_New(0);
+    for (; result && list->name; list++)
+        append_new(&result, Py_BuildValue("ss", list->name, kind_name(list->kind)));
+    return result;
 }
+
+static PyObject *signatures(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
+    PyObject *result = PyList_New(0);
+    for (const op_description *const *op = op_all; result && *op; op++) {
+        if (!(*op)->shape_outputs || (*op)->packer) continue;
+        append_new(&result, Py_BuildValue("sNNN", (*op)->name, new_parameters((*op)->inputs),
+                                          new_parameters((*op)->outputs),
+                                          new_parameters((*op)->attributes)));
+    }
+    return result;
+}
+
+/* ---- The rest of the library --------------------------------------------------------------- */
 
 static PyObject *amct_deq_scale(PyObject *Py_UNUSED(module), PyObject *args) {
     float scale;
@@ -278,12 +104,8 @@ static PyObject *type_name(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *isas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     PyObject *names = PyList_New(0);
-    for (lq_isa isa = LQ_ISA_PORTABLE; names && lq_isa_name(isa); isa++) {
-        if (!lq_isa_available(isa)) continue;
-        PyObject *name = PyUnicode_FromString(lq_isa_name(isa));
-        if (!name || PyList_Append(names, name) < 0) Py_CLEAR(names);
-        Py_XDECREF(name);
-    }
+    for (lq_isa isa = LQ_ISA_PORTABLE; names && lq_isa_name(isa); isa++)
+        if (lq_isa_available(isa)) append_new(&names, PyUnicode_FromString(lq_isa_name(isa)));
     return names;
 }
 
@@ -298,35 +120,22 @@ static PyObject *version(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
     return PyUnicode_FromString(lq_version());
 }
 
+static PyObject *share_threads(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *library_path;
+    if (!PyArg_ParseTuple(args, "y", &library_path)) return NULL;
+    parallel_share_with(library_path);
+    Py_RETURN_NONE;
+}
+
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
 
-static PyMethodDef methods[] = {METHOD(cast),
-                                METHOD(block_quant),
-                                METHOD(block_dequant),
-                                METHOD(mx_quant),
-                                METHOD(grouped_quant_max),
-                                METHOD(anti_quant),
-                                METHOD(quant),
-                                METHOD(amct_quant),
-                                METHOD(amct_weight_quant),
-                                METHOD(amct_anti_quant),
-                                METHOD(amct_dequant),
-                                METHOD(flat_pack),
-                                METHOD(flat),
-                                METHOD(matmul),
-                                METHOD(block_scale_shape),
-                                METHOD(mx_scale_shape),
-                                METHOD(flat_quant_shapes),
-                                METHOD(flat_packed_size),
-                                METHOD(amct_deq_scale),
-                                METHOD(type_name),
-                                METHOD(isas),
-                                METHOD(isa_in_use),
-                                METHOD(version),
-                                {0}};
+static PyMethodDef methods[] = {
+    METHOD(run),  METHOD(shapes),     METHOD(signatures), METHOD(amct_deq_scale), METHOD(type_name),
+    METHOD(isas), METHOD(isa_in_use), METHOD(version),    METHOD(share_threads),  {0},
+};
 
 PyMODINIT_FUNC PyInit__native(void) {
     static PyModuleDef module = {PyModuleDef_HEAD_INIT, .m_name = "lanequant._native",
                                  .m_methods = methods};
-    return PyModuleDef_Init(&module);
+    return parallel_prepare() ? PyModuleDef_Init(&module) : PyErr_NoMemory();
 }

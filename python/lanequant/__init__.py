@@ -10,9 +10,10 @@ int4 and e2m1 go two to a byte. Codes for which there is no dtype come back as u
 `src_type` says what a uint8 input holds. A refused call raises ValueError and writes nothing.
 """
 
-from . import _native
-from ._blocks import block_dequant, block_quant, cast, mx_quant
-from ._matrix import PackedFactors, flat_pack, flat_quant, flat_transform, matmul
+from . import _native, _types
+from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant
+from ._flat import PackedFactors, flat_pack, flat_quant, flat_transform
+from ._products import PackedWeights, linear, linear_pack, matmul
 from ._scaled import (
     amct_anti_quant,
     amct_deq_scale,
@@ -26,6 +27,8 @@ from ._scaled import (
 
 __all__ = [
     "PackedFactors",
+    "PackedWeights",
+    "amax",
     "amct_anti_quant",
     "amct_deq_scale",
     "amct_dequant",
@@ -41,11 +44,19 @@ __all__ = [
     "grouped_quant_max",
     "isa_in_use",
     "isas",
+    "linear",
+    "linear_pack",
     "matmul",
     "mx_quant",
+    "nv_quant",
     "quant",
 ]
 __version__ = _native.version()
+
+# Registers the operators, so that an exported program can be loaded. If PyTorch is imported later,
+# the first call on a tensor does this.
+if _types.loaded_torch() is not None:
+    from . import _torch_operators  # noqa: F401
 
 
 def isas() -> list[str]:

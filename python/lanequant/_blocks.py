@@ -1,17 +1,7 @@
 """Casts, and quantisation that finds its own scales."""
 
-from . import _native
-from ._arrays import (
-    Array,
-    ArrayT,
-    Groups,
-    block_scales_view,
-    context,
-    groups_view,
-    out_pair,
-    output,
-    view,
-)
+from ._arrays import Array, ArrayT, Groups, Operand, block_scales, groups, operand, optional, scales
+from ._call import call
 from ._types import TypeLike
 
 
@@ -27,10 +17,8 @@ def cast(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Converts floats to codes, codes to floats, or floats to floats, with no scale."""
-    source = view("x", x, src_type, "src_type")
-    y = output(source, dst_type, source.shape, out)
-    _native.cast(context(threads, isa, source), source, y, round_mode, saturate)
-    return y.array
+    attributes = {"dst_type": dst_type, "round_mode": round_mode, "saturate": saturate}
+    return call("cast", {"x": operand("x", x, src_type, "src_type")}, attributes, threads, isa, out)
 
 
 def block_quant(
@@ -46,6 +34,8 @@ def block_quant(
     dst_type_max: float = 0,
     scale_floor: float = 0,
     pow2_scale: bool = False,
+    search: bool = False,
+    importance: Array | None = None,
     threads: int = 1,
     isa: str = "auto",
     out: tuple[ArrayT, ArrayT] | None = None,
@@ -54,25 +44,24 @@ def block_quant(
 
     `min_scale` caps the scale at its reciprocal; the least scale is `scale_floor`.
     """
-    source, groups = view("x", x), groups_view(group_list)
-    blocks = row_block_size, col_block_size
-    y_out, scale_out = out_pair(out)
-    scale = output(source, "f32", _native.block_scale_shape(source, groups, *blocks), scale_out)
-    y = output(source, dst_type, source.shape, y_out)
-    limits = min_scale, dst_type_max, scale_floor
-    _native.block_quant(
-        context(threads, isa, source),
-        source,
-        groups,
-        y,
-        scale,
-        *blocks,
-        group_list_type,
-        round_mode,
-        *limits,
-        pow2_scale,
-    )
-    return y.array, scale.array
+    inputs = {
+        "x": operand("x", x),
+        "group_list": groups(group_list, x),
+        "importance": optional("importance", importance),
+    }
+    attributes = {
+        "dst_type": dst_type,
+        "round_mode": round_mode,
+        "row_block_size": row_block_size,
+        "col_block_size": col_block_size,
+        "group_list_type": group_list_type,
+        "min_scale": min_scale,
+        "dst_type_max": dst_type_max,
+        "scale_floor": scale_floor,
+        "pow2_scale": pow2_scale,
+        "search": search,
+    }
+    return call("block_quant", inputs, attributes, threads, isa, out)
 
 
 def block_dequant(
@@ -85,25 +74,28 @@ def block_dequant(
     row_block_size: int = 1,
     col_block_size: int = 128,
     group_list_type: int = 0,
+    tensor_scale: float | Array = 1,
     threads: int = 1,
     isa: str = "auto",
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """Returns x * scale, block by block. With col_block_size=32 it decodes `mx_quant`'s result."""
-    source = view("x", x, src_type, "src_type")
-    scales, groups = block_scales_view("scale", scale), groups_view(group_list)
-    y = output(source, dst_type, source.shape, out)
-    _native.block_dequant(
-        context(threads, isa, source),
-        source,
-        scales,
-        groups,
-        y,
-        row_block_size,
-        col_block_size,
-        group_list_type,
-    )
-    return y.array
+    """Returns x * (scale * tensor_scale), block by block.
+
+    It decodes `mx_quant`'s result with col_block_size=32, and `nv_quant`'s with 16.
+    """
+    inputs = {
+        "x": operand("x", x, src_type, "src_type"),
+        "scale": block_scales("scale", scale),
+        "group_list": groups(group_list, x),
+        "tensor_scale": _tensor_scale(tensor_scale, x),
+    }
+    attributes = {
+        "dst_type": dst_type,
+        "row_block_size": row_block_size,
+        "col_block_size": col_block_size,
+        "group_list_type": group_list_type,
+    }
+    return call("block_dequant", inputs, attributes, threads, isa, out)
 
 
 def mx_quant(
@@ -111,14 +103,48 @@ def mx_quant(
     *,
     dst_type: TypeLike = "e2m1",
     dst_type_max: float = 0,
+    search: bool = False,
+    importance: Array | None = None,
     threads: int = 1,
     isa: str = "auto",
     out: tuple[ArrayT, ArrayT] | None = None,
 ) -> tuple[ArrayT, ArrayT]:
     """Returns (y, scale) in MXFP4 or MXFP8: an e8m0 scale for each 32 elements of a row."""
-    source = view("x", x)
-    y_out, scale_out = out_pair(out)
-    scale = output(source, "e8m0", _native.mx_scale_shape(source), scale_out)
-    y = output(source, dst_type, source.shape, y_out)
-    _native.mx_quant(context(threads, isa, source), source, y, scale, dst_type_max)
-    return y.array, scale.array
+    inputs = {"x": operand("x", x), "importance": optional("importance", importance)}
+    attributes = {"dst_type": dst_type, "dst_type_max": dst_type_max, "search": search}
+    return call("mx_quant", inputs, attributes, threads, isa, out)
+
+
+def nv_quant(
+    x: ArrayT,
+    *,
+    tensor_scale: float | Array = 0,
+    search: bool = False,
+    importance: Array | None = None,
+    threads: int = 1,
+    isa: str = "auto",
+    out: tuple[ArrayT, ArrayT, ArrayT] | None = None,
+) -> tuple[ArrayT, ArrayT, ArrayT]:
+    """Returns (y, scale, tensor_scale) in NVFP4: an e4m3 scale for each 16 elements of a row.
+
+    A `tensor_scale` of 0 is found from x. Give one to share it between slices or layers.
+    """
+    inputs = {
+        "x": operand("x", x),
+        "importance": optional("importance", importance),
+        "tensor_scale": _tensor_scale(tensor_scale, x),
+    }
+    return call("nv_quant", inputs, {"search": search}, threads, isa, out)
+
+
+def amax(x: ArrayT, *, threads: int = 1, isa: str = "auto", out: ArrayT | None = None) -> ArrayT:
+    """Returns the largest magnitude in x, as one f32: NaN if x holds one, and 0 if it is empty."""
+    return call("amax", {"x": operand("x", x)}, {}, threads, isa, out)
+
+
+def _tensor_scale(value: float | Array, like: Array) -> Operand:
+    """One f32 in an array, as `nv_quant` returns it. Unlike a number, that can be traced."""
+    given = scales("tensor_scale", value, like)
+    if given is None or given.type != "f32" or tuple(given.array.shape) != (1,):
+        raise ValueError("tensor_scale must be a number, or an array of one f32")
+    return given

@@ -3,19 +3,9 @@
 from collections.abc import Sequence
 
 from . import _native
-from ._arrays import (
-    Array,
-    ArrayT,
-    Groups,
-    Scales,
-    context,
-    groups_view,
-    out_pair,
-    output,
-    scales_view,
-    view,
-)
-from ._types import TypeLike, type_name
+from ._arrays import Array, ArrayT, Groups, Operand, Scales, element_shape, groups, operand, scales
+from ._call import call
+from ._types import TypeLike
 
 
 def grouped_quant_max(
@@ -30,14 +20,13 @@ def grouped_quant_max(
     out: tuple[ArrayT, ArrayT] | None = None,
 ) -> tuple[ArrayT, ArrayT]:
     """Returns (y, amax): y = encode0(x * scale[g]), and each group's largest magnitude in x."""
-    source, scales, groups = view("x", x), scales_view("scale", scale), groups_view(group_list)
-    y_out, amax_out = out_pair(out)
-    y = output(source, dst_type, source.shape, y_out)
-    amax = output(source, source.type, scales.shape, amax_out)
-    _native.grouped_quant_max(
-        context(threads, isa, source), source, scales, groups, y, amax, round_mode
-    )
-    return y.array, amax.array
+    inputs = {
+        "x": operand("x", x),
+        "scale": scales("scale", scale, x),
+        "group_list": groups(group_list, x),
+    }
+    attributes = {"dst_type": dst_type, "round_mode": round_mode}
+    return call("grouped_quant_max", inputs, attributes, threads, isa, out)
 
 
 def anti_quant(
@@ -52,12 +41,10 @@ def anti_quant(
     isa: str = "auto",
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """Returns (x + offset) * scale, with one scale per tensor, per column or per row."""
-    source, scales = view("x", x, src_type, "src_type"), scales_view("scale", scale)
-    offsets = None if offset is None else scales_view("offset", offset)
-    y = output(source, dst_type, source.shape, out)
-    _native.anti_quant(context(threads, isa, source), source, scales, offsets, y, sqrt_mode)
-    return y.array
+    """Returns (x + offset) * scale, with one scale, one per column [N] or one per row [M, 1]."""
+    inputs = _with_scale_and_offset(operand("x", x, src_type, "src_type"), scale, offset)
+    attributes = {"dst_type": dst_type, "sqrt_mode": sqrt_mode}
+    return call("anti_quant", inputs, attributes, threads, isa, out)
 
 
 def quant(
@@ -73,11 +60,9 @@ def quant(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Returns encode(x * (1 / scale) - offset), the inverse of `anti_quant`."""
-    source, scales = view("x", x), scales_view("scale", scale)
-    offsets = None if offset is None else scales_view("offset", offset)
-    y = output(source, dst_type, source.shape, out)
-    _native.quant(context(threads, isa, source), source, scales, offsets, y, round_mode, sqrt_mode)
-    return y.array
+    inputs = _with_scale_and_offset(operand("x", x), scale, offset)
+    attributes = {"dst_type": dst_type, "round_mode": round_mode, "sqrt_mode": sqrt_mode}
+    return call("quant", inputs, attributes, threads, isa, out)
 
 
 def amct_quant(
@@ -92,12 +77,8 @@ def amct_quant(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Returns clamp(round(x * scale) + offset) - offset in x's type, with ties away from zero."""
-    source, simulated = view("x", x), type_name("dst_type", dst_type)
-    y = output(source, source.type, source.shape, out)
-    _native.amct_quant(
-        context(threads, isa, source), source, scale, offset, y, simulated, quant_bits
-    )
-    return y.array
+    attributes = {"scale": scale, "offset": offset, "dst_type": dst_type, "quant_bits": quant_bits}
+    return call("amct_quant", {"x": operand("x", x)}, attributes, threads, isa, out)
 
 
 def amct_weight_quant(
@@ -111,12 +92,11 @@ def amct_weight_quant(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Returns x - offset_w as `out_type`; both are int8."""
-    source, offsets = view("x", x), view("offset_w", offset_w)
-    y = output(source, type_name("out_type", out_type), source.shape, out)
-    _native.amct_weight_quant(
-        context(threads, isa, source), source, offsets, y, type_name("dst_type", dst_type)
-    )
-    return y.array
+    source = operand("x", x)
+    offsets = _broadcast("offset_w", operand("offset_w", offset_w), source)
+    inputs = {"x": source, "offset_w": offsets}
+    attributes = {"dst_type": dst_type, "out_type": out_type}
+    return call("amct_weight_quant", inputs, attributes, threads, isa, out)
 
 
 def amct_anti_quant(
@@ -129,10 +109,8 @@ def amct_anti_quant(
     out: ArrayT | None = None,
 ) -> ArrayT:
     """Returns x * scale. `offset` changes nothing, since `amct_quant` has taken it out."""
-    source = view("x", x)
-    y = output(source, source.type, source.shape, out)
-    _native.amct_anti_quant(context(threads, isa, source), source, scale, offset, y)
-    return y.array
+    attributes = {"scale": scale, "offset": offset}
+    return call("amct_anti_quant", {"x": operand("x", x)}, attributes, threads, isa, out)
 
 
 def amct_dequant(
@@ -148,14 +126,38 @@ def amct_dequant(
     """Scales an integer layer's sums by uint64 words from `amct_deq_scale`, one per channel."""
     if len(ksize) != 2:
         raise ValueError(f"ksize is {ksize!r}, but must have two values")
-    source, words = view("x", x), view("deq_scale", deq_scale)
-    y = output(source, source.type, source.shape, out)
-    _native.amct_dequant(
-        context(threads, isa, source), source, words, y, ksize[0], ksize[1], data_format
-    )
-    return y.array
+    inputs = {"x": operand("x", x), "deq_scale": operand("deq_scale", deq_scale)}
+    attributes = {"data_format": data_format, "ksize": tuple(ksize)}
+    return call("amct_dequant", inputs, attributes, threads, isa, out)
 
 
 def amct_deq_scale(scale: float, shift: int = 0) -> int:
     """Packs one word of `amct_dequant`'s deq_scale."""
     return _native.amct_deq_scale(scale, shift)
+
+
+def _with_scale_and_offset(
+    x: Operand, scale: Scales, offset: Scales | None
+) -> dict[str, Operand | None]:
+    return {
+        "x": x,
+        "scale": _broadcast("scale", scales("scale", scale, x.array), x),
+        "offset": _broadcast("offset", scales("offset", offset, x.array), x),
+    }
+
+
+def _broadcast(name: str, values: Operand | None, x: Operand) -> Operand | None:
+    """Lines the values up with x's last axes, as NumPy does.
+
+    The library would take a vector that doesn't fit the columns as one value for each row.
+    """
+    shape = element_shape(*x)
+    if values is None or not shape:
+        return values
+    given = tuple(values.array.shape)
+    if len(given) == 1 and given[0] != 1 and given[0] != shape[-1]:
+        rows = f"; for one per row, give it the shape [{shape[-2]}, 1]" if len(shape) > 1 else ""
+        raise ValueError(f"{name} has {given[0]} values, but x has {shape[-1]} columns{rows}")
+    if 1 < len(given) < len(shape):
+        return Operand(values.array.reshape((1,) * (len(shape) - len(given)) + given), values.type)
+    return values

@@ -36,6 +36,11 @@ _DTYPE_NAMES = {
 }
 _TYPES = {dtype_name: name for name, dtype_name in _DTYPE_NAMES.items()}
 
+# Names and Ascend type numbers. This is a table because torch.compile can't follow a call into C.
+_SPELLINGS = {
+    text: _native.type_name(text) for text in (*_DTYPE_NAMES, "int4", *map(str, range(64)))
+}
+
 # ml_dtypes and en_dtypes give these a byte for each element.
 UNPACKED = {"int4": "int4", "float4_e2m1fn": "e2m1", "float4_e2m1": "e2m1"}
 
@@ -45,12 +50,21 @@ def loaded_torch() -> Any:
     return sys.modules.get("torch")
 
 
-@cache
+def is_tensor(array: Any) -> bool:
+    torch = loaded_torch()
+    return torch is not None and isinstance(array, torch.Tensor)
+
+
 def dtype_name(dtype: Any) -> str:
     """The name of either library's dtype, or of a NumPy scalar type."""
     torch = loaded_torch()
-    if torch and isinstance(dtype, torch.dtype):
+    if torch is not None and isinstance(dtype, torch.dtype):
         return str(dtype).removeprefix("torch.")
+    return _numpy_dtype_name(dtype)
+
+
+@cache
+def _numpy_dtype_name(dtype: Any) -> str:
     return np.dtype(dtype).name
 
 
@@ -61,8 +75,8 @@ def type_of(dtype: Any) -> str | None:
 
 def type_name(argument: str, value: TypeLike) -> str:
     """The library's name for the type that a keyword such as `dst_type` gives."""
-    if isinstance(value, str | int | np.integer):
-        name = _native.type_name(str(value))
+    if isinstance(value, (str, int, np.integer)):
+        name = _SPELLINGS.get(str(value).lower())
     else:
         name = None if value is None else type_of(value)
     if name is None:
@@ -77,7 +91,6 @@ def numpy_dtype(name: str) -> np.dtype[Any]:
     return np.dtype(getattr(ml_dtypes, wanted, None) or getattr(np, wanted, np.uint8))
 
 
-@cache
 def torch_dtype(name: str) -> Any:
     torch = loaded_torch()
     return getattr(torch, _DTYPE_NAMES.get(name, "uint8"), torch.uint8)

@@ -1,0 +1,60 @@
+/* PyTorch's OpenMP threads spin for milliseconds after each of its operators, so any other threads
+ * would have to fight them for the cores. We therefore run on them where we can. Linking OpenMP
+ * ourselves could load a second runtime, so we look up the one that PyTorch has loaded. */
+#include "parallel.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "pool.h"
+
+/* What `#pragma omp parallel` compiles to. GNU's, LLVM's and Intel's runtimes all have it. */
+typedef void openmp_parallel(void (*work)(void *), void *argument, unsigned threads,
+                             unsigned flags);
+typedef int openmp_max_threads(void);
+
+static openmp_parallel *shared_parallel;
+static openmp_max_threads *_Atomic shared_max_threads; /* NULL while nothing is shared */
+
+/* GNU's runtime would wait for ever for the threads that the child has lost. */
+static void after_fork(void) {
+    shared_max_threads = NULL;
+    pool_forget();
+}
+
+bool parallel_prepare(void) { return pthread_atfork(NULL, NULL, after_fork) == 0; }
+
+void parallel_share_with(const char *library_path) {
+    void *library = dlopen(library_path, RTLD_LAZY | RTLD_NOLOAD);
+    if (!library) return;
+    shared_parallel = (openmp_parallel *)dlsym(library, "GOMP_parallel");
+    if (shared_parallel)
+        shared_max_threads = (openmp_max_threads *)dlsym(library, "omp_get_max_threads");
+}
+
+typedef struct task_queue {
+    lq_task *task;
+    void *job;
+    int64_t count;
+    _Atomic int64_t next;
+    atomic_int vacancies;
+} task_queue;
+
+static void drain(void *argument) {
+    task_queue *queue = argument;
+    if (queue->vacancies-- <= 0) return;
+    for (int64_t i = queue->next++; i < queue->count; i = queue->next++) queue->task(queue->job, i);
+}
+
+void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
+    const lq_context *context = pool;
+    int threads = count < context->threads ? (int)count : context->threads;
+    task_queue queue = {task, job, count, 0, threads};
+    openmp_max_threads *max_threads = shared_max_threads;
+    /* The whole team is called, even for fewer threads: OpenMP ends those that a call leaves out. */
+    if (max_threads && threads <= max_threads())
+        shared_parallel(drain, &queue, 0, 0);
+    else
+        pool_run(threads - 1, drain, &queue);
+}
