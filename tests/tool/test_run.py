@@ -80,7 +80,7 @@ def test_types_that_safetensors_lacks_are_tagged(dst_type, data):
     assert read("out") == {"y": Tensor("U8", (len(data),), data)}
     assert metadata("out") == {"lanequant.dtype.y": dst_type}
     write("in", {"x": read("out")["y"]}, {"lanequant.dtype.x": dst_type})
-    succeed("run", "cast", "in", "out", "dst_type=f32")
+    succeed("run", "cast", "in", "out", "dst_type=f32", "--force")
     assert read("out") == {"y": f32([1, -2])}
 
 
@@ -91,8 +91,8 @@ def test_every_listed_back_end_gives_the_same_bytes():
     write("in", {"x": gaussian(700, 300)})
     succeed("run", "block_quant", "in", "want", "--threads", 1)
     for isa in listed:
-        succeed("run", "--isa", isa, "--threads", 3, "block_quant", "in", "got")
-        assert read("got") == read("want")
+        succeed("run", "--isa", isa, "--threads", 3, "block_quant", "in", isa)
+        assert read(isa) == read("want")
     lacking = "avx2" if "neon" in listed else "neon"
     assert lacking in refuse("run", "--isa", lacking, "block_quant", "in", "out")
 
@@ -101,6 +101,7 @@ def test_every_listed_back_end_gives_the_same_bytes():
     ("line", "message"),
     [
         ("sort in out", "sort is no operator"),
+        ("flat_pack in out", "flat_pack is no operator"),
         ("cast in out", "needs the attribute dst_type"),
         ("cast in out f16", "'f16' is not ATTRIBUTE=VALUE"),
         ("cast in out dst_type=f16 dst_type=f16", "dst_type is given twice"),
@@ -118,6 +119,15 @@ def test_every_listed_back_end_gives_the_same_bytes():
 def test_refusals(line, message):
     write("in", {"x": gaussian(2, 2)})
     assert message in refuse("run", *line.split())
+
+
+def test_an_existing_output_needs_force():
+    write("in", {"x": f32([1])})
+    write("out", {"precious": f32([2])})
+    assert "--force" in refuse("run", "cast", "in", "out", "dst_type=f16")
+    assert read("out") == {"precious": f32([2])}
+    succeed("run", "--force", "cast", "in", "out", "dst_type=f16")
+    assert read("out") == {"y": tensor("F16", [1])}
 
 
 def test_an_unknown_tensor():
