@@ -20,6 +20,8 @@ library_sources = files(
   'ops/matmul_panels.c',
   'ops/matmul_strips.c',
   'ops/mx_quant.c',
+  'ops/nv_quant.c',
+  'search.c',
   'tasks.c',
   'tensor.c',
   'types.c',

@@ -2,10 +2,12 @@
 
 #include "codecs/scalar.h"
 #include "dispatch/blocks.h"
+#include "dispatch/search.h"
 
 typedef struct {
     lq_blocks blocks;
     lq_scale_rule rule;
+    lq_search_plan search;
 } quant_job;
 
 static void quantise_tile(const void *job, const lq_tile *tile, lq_grid scale) {
@@ -59,6 +61,34 @@ static void split_tile(const void *job, const lq_tile *tile, lq_grid scale) {
     }
 }
 
+/* A tile's search, in parts of whole blocks. */
+typedef struct {
+    const quant_job *quant;
+    const lq_tile *tile;
+    lq_grid scale;
+} shared_search;
+
+static void search_tile(const void *job, const lq_tile *tile, lq_grid scale) {
+    const quant_job *quant = job;
+    const lq_arg *x = &quant->blocks.x;
+    const int64_t col = (tile->x - x->data) % x->stride / bytes_of(x->type, 1);
+    lq_run_search(&quant->search, tile, col, scale);
+}
+
+static void search_part(void *job, lq_part part) {
+    const shared_search *shared = job;
+    const lq_tile tile = sub_tile(shared->tile, part.row, part.rows, part.col, part.cols);
+    search_tile(shared->quant, &tile,
+                lq_grid_at(shared->scale, part.row, part.col / shared->quant->blocks.block.width));
+}
+
+/* Threads can't share a block's search, as the order of its sums is fixed. */
+static void split_search(const void *job, const lq_tile *tile, lq_grid scale) {
+    const quant_job *quant = job;
+    lq_run_parts(&quant->blocks.runner, tile->rows, tile->cols, quant->blocks.block, search_part,
+                 &(shared_search){quant, tile, scale});
+}
+
 /* Each group is given a spare row of scales, in case it starts inside a block. */
 static void fill_unused_scales(const lq_blocks *b) {
     static const float one = 1;
@@ -95,14 +125,27 @@ lq_status lq_block_quant(const lq_context *context, const lq_tensor *x, const lq
                                    error));
     LQ_TRY(lq_check_blocks(b, &b->y, (lq_block){o.row_block_size, o.col_block_size}, group_list,
                            o.group_list_type, scale, 1 << LQ_F32, error));
-    LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&b->y, &b->scale, &b->x, &b->groups.list, NULL},
-                           error));
+    LQ_TRY(lq_check_search(o.search, o.importance, &b->y, LQ_INT4, &b->runner, &job.search, error));
+    if (o.search && b->block.height != 1)
+        return lq_fail(error, LQ_BAD_VALUE,
+                       "search is true, but row_block_size is %lld; it must be 1",
+                       (long long)o.row_block_size);
+    LQ_TRY(lq_check_memory(
+        2,
+        (const lq_arg *[]){&b->y, &b->scale, &b->x, &b->groups.list, &job.search.importance, NULL},
+        error));
 
     const bool has_own_largest = b->y.type == LQ_HIF8 && !is_zero(o.dst_type_max);
     job.rule = (lq_scale_rule){has_own_largest ? o.dst_type_max : format_of(b->y.type).largest,
                                o.scale_floor, o.min_scale, o.pow2_scale, NULL};
+    const lq_search search = {
+        .scheme = SCHEME_INT4, .width = min_i64(b->block.width, b->x.cols), .rule = job.rule};
+    LQ_TRY(lq_plan_search(search, &job.search, error));
     b->tile = lq_tile_of(&b->x, &b->y, rounding);
     fill_unused_scales(b);
     lq_run_blocks(b, quantise_tile, split_tile, &job);
+    if (!o.search) return LQ_OK;
+    lq_run_blocks(b, search_tile, split_search, &job);
+    lq_report_kernel(&b->runner, job.search.kernels->name);
     return LQ_OK;
 }

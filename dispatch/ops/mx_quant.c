@@ -1,5 +1,5 @@
 #include "codecs/scalar.h"
-#include "dispatch/check.h"
+#include "dispatch/search.h"
 #include "dispatch/tasks.h"
 
 typedef struct {
@@ -7,13 +7,15 @@ typedef struct {
     lq_tile tile;
     lq_grid scale;
     float dst_type_max;
+    lq_search_plan search;
 } mx_job;
 
 static void quantise_part(void *job, lq_part part) {
     const mx_job *mx = job;
     const lq_tile tile = sub_tile(&mx->tile, part.row, part.rows, part.col, part.cols);
-    mx->kernels->mx_quant(&tile, mx->dst_type_max,
-                          lq_grid_at(mx->scale, part.row, part.col / MX_BLOCK));
+    const lq_grid scale = lq_grid_at(mx->scale, part.row, part.col / MX_BLOCK);
+    mx->kernels->mx_quant(&tile, mx->dst_type_max, scale);
+    lq_run_search(&mx->search, &tile, part.col, scale);
 }
 
 lq_status lq_mx_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error) {
@@ -31,6 +33,7 @@ lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, const lq_te
     lq_runner runner;
     lq_arg input, output, scales;
     lq_tensor wanted;
+    lq_search_plan search;
     LQ_TRY(
         lq_read_struct("options", options, offsetof(lq_mx_quant_options, importance), &o, error));
     LQ_TRY(lq_resolve_context(context, &runner, error));
@@ -41,11 +44,14 @@ lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, const lq_te
     LQ_TRY(lq_mx_scale_shape(x, &wanted, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_E8M0, wanted.rank, wanted.shape, "x", &scales,
                            error));
-    LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&output, &scales, &input, NULL}, error));
+    LQ_TRY(lq_check_search(o.search, o.importance, &output, LQ_E2M1, &runner, &search, error));
+    LQ_TRY(lq_check_memory(
+        2, (const lq_arg *[]){&output, &scales, &input, &search.importance, NULL}, error));
+    LQ_TRY(lq_plan_search((lq_search){.scheme = SCHEME_MXFP4, .width = MX_BLOCK}, &search, error));
 
     mx_job job = {runner.kernels, lq_tile_of(&input, &output, ROUND_NEAREST), lq_grid_of(&scales),
-                  o.dst_type_max};
-    lq_report_kernel(&runner, runner.kernels->name);
+                  o.dst_type_max, search};
+    lq_report_kernel(&runner, o.search ? search.kernels->name : runner.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, MX_BLOCK}, quantise_part, &job);
     return LQ_OK;
 }

@@ -1,0 +1,120 @@
+/* NVFP4, and the amax of a whole tensor that it starts from. */
+#include <float.h>
+
+#include "codecs/scalar.h"
+#include "dispatch/fp_mode.h"
+#include "dispatch/search.h"
+#include "dispatch/tasks.h"
+
+typedef struct {
+    const lq_kernels *kernels;
+    lq_tile tile;
+    float amax[LQ_MAX_PARTS];
+} amax_job;
+
+static void find_part_amax(void *opaque, lq_part part) {
+    amax_job *job = opaque;
+    const lq_tile tile = sub_tile(&job->tile, part.row, part.rows, part.col, part.cols);
+    job->amax[part.index] = job->kernels->amax(&tile);
+}
+
+static float find_amax(const lq_runner *runner, const lq_arg *x) {
+    amax_job job = {runner->kernels, lq_tile_of(x, x, ROUND_NEAREST), {0}};
+    const int64_t parts =
+        lq_run_parts(runner, x->rows, x->cols, (lq_block){1, 1}, find_part_amax, &job);
+    for (int64_t i = 1; i < parts; i++) job.amax[0] = larger_magnitude(job.amax[0], job.amax[i]);
+    return job.amax[0];
+}
+
+/* Checks an output that is a single f32. */
+static lq_status check_number(const char *name, const lq_tensor *tensor, lq_arg *arg,
+                              lq_error *error) {
+    LQ_TRY(lq_check_tensor(name, tensor, 1 << LQ_F32, 1, 1, arg, error));
+    if (arg->cols == 1) return LQ_OK;
+    return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s; it must be [1]", name,
+                   lq_format_shape(1, arg->shape).text);
+}
+
+lq_status lq_amax(const lq_context *context, const lq_tensor *x, const lq_tensor *amax,
+                  lq_error *error) {
+    lq_runner runner;
+    lq_arg input, output;
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
+    LQ_TRY(check_number("amax", amax, &output, error));
+    LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, NULL}, error));
+    lq_report_kernel(&runner, runner.kernels->name);
+    const float found = find_amax(&runner, &input);
+    memcpy(output.data, &found, sizeof found);
+    return LQ_OK;
+}
+
+float lq_nv_tensor_scale(float amax) {
+    const fp_mode saved = enter_default_fp_mode();
+    /* Volatile keeps the arithmetic between the two changes of mode. */
+    const volatile float inside = amax;
+    const float quotient = inside / (format_of(LQ_E2M1).largest * format_of(LQ_E4M3).largest);
+    const volatile float g = quotient < LEAST_TENSOR_SCALE ? LEAST_TENSOR_SCALE : quotient;
+    restore_fp_mode(&saved);
+    return g;
+}
+
+lq_status lq_nv_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error) {
+    lq_arg input;
+    LQ_TRY(lq_check_pointer("scale", scale, error));
+    LQ_TRY(lq_check_tensor("x", x, TYPES_ANY, 1, LQ_MAX_RANK, &input, error));
+    *scale = lq_view(NULL, LQ_E4M3, input.rank, input.shape);
+    scale->shape[input.rank - 1] = divide_up(input.cols, NV_BLOCK);
+    return LQ_OK;
+}
+
+typedef struct {
+    const lq_search_kernels *kernels;
+    lq_tile tile;
+    lq_grid scale;
+    float g;
+    lq_search_plan search;
+} nv_job;
+
+static void quantise_part(void *job, lq_part part) {
+    const nv_job *nv = job;
+    const lq_tile tile = sub_tile(&nv->tile, part.row, part.rows, part.col, part.cols);
+    const lq_grid scale = lq_grid_at(nv->scale, part.row, part.col / NV_BLOCK);
+    nv->kernels->nv_quant(&tile, nv->g, scale);
+    lq_run_search(&nv->search, &tile, part.col, scale);
+}
+
+lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
+                      const lq_tensor *scale, const lq_tensor *tensor_scale,
+                      const lq_nv_quant_options *options, lq_error *error) {
+    lq_nv_quant_options o = LQ_NV_QUANT_DEFAULTS;
+    lq_runner runner;
+    lq_arg input, output, scales, g_output;
+    lq_tensor wanted;
+    lq_search_plan search;
+    LQ_TRY(lq_read_struct("options", options,
+                          offsetof(lq_nv_quant_options, importance) + sizeof(void *), &o, error));
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
+    LQ_TRY(lq_check_y(y, 1 << LQ_E2M1, &input, &output, error));
+    LQ_TRY(lq_check_zero_or_within("tensor_scale", o.tensor_scale, 0, FLT_MAX, error));
+    LQ_TRY(lq_nv_scale_shape(x, &wanted, error));
+    LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_E4M3, wanted.rank, wanted.shape, "x", &scales,
+                           error));
+    LQ_TRY(check_number("tensor_scale", tensor_scale, &g_output, error));
+    LQ_TRY(lq_check_search(o.search, o.importance, &output, LQ_E2M1, &runner, &search, error));
+    LQ_TRY(lq_check_memory(
+        3, (const lq_arg *[]){&output, &scales, &g_output, &input, &search.importance, NULL},
+        error));
+    LQ_TRY(lq_plan_search((lq_search){.scheme = SCHEME_NVFP4, .width = NV_BLOCK}, &search, error));
+
+    const float g =
+        is_zero(o.tensor_scale) ? lq_nv_tensor_scale(find_amax(&runner, &input)) : o.tensor_scale;
+    memcpy(g_output.data, &g, sizeof g);
+    search.search.tensor_scale = g;
+    nv_job job = {lq_search_kernels_for(&runner), lq_tile_of(&input, &output, ROUND_NEAREST),
+                  lq_grid_of(&scales), g, search};
+    lq_report_kernel(&runner, job.kernels->name);
+    lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, NV_BLOCK}, quantise_part, &job);
+    return LQ_OK;
+}
