@@ -130,6 +130,46 @@ static const op_description mx_quant = {
     .run = run_mx_quant,
 };
 
+static lq_status shape_nv_quant(op_call *c, lq_error *error) {
+    c->y = shaped_like(c->x, LQ_E2M1);
+    c->tensor_scale = lq_vector(NULL, LQ_F32, 1);
+    return lq_nv_scale_shape(&c->x, &c->scale, error);
+}
+
+static lq_status run_nv_quant(const op_call *c, lq_error *error) {
+    lq_nv_quant_options options = c->nv_quant;
+    options.importance = given(&c->importance);
+    return lq_nv_quant(&c->context, &c->x, &c->y, &c->scale, &c->tensor_scale, &options, error);
+}
+
+static const op_description nv_quant = {
+    .name = "nv_quant",
+    .inputs = LIST(TENSOR(x), OPTIONAL(importance)),
+    .outputs = LIST(TENSOR(y), TENSOR(scale), TENSOR(tensor_scale)),
+    .attributes = LIST(OPTION(nv_quant, tensor_scale, OP_REAL), OPTION(nv_quant, search, OP_BOOL)),
+    .shape_outputs = shape_nv_quant,
+    .run = run_nv_quant,
+};
+
+static lq_status shape_amax(op_call *c, lq_error *error) {
+    (void)error;
+    c->amax = lq_vector(NULL, LQ_F32, 1);
+    return LQ_OK;
+}
+
+static lq_status run_amax(const op_call *c, lq_error *error) {
+    return lq_amax(&c->context, &c->x, &c->amax, error);
+}
+
+static const op_description amax = {
+    .name = "amax",
+    .inputs = LIST(TENSOR(x)),
+    .outputs = LIST(TENSOR(amax)),
+    .attributes = NONE,
+    .shape_outputs = shape_amax,
+    .run = run_amax,
+};
+
 /* ---- Quantisation with given scales -------------------------------------------------------- */
 
 static lq_status shape_grouped_quant_max(op_call *c, lq_error *error) {
@@ -391,6 +431,8 @@ const op_description *const op_all[] = {
     &block_quant,
     &block_dequant,
     &mx_quant,
+    &nv_quant,
+    &amax,
     &grouped_quant_max,
     &anti_quant,
     &quant,

@@ -44,6 +44,11 @@ CALLS = {
         {"x": f32([1, 12])},
         {"y": Tensor("F4", (2,), b"\x71"), "scale": tensor("F8_E8M0", [128])},
     ),
+    "nv_quant tensor_scale=2": (
+        {"x": f32([1, 12])},
+        {"y": Tensor("F4", (2,), b"\x71"), "scale": e4m3([0x38]), "tensor_scale": f32([2])},
+    ),
+    "amax": ({"x": f32([1, -12])}, {"amax": f32([12])}),
     "flat_quant clip_ratio=0.5": (
         {"x": f32([[[7, 1]]]), "kronecker_p1": f32([[2]])},
         {"y": tensor("U8", [[[0x27]]]), "scale": f32([1])},
