@@ -96,6 +96,12 @@ static PyObject *amct_deq_scale(PyObject *Py_UNUSED(module), PyObject *args) {
     return PyLong_FromUnsignedLongLong(lq_amct_deq_scale(scale, shift));
 }
 
+static PyObject *nv_tensor_scale(PyObject *Py_UNUSED(module), PyObject *args) {
+    float amax;
+    if (!PyArg_ParseTuple(args, "f", &amax)) return NULL;
+    return PyFloat_FromDouble(lq_nv_tensor_scale(amax));
+}
+
 static PyObject *type_name(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
     if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
@@ -130,8 +136,17 @@ static PyObject *share_threads(PyObject *Py_UNUSED(module), PyObject *args) {
 #define METHOD(name) {#name, name, METH_VARARGS, NULL}
 
 static PyMethodDef methods[] = {
-    METHOD(run),  METHOD(shapes),     METHOD(signatures), METHOD(amct_deq_scale), METHOD(type_name),
-    METHOD(isas), METHOD(isa_in_use), METHOD(version),    METHOD(share_threads),  {0},
+    METHOD(run),
+    METHOD(shapes),
+    METHOD(signatures),
+    METHOD(amct_deq_scale),
+    METHOD(nv_tensor_scale),
+    METHOD(type_name),
+    METHOD(isas),
+    METHOD(isa_in_use),
+    METHOD(version),
+    METHOD(share_threads),
+    {0},
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

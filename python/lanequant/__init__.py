@@ -11,7 +11,7 @@ int4 and e2m1 go two to a byte. Codes for which there is no dtype come back as u
 """
 
 from . import _native, _types
-from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant
+from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant, nv_tensor_scale
 from ._flat import PackedFactors, flat_pack, flat_quant, flat_transform
 from ._products import PackedWeights, linear, linear_pack, matmul
 from ._scaled import (
@@ -49,6 +49,7 @@ __all__ = [
     "matmul",
     "mx_quant",
     "nv_quant",
+    "nv_tensor_scale",
     "quant",
 ]
 __version__ = _native.version()

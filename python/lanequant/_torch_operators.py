@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from . import _memory, _native, _torch_gradients, _torch_shapes, _types
@@ -101,16 +100,19 @@ def run(
     return results if outs is None else _copy_out(results, outs)
 
 
-def as_tensor(array: Any, held: str) -> torch.Tensor:
-    """Shares a NumPy array's memory, unless the library would copy it anyway."""
+def as_tensor(array: Any, held: str | None = None) -> torch.Tensor:
+    """Shares a NumPy array's memory if PyTorch can. `held` is the library's type, if it has one."""
     if isinstance(array, torch.Tensor):
         return array
-    integers = _memory.view(array, held).array.view(f"i{array.itemsize}")
-    if any(stride < 0 or stride % array.itemsize for stride in integers.strides):
-        integers = np.array(integers, order="C")
+    dtype = _types.torch_dtype(held) if held else getattr(torch, _types.dtype_name(array.dtype))
+    size = array.itemsize
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder())
+    if any(stride < 0 or stride % size for stride in array.strides):
+        array = array.copy()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*not writable")  # inputs are never written
-        return torch.from_numpy(integers).view(_types.torch_dtype(held))
+        return torch.from_numpy(array.view(f"i{size}")).view(dtype)
 
 
 def _needs_autograd(tensors: Sequence[torch.Tensor | None]) -> bool:

@@ -1,10 +1,10 @@
 """Living in someone else's process: threads, the GIL, fork, and no PyTorch."""
 
 import importlib.metadata
-import multiprocessing
 import re
 import subprocess
 import sys
+import sysconfig
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -32,10 +32,11 @@ def test_operators_with_a_workspace_run_on_threads():
     assert_same_bytes(lq.matmul(LARGE[:3], *w, threads=3), lq.matmul(LARGE[:3], *w))
 
 
-def test_concurrent_calls():
+@pytest.mark.parametrize("threads", [2, 5])
+def test_concurrent_calls(threads):
     want = lq.block_quant(LARGE)
     with ThreadPoolExecutor(4) as pool:
-        for got in pool.map(lambda _: lq.block_quant(LARGE, threads=2), range(8)):
+        for got in pool.map(lambda _: lq.block_quant(LARGE, threads=threads), range(8)):
             assert_same_bytes(got, want)
 
 
@@ -57,16 +58,35 @@ def test_the_gil_is_released():
     other.join()
 
 
-def quantise_large():
-    return lq.block_quant(LARGE, dst_type="int8", threads=4)
+# In a fresh process, PyTorch starts two threads. `started` is how many more a call leaves running.
+THREADS_PROGRAM = """
+import os, signal, numpy, torch
+torch.set_num_threads(2)
+torch.ones(1 << 22).sum()
+
+def started(threads):
+    import lanequant
+    x, before = numpy.ones((2048, 2048), "f"), len(os.listdir("/proc/self/task"))
+    assert (lanequant.cast(x, "int8", threads=threads) == 1).all()
+    return len(os.listdir("/proc/self/task")) - before
+
+def in_a_child():
+    if not os.fork():
+        signal.alarm(120)
+        print(started(2), started(2), flush=True)
+        os._exit(0)
+    os.wait()
+
+in_a_child()
+print(started(2), started(4), started(4), started(3), flush=True)
+in_a_child()
+"""
 
 
-@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-def test_threads_work_after_a_fork_beside_pytorch():
-    torch.ones(1 << 22).sum()  # starts PyTorch's OpenMP threads
-    want = quantise_large()
-    with multiprocessing.get_context("fork").Pool(1) as pool:
-        assert_same_bytes(pool.apply_async(quantise_large).get(timeout=300), want)
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_threads_are_pytorchs_or_persist_and_work_after_a_fork():
+    printed = subprocess.check_output([sys.executable, "-c", THREADS_PROGRAM], text=True)
+    assert printed.splitlines() == ["1 0", "0 3 0 0", "1 0"]
 
 
 def test_pytorchs_flush_to_zero_changes_nothing():
@@ -89,10 +109,12 @@ print(lanequant.cast(numpy.float32([32768]), "hif8").tobytes().hex())
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "6e\n"
 
 
-def test_the_wheel_is_typed_and_holds_only_the_module():
+def test_the_wheel_is_typed_and_holds_only_the_module_and_the_command():
     files = [str(file) for file in importlib.metadata.files("lanequant")]
     assert {"lanequant/py.typed", "lanequant/_native.pyi"} <= set(files)
-    assert all(re.match(r"lanequant(/|-.*dist-info/)", file) for file in files)
+    assert all(re.match(r"lanequant(/|-.*dist-info/)|.*/bin/lanequant$", file) for file in files)
+    command = Path(sysconfig.get_path("scripts")) / "lanequant"
+    assert lq.__version__ in subprocess.check_output([command, "--version"], text=True)
     assert lq.__version__ == importlib.metadata.version("lanequant")
 
 
