@@ -36,9 +36,6 @@ typedef enum zero_order {
     ZEROS_AWQ            /* [C, words of R], in the order of CODES_AWQ */
 } zero_order;
 
-/* The widest row that can be decoded only as a whole, as with `groups` or a rotation. */
-enum { MAX_WHOLE_ROW = 1 << 17 };
-
 typedef struct encoding {
     const char *layout; /* the name of the layout that recognised it */
     lq_type code_type;  /* e4m3, e5m2, hif8, e2m1, int8 or int4 */
@@ -62,9 +59,15 @@ typedef struct encoding {
 
     int64_t rotation;            /* the length of the runs that a Hadamard matrix has rotated */
     const stored *left, *right;  /* FlatQuant's P1, transposed, and P2: float and square */
-    const stored *clip_ratio;    /* FlatQuant's, for the layer's input: one float */
+    const stored *clip_ratio;    /* FlatQuant's, for the layer's input: one float, or NULL for 1 */
     const stored *channel_scale; /* float [K] */
 } encoding;
+
+/* Whether the decoder works on whole rows, which may then be at most MAX_WHOLE_ROW wide. */
+static inline bool needs_whole_rows(const encoding *e) {
+    return e->groups || e->rotation || e->left || e->channel_scale;
+}
+enum { MAX_WHOLE_ROW = 1 << 17 };
 
 /* A model as its user thinks of it is a set of these: tensors of numbers, some stored as codes. */
 typedef struct weight {

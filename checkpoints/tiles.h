@@ -25,6 +25,9 @@ typedef struct tile {
     int64_t matrix, row, col, rows, cols;
 } tile;
 
+/* The same elements of the transposed matrix. */
+static inline tile flip_tile(tile t) { return (tile){t.matrix, t.col, t.row, t.cols, t.rows}; }
+
 /* Where a tile lies in its file: `count` runs of `bytes`, `stride` apart. */
 typedef struct runs {
     int64_t offset, count, bytes, stride;

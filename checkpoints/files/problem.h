@@ -21,7 +21,7 @@ PRINTF_LIKE(2) void describe_problem(problem *why, const char *format, ...);
 /* These fill in the problem and return false too. */
 bool refuse_for_errno(problem *why, const char *path);
 bool refuse_for_memory(problem *why);
-/* Puts "PLACE: " before the message that is already there. */
+/* Puts "PLACE: " before the message, unless it is the system's, which names its own file. */
 bool refuse_in(problem *why, const char *place);
 
 /* These return NULL when memory runs out. The caller frees the result. */

@@ -1,0 +1,24 @@
+/* Finds what a model declares about its quantisation, wherever its quantiser put that. */
+#ifndef LANEQUANT_DECLARED_H
+#define LANEQUANT_DECLARED_H
+
+#include "checkpoints/layouts/layout.h"
+
+/* Every layout that a config can name or a weight can be marked with, ending with NULL. */
+extern const layout *const layouts[];
+
+/* Where config.json and params.json keep the quantisation's config. Both lists end with NULL. */
+extern const char *const config_keys[], *const params_keys[];
+/* Multimodal models may keep it inside this member instead. */
+#define NESTED_CONFIG "text_config"
+
+/* A lone file borrows the configs beside it if it `has_codes` and doesn't describe them itself.
+ * The caller frees the result either way. */
+bool declaration_read(const checkpoint *model, const block *given, bool has_codes, declaration *d,
+                      problem *why);
+void declaration_free(declaration *d);
+
+/* Whether this is the tensor that flags one of ComfyUI's older files. */
+bool is_comfy_flag(const char *name);
+
+#endif

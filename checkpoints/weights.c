@@ -1,0 +1,235 @@
+#include "checkpoints/weights.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "checkpoints/declared.h"
+
+/* ---- Kinds of tensors ---------------------------------------------------------------------- */
+
+/* Whether the name is one that quantisers give to a weight's parts, and no real parameter has. */
+static bool is_scale_name(const char *name) {
+    static const char *const parts[] = {"scale_weight",
+                                        "qscale_weight",
+                                        "weight_scale_2",
+                                        "qzeros",
+                                        "weight_global_scale",
+                                        "comfy_quant",
+                                        NULL};
+    return ends_with(name, "weight_scale") || ends_with(name, "_scale_inv") ||
+           is_listed(last_part(name), parts);
+}
+
+static bool is_plain_float(const tensor *t) { return is_float(t->type) || t->type == LQ_F64; }
+
+/* Whether a tensor can't be plain numbers, even if no scale turns up. */
+static bool holds_codes(const checkpoint *model, const tensor *t) {
+    if (is_plain_float(t) || t->type == LQ_E8M0 || is_scale_name(t->name)) return false;
+    if (t->dtype->name[0] == 'F' || t->type == LQ_HIF8 || t->type == LQ_INT4) return true;
+    size_t length = strlen(t->name);
+    return ends_with(t->name, "weight") || ends_with(t->name, "weight_packed") ||
+           ends_with(t->name, "_blocks") ||
+           (t->dtype->bits == 8 && (checkpoint_find_joined(model, t->name, length, "_scale") ||
+                                    checkpoint_find_joined(model, t->name, length, "_scale_inv")));
+}
+
+/* The first such tensor, or NULL. */
+static const tensor *first_codes(const checkpoint *model) {
+    for (size_t i = 0; i < model->tensor_count; i++)
+        if (holds_codes(model, model->by_name[i].tensor)) return model->by_name[i].tensor;
+    return NULL;
+}
+
+/* Whether the tensor lies beside a linear layer's weight. */
+static bool is_in_layer(const checkpoint *model, const char *name) {
+    static const char *const weight_names[] = {"weight", "weight_packed", "qweight"};
+    for (size_t i = 0; i < COUNT(weight_names); i++) {
+        const stored *w =
+            checkpoint_find_joined(model, name, last_part(name) - name, weight_names[i]);
+        if (w && w->tensor->rank >= 2) return true;
+    }
+    return false;
+}
+
+/* Whether the tensor serves to quantise activations or the KV cache. Some models have real
+ * parameters with these names, but not inside a linear layer, and not as scalars in attention. */
+static bool is_for_runtime(const checkpoint *model, const declaration *d, const tensor *t) {
+    static const char *const for_activations[] = {
+        "input_scale",      "input_global_scale", "input_zero_point",
+        "input_scale_ub",   "output_scale",       "output_zero_point",
+        "activation_scale", "scale_input",        NULL};
+    static const char *const for_cache[] = {"k_scale",      "v_scale",           "q_scale",
+                                            "kv_scale",     "prob_output_scale", "k_zero_point",
+                                            "v_zero_point", "q_zero_point",      NULL};
+    const char *last = last_part(t->name);
+    if (same_text(last, "qscale_act")) return true;
+    if (ends_with(t->name, "k_proj.k_bias") || ends_with(t->name, "v_proj.v_bias"))
+        return d->layout == &modelopt_layout;
+    if (is_listed(last, for_cache))
+        return t->bytes * 8 == t->dtype->bits || json_member(d->config, "kv_cache_scheme") ||
+               is_in_layer(model, t->name);
+    return is_listed(last, for_activations) && is_in_layer(model, t->name);
+}
+
+/* ---- Recognising --------------------------------------------------------------------------- */
+
+/* Claims the tensors that belong to no weight, and notes whether there is a scale anywhere. */
+static void claim_extras(candidate *c, bool is_quantised, weights *found) {
+    const checkpoint *model = c->model;
+    c->has_scales = !model->is_folder && strstr(model->path, "-of-0"); /* it is one shard of many */
+    for (const stored *s = model->by_name; s < model->by_name + model->tensor_count; s++) {
+        bool for_runtime = is_quantised && is_for_runtime(model, c->declared, s->tensor);
+        if (for_runtime || is_comfy_flag(s->tensor->name)) claim(c, s);
+        found->for_runtime += for_runtime;
+        c->has_scales |= for_runtime || is_scale_name(s->tensor->name);
+    }
+}
+
+static const layout *layout_for(const candidate *c) {
+    for (const layout *const *each = layouts; *each; each++)
+        if ((*each)->marks && (*each)->marks(c)) return *each;
+    return c->declared->layout;
+}
+
+/* Refuses the combinations that a config can ask for, but that the decoder lacks. */
+static bool check_decodable(const candidate *c) {
+    const encoding *e = c->e;
+    const char *fault = NULL;
+    if (lq_type_bits(e->code_type) == 4 && e->block.cols % 2 && e->block.cols < e->cols)
+        fault = "its 4-bit codes are in groups of an odd size";
+    if ((e->zeros || e->groups) && (e->block.rows > 1 || !is_float(e->scale_type)))
+        fault = "it has zero points or a g_idx, but no float scales for each row";
+    if (fault) return refuse(c->why, UNKNOWN_SCHEME "%s", c->name, fault);
+    return !needs_whole_rows(e) || e->cols <= MAX_WHOLE_ROW ||
+           refuse(c->why, "%s is reordered or rotated, and its width is over the limit of %d",
+                  c->name, MAX_WHOLE_ROW);
+}
+
+/* Takes a copy of the candidate that all weights start from. */
+static bool recognise(candidate c, weight *w) {
+    c.codes = &w->data;
+    c.name = w->name;
+    c.e = w->coded = try_allocate(1, sizeof(encoding), c.why);
+    if (!c.e) return false;
+    const layout *chosen = layout_for(&c);
+    *c.e = (encoding){.layout = chosen->name, .tensor_scale = 1};
+    return chosen->recognise(&c) && check_decodable(&c);
+}
+
+static void free_weight(weight *w) {
+    free(w->name);
+    free(w->coded);
+}
+
+static bool recognise_all(const candidate *c, weights *found) {
+    const checkpoint *model = c->model;
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        weight *next = &found->items[found->count++];
+        next->data = model->by_name[i];
+        if (c->claimed[i]) continue;
+        next->name = strdup(next->data.tensor->name);
+        if (!next->name) return refuse_for_memory(c->why);
+        if (holds_codes(model, next->data.tensor) && !recognise(*c, next)) return false;
+    }
+    /* A part may sort before its codes, so only now is it known which tensors remain. */
+    found->count = 0;
+    for (size_t i = 0; i < model->tensor_count; i++) {
+        if (c->claimed[i]) {
+            free_weight(&found->items[i]);
+            continue;
+        }
+        found->quantised += found->items[i].coded != NULL;
+        found->items[found->count++] = found->items[i];
+    }
+    return true;
+}
+
+/* ---- What remains -------------------------------------------------------------------------- */
+
+static int by_name(const void *left, const void *right) {
+    return strcmp(((const weight *)left)->name, ((const weight *)right)->name);
+}
+
+const weight *weight_named(const weights *found, const char *name) {
+    return bsearch(&(weight){.name = (char *)name}, found->items, found->count, sizeof(weight),
+                   by_name);
+}
+
+/* Whether `name`, which is in the layer of the quantised weight `w` or starts with w's name, looks
+ * like a part that its layout knows nothing of. */
+static bool is_unknown_part(const weight *w, const char *name, size_t shared) {
+    static const char *const words[] = {"scale", "zero", "g_idx", "lora", "_trans", "absmax"};
+    if (ends_with(w->name, "weight") && starts_with(name, w->name)) return true;
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (strstr(name + shared, words[i])) return true;
+    return false;
+}
+
+/* Looks among the neighbours in one direction, while their names start with `shared` bytes of w's. */
+static bool check_neighbours(const weights *found, const weight *w, ptrdiff_t step, problem *why) {
+    bool in_layer = ends_with(w->name, ".weight");
+    size_t shared = strlen(w->name) - (in_layer ? strlen("weight") : 0);
+    for (ptrdiff_t i = w - found->items + step; i >= 0 && i < (ptrdiff_t)found->count; i += step) {
+        const char *name = found->items[i].name;
+        if (strncmp(name, w->name, shared) != 0) break;
+        bool is_close = starts_with(name, w->name) || !strchr(name + shared, '.');
+        if (is_close && is_unknown_part(w, name, shared))
+            return refuse(why, UNKNOWN_SCHEME "it has a %s", w->name, last_part(name));
+    }
+    return true;
+}
+
+static bool check_leftovers(const weights *found, const layout *declared, problem *why) {
+    const weight *end = found->items + found->count;
+    for (const weight *w = found->items; w < end; w++) {
+        if (w + 1 < end && by_name(w, w + 1) == 0)
+            return refuse(why, "%s is stored twice, packed and not", w->name);
+        if (w->coded &&
+            !(check_neighbours(found, w, -1, why) && check_neighbours(found, w, 1, why)))
+            return false;
+    }
+    for (const weight *w = found->items; w < end; w++)
+        if (is_scale_name(w->name) ||
+            (declared->scale_name && same_text(last_part(w->name), declared->scale_name)))
+            return refuse(why, "%s is a scale or marker, but there are no codes for it", w->name);
+    return true;
+}
+
+/* ---- The whole model ----------------------------------------------------------------------- */
+
+/* A scheme belongs to no tensor by itself, so this names the first that looks quantised. */
+static bool refuse_scheme(const checkpoint *model, const tensor *codes, problem *why) {
+    if (why->error_number || model->tensor_count == 0) return false;
+    const tensor *example = codes ? codes : model->by_name->tensor;
+    return refuse(why, UNKNOWN_SCHEME "%s", example->name, why->message);
+}
+
+static bool find_declared(candidate *c, bool has_codes, weights *found) {
+    size_t count = c->model->tensor_count;
+    found->items = try_allocate(count, sizeof(weight), c->why);
+    c->claimed = try_allocate(count, sizeof(bool), c->why);
+    bool valid = found->items && c->claimed;
+    if (valid) claim_extras(c, has_codes || c->declared->config, found);
+    valid = valid && recognise_all(c, found);
+    free(c->claimed);
+    if (valid) qsort(found->items, found->count, sizeof(weight), by_name);
+    return valid && check_leftovers(found, c->declared->layout, c->why);
+}
+
+bool weights_find(const checkpoint *model, const block *given, weights *found, problem *why) {
+    *found = (weights){0};
+    const tensor *codes = first_codes(model);
+    declaration declared;
+    candidate start = {.model = model, .declared = &declared, .why = why};
+    bool valid = declaration_read(model, given, codes, &declared, why)
+                     ? find_declared(&start, codes, found)
+                     : refuse_scheme(model, codes, why);
+    declaration_free(&declared);
+    return valid;
+}
+
+void weights_free(weights *found) {
+    for (size_t i = 0; i < found->count; i++) free_weight(&found->items[i]);
+    free(found->items);
+    *found = (weights){0};
+}
