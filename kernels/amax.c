@@ -3,7 +3,6 @@
 #include "kernels/amax.h"
 
 #include "codecs/f16.h"
-#include "kernels/apply.h"
 
 INLINE vi magnitudes(vi bits, bool wide) {
     return bits & (wide ? i32_splat(F32_MAGNITUDE) : u16_splat(0x7FFF));
@@ -123,6 +122,7 @@ INLINE void column_maxima(const lq_tile *tile, bool wide, uint8_t *maxima) {
 
 /* The amax of each block of `width` columns and all rows. Writes into the slack. */
 OWN_STACK_FRAME void tall_block_amax(const lq_tile *tile, int64_t width, float *amax) {
+    enum { BUFFER_BYTES = 4096 };
     _Alignas(CACHE_LINE) uint8_t maxima[BUFFER_BYTES];
     const int64_t capacity = BUFFER_BYTES / bytes_of(tile->from, 1);
     for (int64_t col = 0, cols; col < tile->cols; col += cols) {

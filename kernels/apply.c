@@ -2,6 +2,7 @@
 
 /* Runs the columns from `col` on, which are fewer than a batch, through padded copies. */
 OWN_STACK_FRAME void run_tail(loop *run, const lq_tile *tile, const operands *ops, int64_t col) {
+    enum { BUFFER_BYTES = 2048 };
     _Alignas(CACHE_LINE) uint8_t x[BUFFER_BYTES], y[BUFFER_BYTES];
     const lq_tile tail = sub_tile(tile, 0, tile->rows, col, tile->cols - col);
     const size_t x_bytes = (size_t)bytes_of(tile->from, tail.cols),
@@ -57,32 +58,44 @@ static void expand_row(const float *factors, int64_t width, int64_t col, int64_t
     }
 }
 
-enum { MOST_EXPANDED = 2048 };
+enum { MOST_EXPANDED = 1024 };
 
-/* Stands in for a BY_ELEMENT loop that isn't compiled, with one that is and a cast. */
-static void through_f32(const lq_tile *tile, const operands *ops) {
+/* Runs a BY_ELEMENT loop to or from f32, with a cast on its other side. */
+OWN_STACK_FRAME void apply_through_f32(method how, const lq_tile *tile, const operands *ops) {
+    enum { CAPACITY = 512 };
     static const float one = 1;
-    _Alignas(CACHE_LINE) float buffer[MOST_EXPANDED];
+    _Alignas(CACHE_LINE) float buffer[CAPACITY];
     const bool encodes = is_float(tile->from);
-    const operands cast_ops = {
-        .width = tile->cols, .scale = &one, .ahead = encodes ? ops->ahead : 0};
+    loop *first = find_loop(encodes ? METHOD_ENCODE : how, encodes ? BY_BLOCK : BY_ELEMENT,
+                            tile->from, LQ_F32, ROUND_NEAREST);
+    loop *second = find_loop(encodes ? how : METHOD_ENCODE, encodes ? BY_ELEMENT : BY_BLOCK, LQ_F32,
+                             tile->to, tile->rounding);
+    const operands cast = {.width = INT64_MAX, .scale = &one, .ahead = encodes ? ops->ahead : 0};
     operands part = *ops;
     if (encodes) part.ahead = 0;
-    loop *first = encodes ? find_loop(METHOD_ENCODE, BY_BLOCK, tile->from, LQ_F32, ROUND_NEAREST)
-                          : find_loop(ops->how, BY_ELEMENT, tile->from, LQ_F32, ROUND_NEAREST);
-    loop *second = encodes ? find_loop(ops->how, BY_ELEMENT, LQ_F32, tile->to, tile->rounding)
-                           : find_loop(METHOD_ENCODE, BY_BLOCK, LQ_F32, tile->to, tile->rounding);
-    const int64_t most_rows = MOST_EXPANDED / tile->cols;
-    for (int64_t row = 0; row < tile->rows;
-         row += most_rows, part.first += most_rows * ops->row_step) {
-        lq_tile in = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), 0, tile->cols),
-                out = in;
-        in.stream = false;
-        out.x = in.y = (uint8_t *)buffer;
-        out.x_stride = in.y_stride = bytes_of(LQ_F32, tile->cols);
-        first(&in, encodes ? &cast_ops : &part);
-        second(&out, encodes ? &part : &cast_ops);
+    const int64_t most_rows = max_i64(CAPACITY / tile->cols, 1);
+    for (int64_t row = 0; row < tile->rows; row += most_rows) {
+        for (int64_t col = 0; col < tile->cols; col += CAPACITY) {
+            lq_tile in = sub_tile(tile, row, min_i64(most_rows, tile->rows - row), col,
+                                  min_i64(CAPACITY, tile->cols - col));
+            lq_tile out = in;
+            in.to = out.from = LQ_F32;
+            in.stream = false;
+            out.x = in.y = (uint8_t *)buffer;
+            out.x_stride = in.y_stride = bytes_of(LQ_F32, in.cols);
+            part.first = ops->first + row * ops->row_step + col;
+            apply_loop(first, &in, encodes ? &cast : &part);
+            apply_loop(second, &out, encodes ? &part : &cast);
+        }
     }
+}
+
+void apply_by_element(method how, const lq_tile *tile, const operands *ops) {
+    loop *run = find_loop(how, BY_ELEMENT, tile->from, tile->to, tile->rounding);
+    if (run)
+        apply_loop(run, tile, ops);
+    else
+        apply_through_f32(how, tile, ops);
 }
 
 /* The factors of a piece, one per element, in rows without gaps. */
@@ -106,40 +119,40 @@ static void expand(method how, const operands *ops, int64_t row, int64_t rows, i
 }
 
 /* Gives each element its own factors. Short rows without gaps then run as one long row. */
-OWN_STACK_FRAME void apply_by_element(method how, const lq_tile *tile, const operands *ops) {
+OWN_STACK_FRAME void apply_expanded(method how, const lq_tile *tile, const operands *ops) {
     expanded_factors expanded;
-    loop *run = find_loop(how, BY_ELEMENT, tile->from, tile->to, tile->rounding);
-    if (!run) run = through_f32;
     operands part = *ops;
     part.scale = expanded.scale;
     part.offset = expanded.offset;
     part.first = 0;
     part.width = 1;
-    part.how = how;
     for (int64_t col = 0; col < tile->cols; col += MOST_EXPANDED) {
         const int64_t cols = min_i64(MOST_EXPANDED, tile->cols - col);
         if (!ops->row_step && (cols > MOST_EXPANDED / 4 || !is_gapless(tile))) {
             const lq_tile columns = sub_tile(tile, 0, tile->rows, col, cols);
             expand(how, ops, 0, 1, col, cols, &expanded);
             part.row_step = 0;
-            apply_loop(run, &columns, &part);
+            apply_by_element(how, &columns, &part);
             continue;
         }
         part.row_step = cols;
         for (int64_t row = 0, rows; row < tile->rows; row += rows) {
             rows = min_i64(MOST_EXPANDED / cols, tile->rows - row);
             if (row == 0 || ops->row_step) expand(how, ops, row, rows, col, cols, &expanded);
-            lq_tile piece = sub_tile(tile, row, rows, col, cols);
-            piece = flattened(&piece);
-            apply_loop(run, &piece, &part);
+            lq_tile joined = sub_tile(tile, row, rows, col, cols);
+            joined = flattened(&joined);
+            apply_by_element(how, &joined, &part);
         }
     }
 }
 
 void apply(method how, const lq_tile *tile, const operands *ops) {
-    loop *run = suits_block_loops(ops->width) ? find_block_loop(how, tile) : NULL;
+    loop *run = NULL;
+    if (ops->width == 16 && !ops->offset)
+        run = find_loop(how, BY_SIXTEEN, tile->from, tile->to, tile->rounding);
+    if (!run && suits_block_loops(ops->width)) run = find_block_loop(how, tile);
     if (run)
         apply_loop(run, tile, ops);
     else
-        apply_by_element(how, tile, ops);
+        apply_expanded(how, tile, ops);
 }

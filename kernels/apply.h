@@ -5,8 +5,6 @@
 
 #include "kernels/loops.h"
 
-enum { BUFFER_BYTES = 4096 };
-
 /* Runs a loop over a tile of any width. */
 #define apply_loop PER_TIER(lq_apply_loop)
 void apply_loop(loop *run, const lq_tile *tile, const operands *ops);
@@ -14,6 +12,10 @@ void apply_loop(loop *run, const lq_tile *tile, const operands *ops);
 /* Runs a floating-point method in the way that suits the width of the blocks. */
 #define apply PER_TIER(lq_apply)
 void apply(method how, const lq_tile *tile, const operands *ops);
+
+/* The same where each element has its own scale and offset already. */
+#define apply_by_element PER_TIER(lq_apply_by_element)
+void apply_by_element(method how, const lq_tile *tile, const operands *ops);
 
 INLINE bool suits_block_loops(int64_t width) { return width >= BATCH || width == BATCH / 2; }
 

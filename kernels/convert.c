@@ -42,8 +42,8 @@ static void load_deq_scales(const piece *p, lq_grid grid, float *scales, float *
 static bool prepare_factors(const piece *p, const lq_conversion *conversion, float *scales,
                             float *offsets) {
     const int64_t count = block_count(p);
-    const bool has_words = conversion->formula == FORMULA_AMCT_DEQUANT;
-    if (has_words)
+    const bool has_deq_scales = conversion->formula == FORMULA_AMCT_DEQUANT;
+    if (has_deq_scales)
         load_deq_scales(p, conversion->scale, scales, offsets);
     else if (conversion->scale.data)
         load_factors(p, conversion->scale, scales);
@@ -54,31 +54,61 @@ static bool prepare_factors(const piece *p, const lq_conversion *conversion, flo
     fill_slack(offsets + count, 1);
 
     for (int64_t i = 0; i < count; i += LANES) {
+        if (conversion->tensor_scale)
+            f32_store(scales + i, f32_load(scales + i) * *conversion->tensor_scale);
         if (conversion->square_scale)
             f32_store(scales + i, f32_load(scales + i) * f32_load(scales + i));
         if (conversion->invert_scale) f32_store(scales + i, 1 / f32_load(scales + i));
         if (conversion->negate_offset) f32_store(offsets + i, -f32_load(offsets + i));
     }
-    return has_words || conversion->offset.data;
+    return has_deq_scales || conversion->offset.data;
 }
 
-void PER_TIER(lq_convert_tile)(const lq_tile *tile, const lq_conversion *conversion) {
-    enum { MOST_COLUMNS = 2048 };
-    _Alignas(CACHE_LINE) float scales[MOST_COLUMNS + SLACK], offsets[MOST_COLUMNS + SLACK];
-    const int64_t most_blocks = conversion->block.width == 1 ? MOST_COLUMNS : MOST_BLOCKS;
-    for (piece p = plan_pieces(tile, conversion->block, conversion->scale, conversion->offset,
-                               INT64_MAX, most_blocks);
-         next_piece(&p);) {
-        operands ops = operands_of(&p, scales);
-        if (prepare_factors(&p, conversion, scales, offsets)) ops.offset = offsets;
-        ops.constant = conversion->constant;
-        ops.nan_code = format_of(tile->to).nan_code;
-        if (conversion->overflow) ops.limit = format_of(tile->to).overflow_code;
+/* Prepares the piece's factors in the two arrays. */
+static operands prepare_operands(const piece *p, const lq_conversion *conversion, float *scales,
+                                 float *offsets) {
+    operands ops = operands_of(p, scales);
+    if (prepare_factors(p, conversion, scales, offsets)) ops.offset = offsets;
+    ops.constant = conversion->constant;
+    ops.nan_code = format_of(p->tile.to).nan_code;
+    if (conversion->overflow) ops.limit = format_of(p->tile.to).overflow_code;
+    return ops;
+}
+
+OWN_STACK_FRAME void convert_blocks(const lq_tile *tile, const lq_conversion *conversion) {
+    _Alignas(CACHE_LINE) float scales[MOST_BLOCKS + SLACK], offsets[MOST_BLOCKS + SLACK];
+    piece p = plan_pieces(tile, conversion->block, conversion->scale, conversion->offset, INT64_MAX,
+                          MOST_BLOCKS);
+    while (next_piece(&p)) {
+        const operands ops = prepare_operands(&p, conversion, scales, offsets);
         if (conversion->formula == FORMULA_DECODE &&
             (decode_by_result_tables(&p.tile, &ops, block_count(&p)) ||
              decode_by_code_tables(&p.tile, &ops, block_count(&p))))
             continue;
         apply((method)conversion->formula, &p.tile, &ops);
     }
+}
+
+/* Long rows with a factor for each column take many at a time, so that memory is read in long runs. */
+OWN_STACK_FRAME void convert_columns(const lq_tile *tile, const lq_conversion *conversion) {
+    enum { MOST_COLUMNS = 2048 };
+    _Alignas(CACHE_LINE) float scales[MOST_COLUMNS + SLACK], offsets[MOST_COLUMNS + SLACK];
+    const method how = (method)conversion->formula;
+    piece p = plan_pieces(tile, conversion->block, conversion->scale, conversion->offset, INT64_MAX,
+                          MOST_COLUMNS);
+    while (next_piece(&p)) {
+        operands ops = prepare_operands(&p, conversion, scales, offsets);
+        for (int64_t i = 0; !ops.offset && i < block_count(&p); i += SLACK)
+            fill_slack(offsets + i, neutral_offset(how));
+        ops.offset = offsets;
+        apply_by_element(how, &p.tile, &ops);
+    }
+}
+
+void PER_TIER(lq_convert_tile)(const lq_tile *tile, const lq_conversion *conversion) {
+    if (conversion->block.width == 1 && tile->cols > MOST_BLOCKS)
+        convert_columns(tile, conversion);
+    else
+        convert_blocks(tile, conversion);
     finish_tile(tile);
 }

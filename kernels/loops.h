@@ -5,7 +5,7 @@
 #include "kernels/operands.h"
 
 #define LOOP_KEY(how, per, from, to, rounding) \
-    (((((how) * 2 + (per)) * TYPE_COUNT + (from)) * TYPE_COUNT + (to)) * 4 + (rounding))
+    (((((how) * GRANULARITIES + (per)) * TYPE_COUNT + (from)) * TYPE_COUNT + (to)) * 4 + (rounding))
 
 #define find_float_loop PER_BASE_TIER(lq_find_float_loop)
 #define find_lookup_loop PER_TIER(lq_find_lookup_loop)

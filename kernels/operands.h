@@ -18,8 +18,9 @@ typedef enum {
     METHOD_MX_EXPONENTS   /* x * scale for MX blocks, by adding exponents */
 } method;
 
-/* Whether a loop takes its factors once per block or once per element. */
-typedef enum { BY_BLOCK, BY_ELEMENT } granularity;
+/* How often a loop takes new factors. BY_SIXTEEN is for NVFP4's blocks, which are shorter than most
+ * batches; it takes no offsets. */
+typedef enum { BY_BLOCK, BY_SIXTEEN, BY_ELEMENT, GRANULARITIES } granularity;
 
 /* Arrays of factors end in SLACK spare entries, so that whole batches can be read and written. */
 enum { MOST_BLOCKS = 256, SLACK = BATCH };
@@ -41,7 +42,6 @@ typedef struct {
     const uint32_t *exponents; /* of MX scales, placed as in a bf16, in both halves */
     int64_t ahead;             /* bytes from the input being read to that being prefetched */
     int64_t constant;
-    method how; /* for through_f32 */
     int limit, nan_code;
 } operands;
 

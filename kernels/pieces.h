@@ -29,6 +29,11 @@ static inline piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid gri
     if (is_one_block) {
         p.whole = flattened(tile);
         block.width = max_i64(p.whole.cols, BATCH);
+    } else if (block.width >= tile->cols && block.height > 1 && is_gapless(tile) &&
+               grid_is_gapless(grid, 1) && grid_is_gapless(other_grid, 1)) {
+        /* Each block is one run of memory, however narrow its rows are. */
+        p.whole = flattened(tile);
+        block = (lq_block){1, block.height * tile->cols};
     } else if (block.height == 1 && tile->rows > 1 && is_gapless(tile)) {
         const int64_t width = min_i64(block.width, tile->cols), across = tile->cols / width;
         if (across * width == tile->cols && grid_is_gapless(grid, across) &&

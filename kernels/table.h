@@ -70,6 +70,7 @@ typedef struct lq_conversion {
     lq_formula formula;
     lq_block block;
     lq_grid scale, offset;
+    const float *tensor_scale; /* if not NULL, it multiplies each scale first */
     bool square_scale, invert_scale, negate_offset; /* in this order, before the formula */
     bool overflow;                                  /* instead of saturating */
     int64_t constant;

@@ -20,6 +20,12 @@ INLINE batch_factors block_factors(method how, const operands *ops, int64_t firs
     return f;
 }
 
+INLINE batch_factors factors_by_sixteen(method how, const float *scales) {
+    batch_factors f = {.offset = splat_halves(neutral_offset(how), neutral_offset(how))};
+    UNROLLED for (int i = 0; i < 4; i++) f.scale.v[i] = f32_splat(scales[i * LANES / 16]);
+    return f;
+}
+
 INLINE void walk(method how, granularity per, lq_type from, lq_type to, lq_rounding rounding,
                  const lq_tile *tile, const operands *ops) {
     stream_slot slot;
@@ -29,7 +35,7 @@ INLINE void walk(method how, granularity per, lq_type from, lq_type to, lq_round
         int64_t index = ops->first + row * ops->row_step;
         for (int64_t row_left = tile->cols; row_left > 0;) {
             int64_t left =
-                per == BY_ELEMENT ? row_left : min_i64(max_i64(ops->width, BATCH), row_left);
+                per == BY_BLOCK ? min_i64(max_i64(ops->width, BATCH), row_left) : row_left;
             row_left -= left;
             batch_factors factors;
             if (per == BY_BLOCK) {
@@ -43,6 +49,10 @@ INLINE void walk(method how, granularity per, lq_type from, lq_type to, lq_round
                     factors.scale = load_floats(LQ_F32, (const uint8_t *)(ops->scale + index));
                     factors.offset = load_floats(LQ_F32, (const uint8_t *)(ops->offset + index));
                     index += step;
+                }
+                if (per == BY_SIXTEEN) {
+                    factors = factors_by_sixteen(how, ops->scale + index);
+                    index += BATCH / 16;
                 }
                 convert_batch(how, from, to, rounding, at.x, begin_batch(&at, from, to, &slot),
                               &factors, constants);
