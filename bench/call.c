@@ -3,7 +3,6 @@
 #include "fail.h"
 
 /* Until the library has them. */
-#pragma weak lq_nv_quant
 #pragma weak lq_linear
 #pragma weak lq_linear_pack
 #pragma weak lq_linear_packed_size

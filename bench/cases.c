@@ -28,7 +28,7 @@ static const weight_format weight_formats[] = {
     {"int4", LQ_INT4, LQ_F16, 1, 32},    {"int8", LQ_INT8, LQ_F16, 1, 32},
     {"e4m3", LQ_E4M3, LQ_F32, 128, 128}, {"e5m2", LQ_E5M2, LQ_F32, 128, 128},
     {"hif8", LQ_HIF8, LQ_F32, 128, 128}, {"bf16", LQ_BF16, LQ_NO_TYPE, 1, 0},
-    {"f16", LQ_F16, LQ_NO_TYPE, 1, 0},
+    {"mxfp8", LQ_E4M3, LQ_E8M0, 1, 32},  {"f16", LQ_F16, LQ_NO_TYPE, 1, 0},
 };
 
 enum {

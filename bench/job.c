@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#pragma weak lq_nv_scale_shape
-
 enum { GROUPS = 8, FLAT_TOKENS = 64, EXPERT_COUNT = 128, CHOSEN_EXPERTS = 8 };
 
 static void require(const bench_job *job, lq_status status, const lq_error *error) {

@@ -116,6 +116,8 @@ static const struct {
     LINEAR_CASES("nvfp4"),
     LINEAR_CASES("int8"),
     LINEAR_CASES("e4m3"),
+    {"linear/f32/mxfp8/m1", BOTH_SIZES},
+    {"linear/f32/hif8/m1", BOTH_SIZES},
     {"linear/f32/bf16/m1", BOTH_SIZES},
     {"linear/f32/bf16/m256", IN_CACHE},
 

@@ -33,7 +33,7 @@ static const char usage[] =
     "  flat_quant/f16/int4/96x160   tokens of 96 by 160\n"
     "  matmul/bf16/int8/m12         12 rows of bf16 times int8 weights\n"
     "  linear/f32/nvfp4/m12         the same with packed weights: mxfp4, nvfp4, int4, int8, e4m3,\n"
-    "                               e5m2, hif8, bf16 or f16\n"
+    "                               e5m2, mxfp8, hif8, bf16 or f16\n"
     "  linear_pack/nvfp4/packed     packing them\n"
     "\n"
     "Variants:\n";
@@ -65,8 +65,7 @@ static void add_matching_cases(bench_options *options, const char *text) {
     for (int i = 0; listed_case(i); i++) {
         if (!strstr(listed_case(i), text)) continue;
         /* Until the library has them. */
-        if (!*text && (strstr(listed_case(i), "linear") || strstr(listed_case(i), "nv_") ||
-                       strstr(listed_case(i), "+search") || strstr(listed_case(i), "+channel")))
+        if (!*text && (strstr(listed_case(i), "linear") || strstr(listed_case(i), "+channel")))
             continue;
         add_case(options, listed_case(i));
         found = true;

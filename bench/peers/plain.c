@@ -8,6 +8,8 @@
 
 /* Per-column operands are prepared for this many columns at a time. */
 enum { COLUMN_RUN = 4096 };
+/* nv_quant takes this many elements at a time. */
+enum { NV_RUN = 512 };
 
 SPECIALISED void plain_CAST(const bench_job *job, lq_type from, lq_type to) {
     convert(from, to, COPY, (plain_operands){0}, job->x.data, job->y.data, job->rows * job->cols);
@@ -64,26 +66,30 @@ SPECIALISED void plain_MX_QUANT(const bench_job *job, lq_type from, lq_type to) 
                         (uint8_t *)job->scale.data + row * job->scale.shape[1], job->cols);
 }
 
-/* Finite data only. Blocks are short, so eight of them share a loop, with a divisor per element. */
+/* Finite bf16 only. Blocks are too short for a loop each, so every step takes a run of them. */
 SPECIALISED void plain_NV_QUANT(const bench_job *job, lq_type from, lq_type to) {
     float g = NV_TENSOR_SCALE;
     if (job->what.variant == OWN_SCALE)
         g = fmaxf(decode(from, amax_run(from, job->x.data, job->rows * job->cols)) / 2688,
                   0x1p-117f);
     *(float *)job->tensor_scale.data = g;
-    uint8_t *scales = job->scale.data;
-    for (int64_t at = 0; at < job->rows * job->cols; at += 128, scales += 8) {
-        float wanted[8], divisors[128];
-        for (int b = 0; b < 8; b++)
-            wanted[b] = decode(from, amax_run(from, X_AT(job, 0, at + 16 * b), 16));
-        for (int b = 0; b < 8; b++) {
-            scales[b] = nv_scale_code(wanted[b], g);
-            wanted[b] = decode_minifloat(LQ_E4M3, scales[b]) * g;
+    enum { BLOCKS_A_RUN = NV_RUN / 16 };
+    for (int64_t at = 0; at < job->rows * job->cols; at += NV_RUN) {
+        uint8_t *restrict codes = (uint8_t *)job->scale.data + at / 16;
+        float amax[BLOCKS_A_RUN], scales[BLOCKS_A_RUN], divisors[NV_RUN];
+        for (int b = 0; b < BLOCKS_A_RUN; b++)
+            amax[b] = amax_of_16((const uint16_t *)job->x.data + at + 16 * b);
+        for (int b = 0; b < BLOCKS_A_RUN; b++) {
+            uint32_t code = nv_scale_code(amax[b], g);
+            codes[b] = code;
+            scales[b] = decode_minifloat(LQ_E4M3, code) * g;
         }
-        for (int b = 0; b < 8; b++)
-            for (int i = 0; i < 16; i++) divisors[16 * b + i] = wanted[b];
+        for (int b = 0; b < BLOCKS_A_RUN; b++) {
+#pragma GCC unroll 1
+            for (int i = 0; i < 16; i++) divisors[16 * b + i] = scales[b];
+        }
         convert(from, to, DIVIDE, (plain_operands){divisors, NULL, 1}, X_AT(job, 0, at),
-                Y_AT(job, 0, at), 128);
+                Y_AT(job, 0, at), NV_RUN);
     }
 }
 
@@ -275,7 +281,7 @@ void PER_ISA(enter_plain_c)(bench_race *race, const bench_job *job) {
     const bench_case *what = &job->what;
     if (what->variant == HYBRID && what->op != BLOCK_QUANT) return;
     if (what->op == AMCT_WEIGHT_QUANT && job->offset.shape[0] * job->offset.shape[1] > 1) return;
-    if (what->op == NV_QUANT && job->cols % 128) return;
+    if (what->op == NV_QUANT && (job->cols % 16 || job->rows * job->cols % NV_RUN)) return;
     if (what->variant == SEARCH) {
         PER_ISA(enter_plain_search)(race, job);
         return;

@@ -135,6 +135,17 @@ SPECIALISED int32_t amax_run(lq_type type, const void *x, int64_t count) {
     return type == LQ_F32 ? wide : narrow;
 }
 
+/* Left to itself, gcc unrolls so short a loop and then doesn't vectorise it. */
+SPECIALISED float amax_of_16(const uint16_t *bf16) {
+    int16_t largest = 0;
+#pragma GCC unroll 1
+    for (int i = 0; i < 16; i++) {
+        int16_t magnitude = bf16[i] & INT16_MAX;
+        largest = magnitude > largest ? magnitude : largest;
+    }
+    return decode(LQ_BF16, largest);
+}
+
 SPECIALISED int32_t amax_block(lq_type type, const void *x, int64_t count) {
     return count == 128  ? amax_run(type, x, 128)
            : count == 32 ? amax_run(type, x, 32)

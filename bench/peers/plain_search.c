@@ -75,7 +75,7 @@ SPECIALISED void search(const bench_job *job, case_operator op, int width) {
         search_block block;
         block.importance = (const float *)job->importance.data + b * width % job->cols;
         convert(LQ_BF16, LQ_F32, COPY, (plain_operands){0}, x, block.x, width);
-        float amax = decode(LQ_BF16, amax_run(LQ_BF16, x, width));
+        float amax = width == 16 ? amax_of_16(x) : decode(LQ_BF16, amax_run(LQ_BF16, x, width));
         float scale = op == BLOCK_QUANT
                           ? search_int4(&block, width, amax, (float *)job->scale.data + b)
                       : op == MX_QUANT ? search_mxfp4(&block, amax, (uint8_t *)job->scale.data + b)
