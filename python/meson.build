@@ -1,10 +1,19 @@
+if not checkpoints_dep.found()
+  error(
+    'The Python module needs a little-endian POSIX system, and the headers of the JSON library',
+    'Jansson. Install libjansson-dev (Debian, Ubuntu), jansson-devel (Fedora) or jansson (Homebrew,',
+    'conda-forge), and pkg-config.',
+  )
+endif
+
 python = import('python').find_installation(pure: false)
 
 python.extension_module(
   '_native',
-  files('arguments.c', 'module.c', 'parallel.c', 'pool.c'),
+  files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'pool.c'),
   dependencies: [
     operators_dep,
+    checkpoints_dep,
     python.dependency().as_system(),
     dependency('threads'),
     cc.find_library('dl', required: false),

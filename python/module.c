@@ -1,6 +1,6 @@
-/* lanequant._native: the library's operators, called by name. _native.pyi describes the functions.
- */
+/* lanequant._native, which calls the operators by name. _native.pyi describes its functions. */
 #include "arguments.h"
+#include "checkpoint.h"
 #include "operators/operators.h"
 #include "parallel.h"
 
@@ -146,6 +146,11 @@ static PyMethodDef methods[] = {
     METHOD(isa_in_use),
     METHOD(version),
     METHOD(share_threads),
+    METHOD(open_checkpoint),
+    METHOD(list_weights),
+    METHOD(read_weight),
+    METHOD(read_linear_operands),
+    METHOD(read_flat_factors),
     {0},
 };
 

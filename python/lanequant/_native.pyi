@@ -5,6 +5,8 @@ from typing import Any, TypeAlias
 _Tensor: TypeAlias = tuple[Any, ...]
 # Each parameter's name, and its type as PyTorch's schemas spell it.
 _Parameters: TypeAlias = list[tuple[str, str]]
+# Bytes, the library's or safetensors' name for their type, and a shape in elements.
+_Array: TypeAlias = tuple[bytearray, str, tuple[int, ...]]
 
 def run(
     name: str,
@@ -32,3 +34,18 @@ def isa_in_use() -> str: ...
 def version() -> str: ...
 def share_threads(library_path: bytes, /) -> None:
     """From now on, prefers the OpenMP threads of this loaded library, if it has any."""
+
+def open_checkpoint(path: bytes, /) -> object:
+    """A handle, which closes the files when it is dropped."""
+
+def list_weights(handle: object, /) -> list[tuple[str, tuple[Any, ...]]]:
+    """Each weight's name, and the fields of its `_checkpoint.Weight`."""
+
+def read_weight(handle: object, name: str, dst_type: str, /) -> _Array: ...
+def read_linear_operands(
+    handle: object, name: str, first_expert: int, experts: int, /
+) -> tuple[list[Any], int, int]:
+    """The four tensors of lq_linear_pack, each an _Array or None, and its block sizes."""
+
+def read_flat_factors(handle: object, name: str, /) -> list[_Array | None]:
+    """The left and right factors, the clip ratio and the channel scale."""
