@@ -11,14 +11,6 @@ const lq_gemm_kernels *lq_gemm_kernels_for(const lq_runner *runner) {
     return &lq_gemm_portable;
 }
 
-const lq_pair_kernels *lq_pair_kernels_for(const lq_runner *runner) {
-#if defined(LQ_HAVE_X86)
-    if (runner->features & CPU_FAST_BF16) return &lq_pairs_avx512;
-#endif
-    (void)runner;
-    return NULL;
-}
-
 const lq_strip_kernels *lq_strip_kernels_for(const lq_runner *runner) {
 #if defined(LQ_HAVE_X86)
     if (runner->features & CPU_AVX512_VBMI) return &lq_strip_avx512_vbmi;

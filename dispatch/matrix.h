@@ -10,7 +10,6 @@
 #include "kernels/matrix/table.h"
 
 const lq_gemm_kernels *lq_gemm_kernels_for(const lq_runner *runner);
-const lq_pair_kernels *lq_pair_kernels_for(const lq_runner *runner); /* or NULL */
 const lq_strip_kernels *lq_strip_kernels_for(const lq_runner *runner);
 const lq_strip_kernels *lq_bf16_strip_kernels_for(const lq_runner *runner); /* or NULL */
 const lq_dot_kernels *lq_dot_kernels_for(const lq_runner *runner, bool both_int4);

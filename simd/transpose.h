@@ -1,49 +1,60 @@
-/* Transposing a square of LANES x LANES 32-bit lanes, in registers. */
+/* Transposing a square of vectors, whose elements are units of 2, 4 or 8 bytes. */
 #ifndef LQ_SIMD_TRANSPOSE_H
 #define LQ_SIMD_TRANSPOSE_H
 
 #include "simd/simd.h"
 
-/* Interleaves the 32-bit lanes of a and b within each 16 bytes: their first two, or their last. */
-INLINE vi zip_lanes(vi a, vi b, bool last) {
+enum { SIXTEENS = VECTOR_BYTES / 16 };
+
+/* Within each 16 bytes, interleaves the first or the second halves of a and b. */
+INLINE vi zip_units(int unit, vi a, vi b, bool second) {
 #if defined(LQ_NEON)
-    const uint32x4_t x = (uint32x4_t)a, y = (uint32x4_t)b;
-    return (vi)(last ? vzip2q_u32(x, y) : vzip1q_u32(x, y));
+    if (unit == 2) return (vi)(second ? vzip2q_u16 : vzip1q_u16)((uint16x8_t)a, (uint16x8_t)b);
+    if (unit == 4) return (vi)(second ? vzip2q_u32 : vzip1q_u32)((uint32x4_t)a, (uint32x4_t)b);
+    return second ? join_second_eights(a, b) : join_first_eights(a, b);
 #else
-    return last ? MM(unpackhi_epi32)(a, b) : MM(unpacklo_epi32)(a, b);
+    if (unit == 2) return second ? MM(unpackhi_epi16)(a, b) : MM(unpacklo_epi16)(a, b);
+    if (unit == 4) return second ? MM(unpackhi_epi32)(a, b) : MM(unpacklo_epi32)(a, b);
+    return second ? MM(unpackhi_epi64)(a, b) : MM(unpacklo_epi64)(a, b);
 #endif
 }
 
-/* Of the runs of 16 bytes in a and then b, takes the even or the odd ones. */
-INLINE vi unzip_sixteens(vi a, vi b, bool odd) {
+/* Transposes SIXTEENS vectors, `step` apart, whose elements are 16 bytes. */
+INLINE void transpose_sixteens(vi *v, int64_t step) {
 #if defined(LQ_AVX512)
-    return odd ? _mm512_shuffle_i32x4(a, b, 0xDD) : _mm512_shuffle_i32x4(a, b, 0x88);
+    UNROLLED for (int round = 0; round < 2; round++) {
+        const vi a = v[0], b = v[step], c = v[2 * step], d = v[3 * step];
+        v[0] = _mm512_shuffle_i32x4(a, b, 0x88);
+        v[step] = _mm512_shuffle_i32x4(c, d, 0x88);
+        v[2 * step] = _mm512_shuffle_i32x4(a, b, 0xDD);
+        v[3 * step] = _mm512_shuffle_i32x4(c, d, 0xDD);
+    }
 #elif defined(LQ_AVX2)
-    return odd ? _mm256_permute2x128_si256(a, b, 0x31) : _mm256_permute2x128_si256(a, b, 0x20);
+    const vi a = v[0], b = v[step];
+    v[0] = _mm256_permute2x128_si256(a, b, 0x20);
+    v[step] = _mm256_permute2x128_si256(a, b, 0x31);
 #else
-    return odd ? b : a;
+    (void)v, (void)step;
 #endif
 }
 
-INLINE void transpose_lanes(vi v[LANES]) {
-    enum { SQUARES = LANES / 4 };
-    vi next[LANES];
-    /* Zipping row i with row i + 2, twice over, transposes each small square of 4 x 4. */
-    UNROLLED for (int round = 0; round < 2; round++) {
-        UNROLLED for (int i = 0; i < LANES; i++) {
-            const int row = i / 4 * 4 + i % 4 / 2;
-            next[i] = zip_lanes(v[row], v[row + 2], i % 2);
-        }
-        UNROLLED for (int i = 0; i < LANES; i++) v[i] = next[i];
+/* Transposes within each 16 bytes of 16 / unit vectors. Zipping vector i with the one half-way
+ * further on rotates the bits of (row, column) by one place, so log2(side) rounds swap the two. */
+INLINE void transpose_in_sixteens(int unit, vi *v) {
+    const int64_t side = 16 / unit;
+    UNROLLED for (int round = 0; round < __builtin_ctz(16 / unit); round++) {
+        vi before[8];
+        UNROLLED for (int64_t i = 0; i < side; i++) before[i] = v[i];
+        UNROLLED for (int64_t i = 0; i < side; i++) v[i] =
+            zip_units(unit, before[i / 2], before[i / 2 + side / 2], i % 2);
     }
-    /* Unzipping neighbours then moves the small squares to their places. */
-    UNROLLED for (int round = 0; round < __builtin_ctz(SQUARES); round++) {
-        UNROLLED for (int i = 0; i < LANES; i++) {
-            const int row = i / 4 * 2 % SQUARES * 4 + i % 4;
-            next[i] = unzip_sixteens(v[row], v[(row + 4) % LANES], i >= LANES / 2);
-        }
-        UNROLLED for (int i = 0; i < LANES; i++) v[i] = next[i];
-    }
+}
+
+/* v has VECTOR_BYTES / unit vectors. */
+INLINE void transpose_units(int unit, vi *v) {
+    const int64_t side = 16 / unit;
+    UNROLLED for (int64_t i = 0; i < SIXTEENS; i++) transpose_in_sixteens(unit, v + i * side);
+    UNROLLED for (int64_t i = 0; i < side; i++) transpose_sixteens(v + i, side);
 }
 
 #endif

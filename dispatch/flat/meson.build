@@ -1,1 +1,1 @@
-# FlatQuant appends its files to library_sources.
+library_sources += files('factors.c', 'plan.c', 'tokens.c')

@@ -1,30 +1,22 @@
-/* FlatQuant: the checks, and the sharing of tokens among threads. */
-#include "dispatch/ops/flat_token.h"
+/* FlatQuant's entry points, and their checks. The work is done in dispatch/flat/. */
+#include "dispatch/flat/tokens.h"
 
-typedef struct {
-    const lq_flat_job *job;
-    uint8_t *slots;
-    atomic_size_t queue;
-} token_queue;
-
-static void run_tokens(void *opaque, int64_t index) {
-    token_queue *tokens = opaque;
-    const lq_flat_job *job = tokens->job;
-    uint8_t *slot = tokens->slots + index * flat_slot_bytes(job->m, job->n);
-    /* Tokens are taken several at a time, so that threads seldom share a cache line. */
-    enum { MOST_AT_ONCE = 16, TURNS_PER_THREAD = 16 };
-    int64_t share = job->tokens / job->runner.threads / TURNS_PER_THREAD;
-    int64_t count = max_i64(min_i64(share, MOST_AT_ONCE), 1);
-    lq_backlog backlog = {0};
-    for (int64_t first; (first = take_item(&tokens->queue) * count) < job->tokens;) {
-        for (int64_t token = first; token < min_i64(first + count, job->tokens); token++)
-            lq_flat_token(job, token, slot, &backlog);
-    }
-    lq_flat_finish(job, &backlog);
+static lq_status check_options(const lq_flat_options *options, lq_flat_options *checked,
+                               lq_error *error) {
+    *checked = (lq_flat_options)LQ_FLAT_DEFAULTS;
+    LQ_TRY(lq_read_struct("options", options, offsetof(lq_flat_options, channel_scale), checked,
+                          error));
+    if (is_zero(checked->clip_ratio) || bits_of(checked->clip_ratio) > bits_of(1))
+        return lq_fail(error, LQ_BAD_VALUE, "clip_ratio is %s; it must be above 0 and at most 1",
+                       lq_format_float(checked->clip_ratio).text);
+    return lq_check_zero_or_within("dst_type_max", checked->dst_type_max, 6, 12, error);
 }
 
+/* Room to align, the packed factors, and then a slot for each thread. SIZE_MAX if that overflows. */
 static size_t workspace_size(const lq_runner *runner, int64_t m, int64_t n) {
-    return lq_workspace_size(runner, (size_t)factors_bytes(m, n), (size_t)flat_slot_bytes(m, n));
+    const uint64_t size = (uint64_t)(WIDEST_VECTOR_BYTES + factor_layout(m, n).end +
+                                     slot_matrix_bytes(m, n) * SLOT_MATRICES * runner->threads);
+    return size == (size_t)size ? (size_t)size : SIZE_MAX;
 }
 
 size_t lq_flat_workspace_size(const lq_context *context, int64_t m, int64_t n) {
@@ -89,31 +81,36 @@ static lq_status run(const lq_context *context, flat_call call, lq_buffer worksp
     lq_factors *factors = &job.factors;
     lq_arg scratch;
     LQ_TRY(lq_resolve_context(context, &job.runner, error));
-    LQ_TRY(lq_check_flat_options(options, &job.options, error));
+    LQ_TRY(check_options(options, &job.options, error));
     LQ_TRY(check_x(call.x, &job.x, error));
-    int64_t tokens = job.tokens = job.x.shape[0], m = job.m = job.x.shape[1],
-            n = job.n = job.x.cols;
+    job.tokens = job.x.shape[0];
+    const int64_t m = job.m = job.x.shape[1], n = job.n = job.x.cols;
     LQ_TRY(call.packed ? lq_check_packed_factors(&job.runner, *call.packed, &job.x, factors, error)
                        : lq_check_factors(call.p1, call.p2, job.options.p1_transposed, &job.x,
                                           factors, error));
+    if (job.options.channel_scale)
+        LQ_TRY(lq_check_shaped("channel_scale", job.options.channel_scale, 1 << LQ_F32, 1,
+                               (int64_t[]){m * n}, "x", &job.channel_scale, error));
     LQ_TRY(call.quantise ? check_quantised(&job, call.y, call.scale, error)
                          : lq_check_y(call.y, TYPES_FLOAT, &job.x, &job.y, error));
     LQ_TRY(lq_check_buffer("workspace", workspace, workspace_size(&job.runner, m, n), &scratch,
                            error));
-    LQ_TRY(lq_check_memory(
-        3,
-        (const lq_arg *[]){&job.y, &job.scale, &scratch, &job.x, &factors->p1, &factors->p2, NULL},
-        error));
+    LQ_TRY(lq_check_memory(3,
+                           (const lq_arg *[]){&job.y, &job.scale, &scratch, &job.x, &factors->p1,
+                                              &factors->p2, &job.channel_scale, NULL},
+                           error));
 
     if (!job.x.rows) { /* the amax of an empty token is 0 */
         if (job.scale.bytes) memset(job.scale.data, 0, (size_t)job.scale.bytes);
         return LQ_OK;
     }
-    uint8_t *shared = first_line(workspace.data);
-    if (!call.packed) lq_pack_factors(&job.runner, factors, shared);
-    token_queue queue = {.job = &job, .slots = shared + factors_bytes(m, n)};
-    int64_t tasks = min_i64(lq_useful_tasks(&job.runner, tokens, m * n, m + n), tokens);
-    lq_run_tasks(&job.runner, tasks, run_tokens, &queue);
+    uint8_t *start = first_aligned(workspace.data);
+    if (!call.packed) lq_pack_factors(&job.runner, factors, start);
+    /* A bf16 times a channel scale is no bf16. */
+    job.plan = lq_plan_flat(&job.runner, n,
+                            factors->has_pairs && job.x.type == LQ_BF16 && !job.channel_scale.data);
+    lq_report_kernel(&job.runner, job.plan.pairs ? job.plan.pairs->name : job.plan.kernel->name);
+    lq_run_tokens(&job, start + factor_layout(m, n).end);
     return LQ_OK;
 }
 
@@ -132,6 +129,24 @@ lq_status lq_flat_transform(const lq_context *context, const lq_tensor *x,
                             lq_error *error) {
     flat_call call = {.x = x, .p1 = kronecker_p1, .p2 = kronecker_p2, .y = y};
     return run(context, call, workspace, options, error);
+}
+
+lq_status lq_flat_pack(const lq_context *context, const lq_tensor *kronecker_p1,
+                       const lq_tensor *kronecker_p2, lq_buffer packed,
+                       const lq_flat_options *options, lq_error *error) {
+    lq_runner runner;
+    lq_flat_options checked;
+    lq_factors factors;
+    lq_arg out;
+    LQ_TRY(lq_resolve_context(context, &runner, error));
+    LQ_TRY(check_options(options, &checked, error));
+    LQ_TRY(
+        lq_check_factors(kronecker_p1, kronecker_p2, checked.p1_transposed, NULL, &factors, error));
+    LQ_TRY(
+        lq_check_buffer("packed", packed, lq_flat_packed_size(factors.m, factors.n), &out, error));
+    LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&out, &factors.p1, &factors.p2, NULL}, error));
+    lq_save_factors(&runner, &factors, out.data);
+    return LQ_OK;
 }
 
 lq_status lq_flat_quant_packed(const lq_context *context, const lq_tensor *x, lq_buffer packed,

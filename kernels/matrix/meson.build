@@ -28,7 +28,6 @@ endif
 
 sources = {
   'gemm': gemm_flags,
-  'pairs': bf16_flags,
   'strip': backends,
   'bf16_strip': bf16_flags,
   'dot': dot_flags,

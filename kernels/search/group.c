@@ -9,7 +9,7 @@ INLINE void load_square(lq_type type, const lane_source *source, const uint8_t *
     vi square[LANES];
     UNROLLED for (int lane = 0; lane < LANES; lane++) square[lane] =
         (vi)load_float_vector(type, start[lane] + bytes_of(type, first));
-    transpose_lanes(square);
+    transpose_units(sizeof(float), square);
     const vi mask = source->mask;
     const vf factor = source->factor;
     UNROLLED for (int i = 0; i < LANES; i++) to[i] = (vf)(square[i] & mask) * factor;

@@ -1,4 +1,6 @@
-#include "dispatch/ops/flat_factors.h"
+#include "dispatch/flat/factors.h"
+
+#include "dispatch/tasks.h"
 
 /* The start of a packed buffer. It has no padding, and is read and written with memcpy. */
 typedef struct {
@@ -8,7 +10,7 @@ typedef struct {
     uint32_t checksum;
 } packed_header;
 
-enum { HEADER_ROOM = sizeof(packed_header) + CACHE_LINE };
+enum { HEADER_ROOM = sizeof(packed_header) + WIDEST_VECTOR_BYTES };
 
 #define MAKER "lanequant " LQ_VERSION
 
@@ -20,18 +22,6 @@ static uint32_t checksum_of(const packed_header *header) {
     return hash;
 }
 
-lq_status lq_check_flat_options(const lq_flat_options *options, lq_flat_options *checked,
-                                lq_error *error) {
-    *checked = (lq_flat_options)LQ_FLAT_DEFAULTS;
-    LQ_TRY(lq_read_struct("options", options, offsetof(lq_flat_options, channel_scale), checked,
-                          error));
-    if (is_zero(checked->clip_ratio) || bits_of(checked->clip_ratio) > bits_of(1))
-        return lq_fail(error, LQ_BAD_VALUE, "clip_ratio is %s; it must be above 0 and at most 1",
-                       lq_format_float(checked->clip_ratio).text);
-    return lq_check_zero_or_within("dst_type_max", checked->dst_type_max, 6, 12, error);
-}
-
-/* `x` is NULL when the factors are checked alone. */
 static lq_status check_factor(const char *name, const lq_tensor *tensor, const lq_arg *x, int axis,
                               lq_arg *factor, lq_error *error) {
     if (x) {
@@ -93,60 +83,45 @@ lq_status lq_check_packed_factors(const lq_runner *runner, lq_buffer packed, con
 }
 
 typedef struct {
-    const lq_gemm_kernels *kernels;
-    const lq_pair_kernels *pairs;
+    lq_flat_plan plan;
     lq_factors *factors;
     uint8_t *to;
 } pack_job;
 
-void lq_widen_panel(const lq_gemm_kernels *kernels, const lq_tile *matrix, lq_panel panel,
-                    uint8_t *to) {
-    const int64_t stride = panel.cols * WORD, cols = min_i64(panel.cols, matrix->cols - panel.col);
-    if (cols < panel.cols) memset(to, 0, (size_t)(matrix->rows * stride));
-    kernels->widen(&(lq_tile){matrix->x + bytes_of(matrix->from, panel.col), to, matrix->rows, cols,
-                              matrix->x_stride, stride, matrix->from, LQ_F32, false,
-                              ROUND_NEAREST});
-}
-
-static void widen_p1(const pack_job *job, int64_t row, int64_t rows, uint8_t *to) {
-    const lq_arg *p1 = &job->factors->p1;
-    job->kernels->widen(&(lq_tile){p1->data + row * p1->stride, to, rows, p1->cols, p1->stride,
-                                   padded_bytes(1, p1->cols), p1->type, LQ_F32, false,
-                                   ROUND_NEAREST});
+static void widen_columns(const pack_job *job, const lq_arg *factor, int64_t col, int64_t cols,
+                          uint8_t *to, int64_t stride) {
+    const lq_tile tile = {.x = factor->data + bytes_of(factor->type, col),
+                          .y = to,
+                          .rows = factor->rows,
+                          .cols = cols,
+                          .x_stride = factor->stride,
+                          .y_stride = stride,
+                          .from = factor->type,
+                          .to = LQ_F32};
+    job->plan.kernel->widen(&tile, NULL, 0);
 }
 
 static void pack_p1(const pack_job *job) {
-    enum { BAND = 4 };
-    int64_t m = job->factors->m, stride = padded_bytes(1, m);
-    if (!job->factors->p1_transposed) {
-        if (m) widen_p1(job, 0, m, job->to);
-        return;
-    }
-    uint8_t band[BAND * LQ_FLAT_MAX_SIDE * WORD];
-    for (int64_t row = 0; row < m; row += BAND) {
-        int64_t rows = min_i64(BAND, m - row);
-        widen_p1(job, row, rows, band);
-        job->kernels->transpose(band, stride, job->to + row * WORD, stride, rows, m);
-    }
+    const lq_factors *factors = job->factors;
+    const int64_t m = factors->m, stride = padded_row(m), side = stride / ENTRY_BYTES;
+    if (!m) return;
+    if (factors->p1_transposed && m < side) memset(job->to, 0, (size_t)(side * stride));
+    widen_columns(job, &factors->p1, 0, m, job->to, stride);
+    if (factors->p1_transposed) job->plan.kernel->transpose(job->to, side);
 }
 
 static void pack_p2(const pack_job *job) {
     lq_factors *factors = job->factors;
-    const lq_panel_shape shape = job->kernels->panel;
-    const int64_t m = factors->m, n = factors->n;
-    const lq_tile p2 = {.x = factors->p2.data,
-                        .rows = n,
-                        .cols = n,
-                        .x_stride = factors->p2.stride,
-                        .from = factors->p2.type};
-    factors->has_pairs = job->pairs && n && factors->p2.type == LQ_BF16;
-    for (int i = 0; i < lq_panel_count(shape, n); i++) {
-        lq_panel panel = lq_panel_at(shape, n, i);
-        uint8_t *floats = job->to + p2_offset(m) + panel.col * n * WORD;
-        uint8_t *pairs = job->to + pairs_offset(m, n) + panel.col * pairs_in(n) * WORD;
-        lq_widen_panel(job->kernels, &p2, panel, floats);
+    const int64_t n = factors->n;
+    const lq_factor_layout layout = factor_layout(factors->m, n);
+    factors->has_pairs = job->plan.pairs;
+    for (int i = 0; i < job->plan.panel_count; i++) {
+        const lq_flat_panel panel = job->plan.panels[i];
+        uint8_t *floats = job->to + layout.p2 + panel.col * n * ENTRY_BYTES;
+        uint8_t *pairs = job->to + layout.p2_pairs + panel.col * pairs_in(n) * ENTRY_BYTES;
+        widen_columns(job, &factors->p2, panel.col, panel.cols, floats, panel.row_bytes);
         if (factors->has_pairs)
-            factors->has_pairs = job->pairs->pair_rows(floats, n, panel.cols, pairs);
+            factors->has_pairs = job->plan.pairs->pair_rows(floats, n, panel.row_bytes, pairs);
     }
 }
 
@@ -157,42 +132,28 @@ static void pack(void *job, int64_t index) {
 }
 
 void lq_pack_factors(const lq_runner *runner, lq_factors *factors, uint8_t *to) {
-    pack_job job = {lq_gemm_kernels_for(runner), lq_pair_kernels_for(runner), factors, to};
+    const bool is_bf16 = factors->n && factors->p2.type == LQ_BF16;
+    pack_job job = {lq_plan_flat(runner, factors->n, is_bf16), factors, to};
     lq_run_tasks(runner, 1, pack, &job);
     factors->packed = to;
 }
 
 size_t lq_flat_packed_size(int64_t m, int64_t n) {
-    return is_flat_side(m) && is_flat_side(n) ? HEADER_ROOM + (size_t)factors_bytes(m, n) : 0;
+    return is_flat_side(m) && is_flat_side(n) ? HEADER_ROOM + (size_t)factor_layout(m, n).end : 0;
 }
 
-lq_status lq_flat_pack(const lq_context *context, const lq_tensor *kronecker_p1,
-                       const lq_tensor *kronecker_p2, lq_buffer packed,
-                       const lq_flat_options *options, lq_error *error) {
-    lq_runner runner;
-    lq_flat_options checked;
-    lq_factors factors;
-    lq_arg out;
-    LQ_TRY(lq_resolve_context(context, &runner, error));
-    LQ_TRY(lq_check_flat_options(options, &checked, error));
-    LQ_TRY(
-        lq_check_factors(kronecker_p1, kronecker_p2, checked.p1_transposed, NULL, &factors, error));
-    LQ_TRY(
-        lq_check_buffer("packed", packed, lq_flat_packed_size(factors.m, factors.n), &out, error));
-    LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&out, &factors.p1, &factors.p2, NULL}, error));
-
-    uint8_t *to = first_line(out.data + sizeof(packed_header));
+void lq_save_factors(const lq_runner *runner, lq_factors *factors, uint8_t *buffer) {
+    uint8_t *to = first_aligned(buffer + sizeof(packed_header));
     /* Callers copy the buffer, so the parts that are never read are defined too. */
-    memset(out.data, 0, lq_flat_packed_size(factors.m, factors.n));
-    lq_pack_factors(&runner, &factors, to);
+    memset(buffer, 0, lq_flat_packed_size(factors->m, factors->n));
+    lq_pack_factors(runner, factors, to);
     packed_header header = {.maker = MAKER,
-                            .isa = runner.isa,
-                            .m = (uint32_t)factors.m,
-                            .n = (uint32_t)factors.n,
-                            .has_p2 = kronecker_p2 != NULL,
-                            .has_pairs = factors.has_pairs,
-                            .offset = (uint32_t)(to - out.data)};
+                            .isa = runner->isa,
+                            .m = (uint32_t)factors->m,
+                            .n = (uint32_t)factors->n,
+                            .has_p2 = factors->p2.rank != 0,
+                            .has_pairs = factors->has_pairs,
+                            .offset = (uint32_t)(to - buffer)};
     header.checksum = checksum_of(&header);
-    memcpy(out.data, &header, sizeof header);
-    return LQ_OK;
+    memcpy(buffer, &header, sizeof header);
 }
