@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "commands.h"
-#include "model/checkpoint.h"
+#include "io/console.h"
 
 static void command_info(const options *given) {
     lq_isa chosen = given->context.isa;
@@ -22,7 +22,7 @@ typedef struct command {
 } command;
 
 static const command commands[] = {
-    {"quantize", " IN OUT", 2, 2, "sbpoknfBit", command_quantize,
+    {"quantize", " IN OUT", 2, 2, "sbpmoknfBit", command_quantize,
      "Quantise a model's linear weights and copy the rest"},
     {"dequantize", " IN OUT", 2, 2, "dnfBit", command_dequantize,
      "Decode a model's quantised weights and copy the rest"},
@@ -40,15 +40,15 @@ static void print_help(void) {
     puts("Usage: lanequant COMMAND [OPTION]... [OPERAND]...\n");
     for (size_t i = 0; i < COUNT(commands); i++)
         printf("  %-12s%s\n", commands[i].name, commands[i].summary);
-    printf("\nA model is a safetensors file or a Hugging Face folder. For example:\n\n"
-           "  lanequant quantize model model-fp8\n"
-           "  lanequant compare model model-fp8\n\n"
-           "`lanequant COMMAND --help` lists a command's options, and --version prints the "
-           "version.\n\n"
-           "Limits: a header, index or config.json holds at most %d MiB of JSON, with %d values\n"
-           "and %d levels of nesting. A file holds at most %d tensors, and a model %d.\n",
-           MAX_JSON_BYTES >> 20, MAX_JSON_VALUES, MAX_JSON_DEPTH, MAX_FILE_TENSORS,
-           MAX_MODEL_TENSORS);
+    printf(
+        "\nA model is a safetensors file or a Hugging Face folder. For example:\n\n"
+        "  lanequant quantize model model-fp8\n"
+        "  lanequant compare model model-fp8\n\n"
+        "`lanequant COMMAND --help` lists a command's options, and --version prints the "
+        "version.\n\n"
+        "Limits: a header, index or config.json holds at most %d MiB of JSON, with %d levels of\n"
+        "nesting. A model holds at most %d tensors.\n",
+        MAX_JSON_BYTES >> 20, MAX_JSON_DEPTH, MAX_TENSORS);
 }
 
 static void print_command_help(const command *chosen) {

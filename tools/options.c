@@ -5,20 +5,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "io/console.h"
+#include "stream/sweep.h"
+
 enum { MAX_THREADS = 1024 };
 
 static const struct {
     char letter;
     const char *name, *value, *help;
 } known[] = {
-    {'s', "scheme", "NAME", "fp8 (the default), hif8, mxfp8, mxfp4 or int8"},
-    {'b', "block-size", "N|RxC", "elements for each scale of fp8 and hif8 (default 128x128)"},
+    {'s', "scheme", "NAME", SCHEME_NAMES " (default: fp8)"},
+    {'b', "block-size", "N|RxC",
+     "elements for each scale of fp8, hif8 (up to 128x128) or int4 (32)"},
     {'p', "pow2-scales", NULL, "round the scales of fp8 and hif8 up to powers of two"},
+    {'m', "importance", "FILE", "of each layer's inputs, which makes 4-bit weights more accurate"},
     {'o', "only", "PATTERN", "quantise the weights whose names hold this; may be repeated"},
     {'k', "skip", "PATTERN", "leave alone those whose names hold this; may be repeated"},
     {'d', "dtype", "TYPE", "of decoded weights: bf16 (the default), f16 or f32"},
     {'n', "dry-run", NULL, "show the plan and write nothing"},
-    {'f', "force", NULL, "replace OUT if it exists"},
+    {'f', "force", NULL, "replace OUT, unless it holds files that are not a model's"},
     {'j', "json", NULL, "print JSON instead of a table"},
     {'B', "input-block-size", "N|RxC", "of a quantised input that doesn't record it"},
     {'i', "isa", "NAME", "a back end that `lanequant info` lists (default: the best)"},
@@ -27,9 +32,9 @@ static const struct {
     {'V', "version", NULL, NULL},
 };
 
-static block block_option(const char *name, const char *text) {
+static block block_option(const char *name, const char *text, int64_t least_side) {
     block size;
-    if (!parse_block(text, &size) || !size.rows || !size.cols)
+    if (!parse_block(text, &size) || least(size.rows, size.cols) < least_side)
         die_of_usage("--%s is '%s', not a size such as 128 or 1x128", name, text);
     return size;
 }
@@ -52,8 +57,7 @@ static void take(options *given, char letter, const char *name, const char *valu
     switch (letter) {
     case 's':
         given->scheme = scheme_named(value);
-        if (!given->scheme)
-            die_of_usage("--scheme is '%s', not fp8, hif8, mxfp8, mxfp4 or int8", value);
+        if (!given->scheme) die_of_usage("--scheme is '%s', not " SCHEME_NAMES, value);
         break;
     case 'd':
         given->dtype = lq_type_from_name(value);
@@ -64,10 +68,11 @@ static void take(options *given, char letter, const char *name, const char *valu
             die_of_usage("--isa is '%s', which names no back end: see lanequant info", value);
         break;
     case 'B':
-        input_block = block_option(name, value);
+        input_block = block_option(name, value, 0);
         given->input_block = &input_block;
         break;
-    case 'b': given->block = block_option(name, value); break;
+    case 'b': given->block_text = value; break;
+    case 'm': given->importance = value; break;
     case 't': given->context.threads = thread_count(value); break;
     case 'o': append(given->only, value); break;
     case 'k': append(given->skip, value); break;
@@ -80,15 +85,27 @@ static void take(options *given, char letter, const char *name, const char *valu
     }
 }
 
-static void settle_block(options *given) {
-    block size = given->block;
-    if (!given->scheme->any_block && (size.rows || given->pow2_scales))
-        die_of_usage("--block-size and --pow2-scales are for fp8 and hif8, not %s",
-                     given->scheme->name);
+/* These depend on the scheme, which may come later on the command line. */
+static void settle_scheme(options *given) {
+    const char *block_text = given->block_text;
+    const scheme *s = given->scheme;
+    if (given->pow2_scales && s->block_choice != ANY_BLOCK)
+        die_of_usage("--pow2-scales is for fp8 and hif8, not %s", s->name);
+    if (given->importance && !is_four_bit(s))
+        die_of_usage("--importance is for mxfp4, nvfp4 and int4, not %s", s->name);
+    if (!block_text) return;
+    if (s->block_choice == FIXED_BLOCK)
+        die_of_usage("--block-size is for fp8 and hif8, and for int4, not %s", s->name);
+
+    block size = block_option("block-size", block_text, 1);
+    if (s->block_choice == ANY_WIDTH && !strpbrk(block_text, "x,")) size.rows = 1;
+    if (s->block_choice == ANY_WIDTH && (size.rows != 1 || size.cols % codes_per_item(s)))
+        die_of_usage("--block-size for %s is a multiple of %d, such as 128", s->name,
+                     codes_per_item(s));
     if (size.rows * size.cols > MAX_BLOCK_ELEMENTS || size.cols % 2)
         die_of_usage("--block-size needs an even width and at most %d elements",
                      MAX_BLOCK_ELEMENTS);
-    if (!size.rows) given->block = given->scheme->block;
+    given->block = size;
 }
 
 void options_parse(int argc, char **argv, options *given) {
@@ -110,7 +127,7 @@ void options_parse(int argc, char **argv, options *given) {
             take(given, known[i].letter, known[i].name, optarg);
         }
     }
-    settle_block(given);
+    settle_scheme(given);
     given->operands = argv + optind;
     given->operand_count = argc - optind;
 }

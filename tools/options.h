@@ -2,7 +2,7 @@
 #ifndef LANEQUANT_OPTIONS_H
 #define LANEQUANT_OPTIONS_H
 
-#include "model/schemes.h"
+#include "schemes.h"
 
 typedef struct options {
     char **operands; /* what follows the command's name, without the options */
@@ -10,12 +10,16 @@ typedef struct options {
     unsigned seen;      /* one bit for each option that was given */
     lq_context context; /* the back end and threads, with no parallel_for */
     const scheme *scheme;
-    block block;              /* to write */
+    const char *block_text;
+    block block;              /* to write, or {0, 0} */
     const block *input_block; /* to read, or NULL */
     lq_type dtype;
+    const char *importance;    /* a path, or NULL */
     const char **only, **skip; /* patterns, ending with NULL */
     bool pow2_scales, dry_run, force, json, help, version;
 } options;
+
+static inline bool has_patterns(const options *given) { return *given->only || *given->skip; }
 
 /* The first operand is still the command's name. */
 void options_parse(int argc, char **argv, options *given);

@@ -18,7 +18,19 @@ if not tool_python.found()
   subdir_done()
 endif
 
-foreach name : ['convert', 'decode', 'faults', 'files', 'folders', 'limits', 'output', 'reports', 'run']
+foreach name : [
+  'convert',
+  'decode',
+  'faults',
+  'files',
+  'folders',
+  'four_bit',
+  'limits',
+  'loaders',
+  'output',
+  'reports',
+  'run',
+]
   test(
     'tool-' + name,
     tool_python,

@@ -13,11 +13,12 @@ COMMAND = Path(
     os.environ.get("LANEQUANT", Path(__file__).parents[2] / "build/tools/lanequant")
 ).resolve()
 SANITIZED = os.environ.get("LANEQUANT_SANITIZE", "none") != "none"
-SCHEMES = ["fp8", "hif8", "mxfp8", "mxfp4", "int8"]
+SCHEMES = ["fp8", "hif8", "mxfp8", "mxfp4", "int8", "nvfp4", "int4"]
 INDEX = "model.safetensors.index.json"
 UP = "mlp.up_proj.weight"
 
 ITEMS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8", "I8": "i1", "I32": "<i4"}
+ITEMS["I64"] = "<i8"
 
 
 def start(*arguments, **options):

@@ -24,8 +24,8 @@ from support import (
 LAYOUTS = {
     "fp8": ("", "_scale_inv", "block_quant dst_type=e4m3 row_block_size=128"),
     "hif8": ("", "_scale_inv", "block_quant dst_type=hif8 row_block_size=128 dst_type_max=15"),
-    "mxfp8": ("", "_scale", "mx_quant dst_type=e4m3"),
-    "mxfp4": ("_packed", "_scale", "mx_quant dst_type=e2m1"),
+    "mxfp8": ("", "_scale", "mx_quant dst_type=e4m3 dst_type_max=448"),
+    "mxfp4": ("_packed", "_scale", "mx_quant dst_type=e2m1 search=true"),
     "int8": ("", "_scale", "block_quant dst_type=int8 col_block_size=0"),
 }
 
@@ -33,7 +33,7 @@ LAYOUTS = {
 def run_operator(call, x):
     operator, *attributes = call.split()
     write("x", {"x": x})
-    succeed("run", operator, "x", "y", *attributes)
+    succeed("run", "--force", operator, "x", "y", *attributes)
     return read("y")
 
 
@@ -44,7 +44,7 @@ def quantised_names(path):
 # 64 threads get the smallest buffers, so the wider shapes split across columns too.
 @pytest.mark.parametrize("threads", [1, 64])
 @pytest.mark.parametrize("shape", [(1, 2), (576, 330), (130, 1100), (2, 150_002)])
-@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("scheme", LAYOUTS)
 def test_tiles_give_the_bytes_of_one_operator_call(scheme, shape, threads):
     codes_suffix, scale_suffix, call = LAYOUTS[scheme]
     x = gaussian(*shape)
@@ -85,11 +85,13 @@ def test_block_size_and_power_of_two_scales():
         ("hif8", "128x128", 0.03),
         ("mxfp8", "1x32", 0.035),
         ("mxfp4", "1x32", 0.13),
+        ("nvfp4", "1x16", 0.09),
+        ("int4", "1x32", 0.095),
         ("int8", "1x0", 0.012),
     ],
 )
 def test_round_trip(scheme, block, most_error):
-    x = gaussian(130, 70)
+    x = gaussian(130, 72)
     write("in", {UP: x}, {"author": "kept"})
     succeed("quantize", "in", "small", "--scheme", scheme)
     recorded = {
@@ -109,12 +111,15 @@ def test_round_trip(scheme, block, most_error):
 @pytest.mark.parametrize("second", SCHEMES)
 @pytest.mark.parametrize("first", ["--block-size=50x70", "--scheme=mxfp4", "--scheme=int8"])
 def test_quantised_input_is_converted_from_its_values(first, second):
-    write("in", {UP: gaussian(260, 1100)})
+    write("in", {UP: gaussian(260, 1096)})
     succeed("quantize", "in", "first", first)
     succeed("quantize", "first", "direct", "--scheme", second, "--threads", 64)
     succeed("dequantize", "first", "values", "--dtype", "f32")
     succeed("quantize", "values", "indirect", "--scheme", second)
-    assert read("direct") == read("indirect")
+    if second == "int4":  # its scales have the model's type, which is f32 only after decoding
+        assert report("compare", "direct", "indirect")[0]["relative_error"] < 0.03
+    else:
+        assert read("direct") == read("indirect")
     assert metadata("direct") == metadata("indirect")
 
 
@@ -178,6 +183,30 @@ def test_patterns(options, chosen):
     succeed("quantize", "in", "out", *options.split())
     planned = {line.split()[1] for line in plan.splitlines() if line.startswith("quantise")}
     assert planned == quantised_names("out") == {f"{layer}.weight" for layer in chosen.split()}
+
+
+@pytest.mark.parametrize(
+    "layer", "to_q to_k to_v to_out.0 in_proj_qkvz in_proj_b wq_b wkv_a ff.net.2 linear_fc1".split()
+)
+def test_layers_that_are_known_by_name(layer):
+    write("in", {f"blocks.0.{layer}.weight": gaussian(4, 8)})
+    succeed("quantize", "in", "out")
+    assert quantised_names("out") == {f"blocks.0.{layer}.weight"}
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "hif8"])
+def test_stacked_experts_in_a_lone_file(scheme):
+    write("in", {"layers.0.experts.gate_up_proj": gaussian(3, 130, 200)})
+    succeed("quantize", "in", "out", "--scheme", scheme)
+    assert read("out")["layers.0.experts.gate_up_proj_scale_inv"].shape == (3, 2, 2)
+    assert 0 < report("compare", "in", "out")[0]["relative_error"] < 0.03
+
+
+def test_a_mostly_float_result_is_refused_unless_it_was_asked_for():
+    write("in", {UP: gaussian(64, 64), "mystery.weight": gaussian(192, 64)})
+    message = refuse("quantize", "in", "out")
+    assert "only 25%" in message and "mystery.weight" in message
+    succeed("quantize", "in", "out", "--skip", "mystery")
 
 
 def test_having_nothing_to_do_is_an_error():

@@ -1,5 +1,6 @@
 """Damaged files, non-finite weights and wrong command lines."""
 
+import json
 import os
 from pathlib import Path
 
@@ -47,7 +48,7 @@ def entry(start=0, end=4, dtype="U8", shape=(4,)):
             4,
             "lanequant.dtype.a is f32",
         ),
-        (b'{"a": {}, "a": {}}', 0, "duplicate"),
+        (b'{"a": %s, "a": %s}' % (2 * (json.dumps(entry()).encode(),)), 4, "duplicate"),
         (b'{"a": ', 0, "invalid JSON"),
         (b"[]", 0, "not a safetensors file"),
     ],
@@ -77,7 +78,7 @@ def test_files_of_other_kinds():
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 @pytest.mark.parametrize(("value", "word"), [(np.nan, "NaN"), (-np.inf, "infinity")])
-@pytest.mark.parametrize("shape", [(600, 256), (1, 150_002)])
+@pytest.mark.parametrize("shape", [(600, 256), (1, 150_008)])
 def test_a_weight_that_is_not_finite(scheme, value, word, shape):
     x = gaussian(*shape).values
     x[-1, -1] = value

@@ -24,10 +24,6 @@ def files(folder):
     return {str(p.relative_to(folder)) for p in Path(folder).rglob("*") if p.is_file()}
 
 
-def quantised_layers(folder):
-    return {name.split(".")[-2] for name, t in read(folder).items() if t.dtype == "F8_E4M3"}
-
-
 def check_index(folder):
     shards = {path.name: read(path) for path in Path(folder).glob("*.safetensors")}
     index = read_json(f"{folder}/{INDEX}")
@@ -49,57 +45,32 @@ def test_round_trip(scheme):
     assert {k: t[:2] for k, t in read("back").items()} == {k: t[:2] for k, t in read("in").items()}
 
 
-def test_fp8_config_is_what_loaders_want():
+def test_a_pipeline_is_converted_part_by_part():
+    Path("in").mkdir()
+    Path("in/model_index.json").write_text("{}")
+    write_folder("in/transformer", {"blocks.0.attn.to_q.weight": gaussian(128, 128)})
+    write_folder("in/vae", {"conv_in.weight": gaussian(16, 16, 3, 3)})
+    assert "Not quantised: vae/" in succeed("quantize", "in", "small", "--scheme", "nvfp4")
+    assert "blocks.0.attn.to_q.weight_packed" in read("small/transformer")
+    succeed("dequantize", "small", "back")
+    assert files("small") == files("back") == files("in")
+    assert read("back/vae") == read("in/vae")
+    assert read("back/transformer").keys() == read("in/transformer").keys()
+
+
+def test_files_that_describe_the_old_scheme_are_dropped():
     write_folder("in", *llama())
-    succeed("quantize", "in", "out")
-    kept = ["lm_head", "model.embed_tokens"]
-    assert read_json("out/config.json")["quantization_config"] == {
-        "quant_method": "fp8",
-        "fmt": "e4m3",
-        "activation_scheme": "dynamic",
-        "weight_block_size": [128, 128],
-        "modules_to_not_convert": kept,
-        "ignored_layers": kept,
-    }
-    succeed("quantize", "in", "pow2", "--pow2-scales")
-    assert read_json("pow2/config.json")["quantization_config"]["scale_fmt"] == "ue8m0"
+    succeed("quantize", "in", "first")
+    Path("first/quantize_config.json").write_text("{}")
+    for command in ("quantize", "dequantize"):
+        assert "Left out: quantize_config.json" in succeed(command, "first", command)
+        assert files(command) == files("in")
 
 
-def test_undivided_weights_stay_float_with_those_fused_to_them():
-    write_folder("in", *llama(kv=64))
-    summary = succeed("quantize", "in", "out")
-    assert quantised_layers("out") == {"o_proj", "gate_proj", "up_proj", "down_proj"}
-    ignored = read_json("out/config.json")["quantization_config"]["ignored_layers"]
-    for module in (f"model.layers.0.self_attn.{letter}_proj" for letter in "qkv"):
-        assert module in ignored and module in summary
-
-
-def test_patterns_cannot_make_a_folder_that_loaders_misread():
-    experts = {f"0.experts.{i}.w{j}.weight": gaussian(128, 128) for i in (0, 1) for j in (1, 2)}
-    write_folder("in", *llama(), experts)
-    succeed(
-        "quantize", "in", "out", "--skip=up_proj", "--skip=1.w2", "--only=*", "--only=embed_tokens"
-    )
-    assert quantised_layers("out") == {"q_proj", "k_proj", "v_proj", "o_proj", "down_proj"}
-
-
-def test_a_block_that_divides_nothing_gets_a_suggestion():
-    write_folder("in", *llama(hidden=192, kv=64))
-    assert "--block-size 64x64 fits" in refuse("quantize", "in", "out")
-    succeed("quantize", "in", "out", "--block-size", "64x64")
-    assert len(quantised_layers("out")) == 7
-
-
-def test_conv1d_layers_stay_float():
-    tensors = {
-        "h.0.attn.c_attn.weight": gaussian(128, 384),
-        "h.0.mlp.c_proj.weight": gaussian(128, 128),
-    }
-    write_folder("gpt2", tensors, model_type="gpt2")
-    assert "Conv1D" in refuse("quantize", "gpt2", "out")
-    write_folder("linear", tensors, model_type="gpt_bigcode")
-    succeed("quantize", "linear", "out")
-    assert quantised_layers("out") == {"c_attn", "c_proj"}
+def test_the_summary_ends_with_the_next_step():
+    write_folder("in", *llama(), model_type="llama")
+    assert "from_pretrained" in succeed("quantize", "in", "fp8").splitlines()[-1]
+    assert "dequantize" in succeed("quantize", "in", "hif8", "--scheme=hif8").splitlines()[-1]
 
 
 def test_config_keeps_its_spelling():

@@ -1,98 +1,166 @@
 /* lanequant quantize and lanequant dequantize, which differ only in their plans. */
 #include <omp.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "commands.h"
+#include "convert/choose.h"
+#include "convert/configs.h"
+#include "convert/experts.h"
+#include "convert/global_scales.h"
+#include "convert/importance.h"
 #include "convert/replaced.h"
 #include "convert/summary.h"
-#include "io/json_file.h"
+#include "io/console.h"
+#include "io/models.h"
 #include "io/output.h"
-#include "model/declared.h"
 
-/* ---- config.json and the index ------------------------------------------------------------- */
+typedef struct conversion {
+    const options *given;
+    plan *plans; /* one for each model that changes; only a pipeline has several */
+    size_t count;
+    checkpoint importance;
+    extras files;
+} conversion;
 
-static const char *const dtype_keys[] = {"torch_dtype", "dtype"};
-static const char *const torch_names[] = {
-    [LQ_F32] = "float32", [LQ_F16] = "float16", [LQ_BF16] = "bfloat16"};
+/* ---- Planning ------------------------------------------------------------------------------ */
 
-/* For quantised weights that a new scheme leaves out: the model's own type, or bf16. */
-static lq_type configured_type(const json_t *config) {
-    for (size_t i = 0; i < COUNT(dtype_keys); i++) {
-        const char *name = json_string_value(json_object_get(config, dtype_keys[i]));
-        for (lq_type type = LQ_F32; name && type <= LQ_BF16; type++)
-            if (strcmp(name, torch_names[type]) == 0) return type;
+static void open_models(conversion *c, const scheme *used) {
+    const char *in = c->given->operands[0];
+    problem why;
+    json_t *folders = is_pipeline(in) ? pipeline_models(in, &why) : json_pack("[s]", "");
+    if (!folders) die("%s", why.message);
+    c->count = json_array_size(folders);
+    if (c->count == 0) die("%s: the pipeline has no safetensors files", in);
+    c->plans = allocate(c->count, sizeof(plan));
+    for (size_t i = 0; i < c->count; i++) {
+        plan_open(&c->plans[i], c->given, used, json_string_value(json_array_get(folders, i)));
+        list_entries(&c->plans[i]);
     }
-    return LQ_BF16;
+    json_decref(folders);
 }
 
-static void write_config(const plan *p) {
-    json_t *config = p->model.config;
-    remove_quantization_config(config);
-    if (p->scheme) {
-        json_t *kept = kept_modules(p);
-        json_object_set_new(config, "quantization_config",
-                            scheme_config(p->scheme, p->given->block, p->given->pow2_scales, kept));
-        json_decref(kept);
-    }
-    for (size_t i = 0; i < COUNT(dtype_keys) && !p->scheme; i++)
-        if (json_object_get(config, dtype_keys[i]))
-            json_object_set_new(config, dtype_keys[i], json_string(torch_names[p->decoded_type]));
-    save_json(CONFIG_NAME, config);
+static bool has_work(plan *p, problem *why) {
+    if (p->scheme) return choose_weights(p, why);
+    return p->weights.quantised > 0 ||
+           refuse(why, "nothing to dequantise: it has no quantised weights");
 }
 
-static void write_index(const checkpoint *model, const written *total) {
-    if (!json_is_object(json_object_get(model->index, "metadata")))
-        json_object_set_new(model->index, "metadata", json_object());
-    json_object_set_new(json_object_get(model->index, "metadata"), "total_size",
-                        json_integer(total->bytes));
-    json_object_set(model->index, "weight_map", total->weight_map);
-    save_json(model->index_name, model->index);
+/* A part of a pipeline that can't be quantised, such as its VAE, is copied, or else decoded. */
+static void choose_models(conversion *c) {
+    problem *refusals = allocate(c->count, sizeof(problem));
+    size_t largest = 0, refused = 0, kept = 0;
+    for (size_t i = 0; i < c->count; i++) {
+        refused += !has_work(&c->plans[i], &refusals[i]);
+        if (c->plans[i].model.bytes > c->plans[largest].model.bytes) largest = i;
+    }
+    bool mostly_float = c->plans->scheme && *refusals[largest].message && !has_patterns(c->given);
+    if (refused == c->count || mostly_float)
+        die("%s: %s", c->plans[largest].model.path, refusals[largest].message);
+
+    for (size_t i = 0; i < c->count; i++) {
+        plan *p = &c->plans[i];
+        if (*refusals[i].message && p->scheme) {
+            print_line("Not quantised: %s (%s)", p->folder, refusals[i].message);
+            p->scheme = NULL;
+            for (size_t k = 0; k < p->count; k++) p->entries[k].verdict = DEQUANTISING;
+        }
+        if (p->scheme || p->weights.quantised)
+            c->plans[kept++] = *p;
+        else
+            plan_close(p);
+    }
+    c->count = kept;
+    free(refusals);
+}
+
+static void mark_converted(conversion *c, const plan *p, const char *name) {
+    char *path = new_text("%s%s", p->folder, name);
+    json_object_set_new(c->files.converted, path, json_null());
+    free(path);
+}
+
+static void find_files(conversion *c) {
+    json_t *folders = json_object();
+    for (const plan *p = c->plans; p < c->plans + c->count; p++) {
+        for (size_t i = 0; i < p->model.shard_count; i++)
+            mark_converted(c, p, p->model.shards[i].name);
+        if (p->model.index) mark_converted(c, p, p->model.index_name);
+        if (p->model.config) mark_converted(c, p, CONFIG_NAME);
+        if (p->model.params) mark_converted(c, p, PARAMS_NAME);
+        json_object_set_new(folders, p->folder, json_null());
+    }
+    extras_find(&c->files, c->given->operands[0], folders);
+    json_decref(folders);
+}
+
+/* ---- Writing ------------------------------------------------------------------------------- */
+
+static bool reads_twice(const plan *p) { return p->scheme && has_global_scale(p->scheme); }
+
+static void write_output(conversion *c) {
+    double start = omp_get_wtime();
+    int64_t bytes_in = 0, bytes_out = 0, to_read = 0;
+    for (const plan *p = c->plans; p < c->plans + c->count; p++) {
+        bytes_in += p->model.bytes;
+        to_read += p->model.bytes * (1 + reads_twice(p));
+    }
+    output_begin();
+    extras_copy(&c->files, c->given->operands[0]);
+    crew team = crew_start(&c->given->context, to_read);
+    written *totals = allocate(c->count, sizeof(written));
+    for (size_t i = 0; i < c->count; i++) {
+        write_configs(&c->plans[i]);
+        if (reads_twice(&c->plans[i])) find_global_scales(&c->plans[i], &team);
+        totals[i] = write_shards(&c->plans[i], &team);
+        bytes_out += totals[i].bytes;
+    }
+    int threads = team.count;
+    crew_finish(&team);
+    /* Files may have arrived since the first look, as a conversion can take hours. */
+    if (c->given->force) json_decref(replaced_files(c->given->operands[1], &c->files));
+    output_commit();
+
+    double seconds = omp_get_wtime() - start;
+    for (size_t i = 0; i < c->count; i++) print_result(&c->plans[i], &totals[i]);
+    print_files(&c->files, NULL);
+    print_speed(c->given, bytes_in, bytes_out, seconds, threads);
+    const plan *main_plan = c->plans;
+    while (!main_plan->scheme && main_plan < c->plans + c->count - 1) main_plan++;
+    print_next_step(main_plan);
+    free(totals);
 }
 
 /* ---- The commands -------------------------------------------------------------------------- */
 
-static void write_model(const plan *p, const extras *others) {
-    double start = omp_get_wtime();
-    output_begin();
-    extras_copy(others, p->model.path);
-    if (p->model.is_folder && p->model.config) write_config(p);
-    written total = write_shards(p);
-    if (p->model.index) write_index(&p->model, &total);
-    /* Files may have arrived since the first look, as a conversion can take hours. */
-    if (p->given->force) json_decref(replaced_files(p->given->operands[1], others));
-    output_commit();
-    print_summary(p, others, &total, omp_get_wtime() - start);
-    json_decref(total.weight_map);
-}
-
-static void convert(const options *given, const scheme *target) {
-    plan p = {.given = given, .scheme = target};
-    const char *in = given->operands[0], *out = given->operands[1];
-    weights_open(&p.model, in, given->input_block, &p.weights);
-    output_prepare(out, in, given->force);
-    extras others = extras_new();
-    if (p.model.is_folder) {
-        for (size_t i = 0; i < p.model.shard_count; i++)
-            json_object_set_new(others.converted, p.model.shards[i].name, json_null());
-        if (p.model.config) json_object_set_new(others.converted, CONFIG_NAME, json_null());
-        if (p.model.index) json_object_set_new(others.converted, p.model.index_name, json_null());
-        extras_find(&others, in);
+static void convert(const options *given, const scheme *used) {
+    conversion c = {.given = given, .files = extras_new()};
+    open_models(&c, used);
+    output_prepare(given->operands[1], given->operands[0], given->force);
+    check_patterns(c.plans, c.count);
+    choose_models(&c);
+    if (given->importance) {
+        open_checkpoint(&c.importance, given->importance);
+        output_protect(given->importance);
     }
-    json_t *replaced = given->force ? replaced_files(out, &others) : json_object();
-    p.decoded_type = target ? configured_type(p.model.config) : given->dtype;
-    choose_weights(&p);
+    for (plan *p = c.plans; p < c.plans + c.count; p++) {
+        check_tensor_count(p);
+        if (given->importance) attach_importance(p, &c.importance);
+    }
+    if (c.plans->model.is_folder) find_files(&c);
+    json_t *replaced = given->force ? replaced_files(given->operands[1], &c.files) : NULL;
 
-    if (given->dry_run)
-        print_plan(&p, &others, replaced);
-    else
-        write_model(&p, &others);
+    if (given->dry_run) {
+        for (size_t i = 0; i < c.count; i++) print_plan(&c.plans[i]);
+        print_files(&c.files, replaced);
+    } else {
+        write_output(&c);
+    }
 
     json_decref(replaced);
-    extras_free(&others);
-    free(p.verdicts);
-    weights_free(&p.weights);
-    checkpoint_close(&p.model);
+    extras_free(&c.files);
+    if (given->importance) checkpoint_close(&c.importance);
+    for (size_t i = 0; i < c.count; i++) plan_close(&c.plans[i]);
+    free(c.plans);
 }
 
 void command_quantize(const options *given) { convert(given, given->scheme); }

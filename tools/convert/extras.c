@@ -7,17 +7,19 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "checkpoints/files/text.h"
+#include "checkpoints/stale.h"
 #include "convert/twins.h"
 #include "io/console.h"
 #include "io/output.h"
 #include "io/paths.h"
-#include "io/text.h"
 
 enum { MAX_FOLDER_DEPTH = 16, COPY_BYTES = 1 << 20 };
 
 typedef struct search {
     extras *files;
     const char *root;
+    json_t *models;
     json_t *families; /* of the converted files */
     json_t *homes;    /* the resolved folders that count as the model's own */
 } search;
@@ -69,6 +71,9 @@ static bool is_trainers_checkpoint(const char *path, const char *name) {
 static const char *reason_to_leave_out(const search *s, const char *path, const char *name) {
     static const char *const records[] = {".git", ".cache", NULL};
     if (matches_any(path_last_part(name), records)) return "records of the old files";
+    if (is_side_file(path_last_part(name)) &&
+        json_object_getn(s->models, name, path_last_part(name) - name))
+        return "it describes the old quantisation";
     if (is_trainers_checkpoint(path, name)) return "a trainer's checkpoint";
     char *family = is_folder(path) ? NULL : weights_family(name);
     bool twin = family && json_object_get(s->families, family);
@@ -80,7 +85,6 @@ static void walk(const search *s, const char *inside, int depth);
 
 // NOLINTNEXTLINE(misc-no-recursion): MAX_FOLDER_DEPTH bounds it
 static void sort_entry(const search *s, const char *name, int depth) {
-    if (json_object_get(s->files->left_out, name)) return;
     char *path = new_text("%s/%s", s->root, name);
     char *listed = new_text("%s%s", name, is_folder(path) ? "/" : "");
     bool converted = json_object_get(s->files->converted, name);
@@ -123,8 +127,8 @@ extras extras_new(void) {
     return (extras){json_object(), json_object(), json_object(), json_object()};
 }
 
-void extras_find(extras *files, const char *folder) {
-    search s = {files, folder, json_object(), json_object()};
+void extras_find(extras *files, const char *folder, json_t *models) {
+    search s = {files, folder, models, json_object(), json_object()};
     const char *name;
     json_t *unused;
     json_object_foreach(files->converted, name, unused) {

@@ -1,50 +1,10 @@
 #include "convert/plan.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "io/text.h"
-
-/* These are patterns for a layer's own name: "q_proj" in "model.layers.0.self_attn.q_proj.weight".
- * docs/command.md lists them too. */
-static const char *const linear_layers[] = {"*_proj",
-                                            "*_proj_with_mqa",
-                                            "w[123qkvo]",
-                                            "wi",
-                                            "wi_[01]",
-                                            "[qkvo]",
-                                            "qkv",
-                                            "Wqkv",
-                                            "fc[12]",
-                                            "query",
-                                            "key",
-                                            "value",
-                                            "query_key_value",
-                                            "dense",
-                                            "dense_h_to_4h",
-                                            "dense_4h_to_h",
-                                            "[qkv]_lin",
-                                            "out_lin",
-                                            "lin[12]",
-                                            "c_attn",
-                                            "c_fc",
-                                            NULL};
-static const char *const sensitive_layers[] = {"*embed*",  "wte",    "wpe",    "shared",
-                                               "*head",    "output", "*norm*", "gate",
-                                               "*router*", "*_gate", NULL};
-
-/* GPT-2 and its kin keep these transposed, in Conv1D modules, which no loader replaces. */
-static const char *const conv1d_layers[] = {"c_attn", "q_attn", "c_proj", "c_fc", NULL};
-static const char *const conv1d_models[] = {
-    "gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer", NULL};
-
-/* vLLM fuses each of these sets into one matrix. */
-static const char *const fused_sets[][4] = {{"q_proj", "k_proj", "v_proj"},
-                                            {"query", "key", "value"},
-                                            {"gate_proj", "up_proj"},
-                                            {"w1", "w3"},
-                                            {"q_a_proj", "kv_a_proj_with_mqa"}};
+#include "checkpoints/files/text.h"
+#include "io/console.h"
+#include "io/models.h"
 
 const char *explain(verdict reached) {
     static const char *const texts[] = {
@@ -56,182 +16,106 @@ const char *explain(verdict reached) {
         [NOT_IN_ONLY] = "doesn't match --only",
         [SENSITIVE] = "an embedding, output head, norm or router",
         [NOT_LINEAR] = "not a known linear layer",
-        [CONV1D] = "a Conv1D layer, which loaders can't read from a quantised folder",
+        [OUTSIDE_BLOCKS] = "outside the model's repeated blocks",
+        [STACKED] = "stacked experts, which loaders can't read in this scheme",
+        [CUSTOM_LAYER] = "a Conv1D or other custom layer, which loaders don't quantise",
+        [READ_DIRECTLY] = "transformers uses this weight directly, without its scales",
+        [REARRANGED] = "transformers splits, joins or ties it while loading, but not its scales",
         [UNDIVIDED] = "the block doesn't divide it",
-        [UNPACKABLE] = "mxfp4 needs an even width, and a name that ends in `weight`",
+        [UNPACKABLE] =
+            "4-bit codes need an even width (int4: a multiple of 8), and the name `weight`",
         [FUSED] = "loaders fuse it with a weight that stays float",
     };
     return texts[reached];
 }
 
-/* ---- One weight ---------------------------------------------------------------------------- */
+/* ---- Entries ------------------------------------------------------------------------------- */
 
-static bool for_loaders(const plan *p) { return p->model.is_folder && p->scheme->has_loaders; }
-
-/* "a.b" of "a.b.weight". The caller frees it. */
-static char *module_of(const char *name) {
-    const char *dot = strrchr(name, '.');
-    return new_text("%.*s", dot ? (int)(dot - name) : (int)strlen(name), name);
+lq_tensor entry_view(const entry *e) {
+    lq_tensor view = weight_view(e->source);
+    if (!e->slice) return view;
+    grid g = e->slice->joins ? e->slice->stack : e->slice->expert;
+    if (!e->slice->joins) return lq_matrix(NULL, view.type, g.rows, g.cols);
+    return lq_view(NULL, view.type, 3, (int64_t[]){g.matrices, g.rows, g.cols});
 }
 
-static const char *layer_of(const char *module) {
-    const char *dot = strrchr(module, '.');
-    return dot ? dot + 1 : module;
+bool continues_stack(const entry *e) {
+    return e->slice && e->slice->joins && (e->slice->matrix || e->slice->first_row);
 }
 
-/* A user's pattern may match any part of a name. */
-static bool holds_pattern(const char *name, const char *pattern) {
-    char *anywhere = new_text("*%s*", pattern);
-    bool found = matches_any(name, (const char *[]){anywhere, NULL});
-    free(anywhere);
-    return found;
+/* ---- What config.json says ----------------------------------------------------------------- */
+
+static const char *const dtype_keys[] = {"torch_dtype", "dtype"};
+static const char *const torch_names[] = {
+    [LQ_F32] = "float32", [LQ_F16] = "float16", [LQ_BF16] = "bfloat16"};
+
+lq_type configured_type(const json_t *config) {
+    for (size_t i = COUNT(dtype_keys); i-- > 0;) /* the newer key wins */
+        for (lq_type type = LQ_F32; type <= LQ_BF16; type++)
+            if (same_text(json_text(config, dtype_keys[i]), torch_names[type])) return type;
+    return LQ_NO_TYPE;
 }
 
-/* With `spelled`, only patterns that hold that text count. */
-static bool holds_any(const char *name, const char *const *patterns, const char *spelled) {
-    for (; *patterns; patterns++)
-        if (strstr(*patterns, spelled) && holds_pattern(name, *patterns)) return true;
+void set_configured_type(json_t *config, lq_type type, bool add) {
+    for (size_t i = 0; i < COUNT(dtype_keys); i++) {
+        if (!json_object_get(config, dtype_keys[i])) continue;
+        json_object_set_new(config, dtype_keys[i], json_string(torch_names[type]));
+        add = false;
+    }
+    if (add) json_object_set_new(config, "dtype", json_string(torch_names[type]));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): the limit on JSON's nesting bounds it
+static void collect_model_types(json_t *config, json_t *types) {
+    if (*json_text(config, "model_type"))
+        json_object_set_new(types, json_text(config, "model_type"), json_null());
+    const char *key;
+    json_t *part;
+    json_object_foreach(config, key, part) { collect_model_types(part, types); }
+}
+
+bool has_model_type(const plan *p, const char *const *patterns) {
+    const char *type;
+    json_t *unused;
+    json_object_foreach(p->model_types, type, unused) {
+        if (matches_any(type, patterns)) return true;
+    }
     return false;
 }
 
-static verdict judge_name(const plan *p, const char *name, const char *layer) {
-    const char *const *only = p->given->only;
-    const char *model_type = json_string_value(json_object_get(p->model.config, "model_type"));
-    if (holds_any(name, p->given->skip, "")) return SKIPPED;
-    if (*only && !holds_any(name, only, "")) return NOT_IN_ONLY;
-    if ((matches_any(layer, sensitive_layers) || strstr(name, "router.")) &&
-        (for_loaders(p) || !holds_any(name, only, layer)))
-        return SENSITIVE;
-    if (!*only && !matches_any(layer, linear_layers)) return NOT_LINEAR;
-    if ((!*only || for_loaders(p)) && !ends_with(name, ".weight")) return NOT_LINEAR;
-    if (for_loaders(p) && model_type && matches_any(model_type, conv1d_models) &&
-        matches_any(layer, conv1d_layers))
-        return CONV1D;
-    return CHOSEN;
+/* ---- The plan ------------------------------------------------------------------------------ */
+
+/* That of the first float matrix, since norms are often wider than the rest. */
+static lq_type stored_type(const weights *all) {
+    for (const weight *w = all->items; w < all->items + all->count; w++)
+        if (!w->coded && w->data.tensor->rank == 2 && is_float(w->data.tensor->type))
+            return w->data.tensor->type;
+    return LQ_BF16;
 }
 
-static bool divides(block size, const weight *w) {
-    lq_tensor view = weight_view(w);
-    return view.shape[0] % size.rows == 0 && (size.cols == 0 || view.shape[1] % size.cols == 0);
+void plan_open(plan *p, const options *given, const scheme *target, const char *folder) {
+    const char *slash = *folder ? "/" : "";
+    *p = (plan){.given = given,
+                .scheme = target,
+                .folder = new_text("%s%s", folder, slash),
+                .model_types = json_object()};
+    char *path = new_text("%s%s%s", given->operands[0], slash, folder);
+    open_weights(&p->model, path, given->input_block, &p->weights);
+    free(path);
+    collect_model_types(p->model.config, p->model_types);
+    p->for_loaders = target && target->style != OWN_CONFIG && p->model.is_folder;
+    p->float_type = target ? configured_type(p->model.config) : given->dtype;
+    if (p->float_type == LQ_NO_TYPE) p->float_type = stored_type(&p->weights);
 }
 
-static verdict judge(const plan *p, const weight *w) {
-    lq_tensor view = weight_view(w);
-    if (view.rank != 2 || w->data.tensor->bytes == 0) return NOT_A_MATRIX;
-    if (!is_float(view.type) && !w->scale.tensor) return NOT_FLOAT;
-    char *module = module_of(w->name);
-    verdict by_name = judge_name(p, w->name, layer_of(module));
-    free(module);
-    if (by_name != CHOSEN) return by_name;
-    if (for_loaders(p) && !divides(p->given->block, w)) return UNDIVIDED;
-    if (p->scheme->codes == LQ_E2M1 && (view.shape[1] % 2 || !ends_with(w->name, "weight")))
-        return UNPACKABLE;
-    return CHOSEN;
-}
-
-/* ---- Weights that loaders fuse ------------------------------------------------------------- */
-
-/* A name that all members of the weight's set share, or NULL. A layer's experts are one set. */
-static char *fused_set(const weight *w) {
-    if (w->data.tensor->rank < 2) return NULL;
-    const char *experts = strstr(w->name, ".experts.");
-    if (experts && ends_with(w->name, ".weight"))
-        return new_text("%.*s.experts", (int)(experts - w->name), w->name);
-    char *module = module_of(w->name), *set = NULL;
-    const char *layer = layer_of(module);
-    for (size_t i = 0; i < COUNT(fused_sets) && !set; i++)
-        if (matches_any(layer, fused_sets[i]))
-            set = new_text("%.*s%s", (int)(layer - module), module, fused_sets[i][0]);
-    free(module);
-    return set;
-}
-
-static void keep_sets_together(plan *p) {
-    json_t *float_sets = json_object();
-    for (size_t i = 0; i < p->weights.count; i++) {
-        char *set = p->verdicts[i] != CHOSEN ? fused_set(&p->weights.items[i]) : NULL;
-        if (set) json_object_set_new(float_sets, set, json_null());
-        free(set);
+void plan_close(plan *p) {
+    for (entry *e = p->entries; e < p->entries + p->count; e++) {
+        if (e->slice) free(e->name);
+        free(e->slice);
     }
-    for (size_t i = 0; i < p->weights.count; i++) {
-        char *set = p->verdicts[i] == CHOSEN ? fused_set(&p->weights.items[i]) : NULL;
-        if (set && json_object_get(float_sets, set)) p->verdicts[i] = FUSED;
-        free(set);
-    }
-    json_decref(float_sets);
-}
-
-/* ---- The whole model ----------------------------------------------------------------------- */
-
-/* A pattern that matches nothing is probably mistyped. */
-static void check_patterns(const weights *all, const char *option, const char *const *patterns) {
-    for (; *patterns; patterns++) {
-        size_t i = 0;
-        while (i < all->count && !holds_pattern(all->items[i].name, *patterns)) i++;
-        if (i == all->count) die_of_usage("%s '%s' matches no tensor", option, *patterns);
-    }
-}
-
-static const weight *first_kept_for(const plan *p, verdict reason) {
-    for (size_t i = 0; i < p->weights.count; i++)
-        if (p->verdicts[i] == reason) return &p->weights.items[i];
-    return NULL;
-}
-
-/* The largest power of two up to 128 that divides the lengths of all undivided weights. */
-static int64_t fitting_side(const plan *p, int axis) {
-    int64_t lengths = 128;
-    for (size_t i = 0; i < p->weights.count; i++)
-        if (p->verdicts[i] == UNDIVIDED || p->verdicts[i] == FUSED)
-            lengths |= weight_view(&p->weights.items[i]).shape[axis];
-    return lengths & -lengths; /* the lowest bit that any of them has */
-}
-
-_Noreturn static void die_of_nothing_chosen(const plan *p) {
-    const weight *example = first_kept_for(p, UNDIVIDED);
-    int64_t rows = fitting_side(p, 0), cols = fitting_side(p, 1), side = least(rows, cols);
-    if (example && p->scheme->any_block && cols > 1)
-        die("nothing to quantise: loaders need %" PRId64 "x%" PRId64 " blocks to divide a weight, "
-            "but %s is %s; --block-size %" PRId64 "x%" PRId64 " fits",
-            p->given->block.rows, p->given->block.cols, example->name,
-            format_shape(2, weight_view(example).shape).text, side, side > 1 ? side : cols);
-    if (!example) example = first_kept_for(p, CONV1D);
-    if (!example) example = first_kept_for(p, FUSED);
-    if (!example) example = first_kept_for(p, UNPACKABLE);
-    if (example)
-        die("nothing to quantise: %s stays float (%s)", example->name,
-            explain(p->verdicts[example - p->weights.items]));
-    die("nothing to quantise: no matrix in %s is selected as a linear layer's weight; "
-        "`lanequant inspect` lists the names, and --only chooses among them",
-        p->model.path);
-}
-
-void choose_weights(plan *p) {
-    p->verdicts = allocate(p->weights.count, sizeof(verdict));
-    check_patterns(&p->weights, "--only", p->given->only);
-    check_patterns(&p->weights, "--skip", p->given->skip);
-    for (size_t i = 0; i < p->weights.count; i++)
-        p->verdicts[i] = p->scheme ? judge(p, &p->weights.items[i]) : DEQUANTISING;
-    if (p->scheme && for_loaders(p)) keep_sets_together(p);
-    for (size_t i = 0; i < p->weights.count; i++) p->chosen += p->verdicts[i] == CHOSEN;
-    if (p->scheme && p->chosen == 0) die_of_nothing_chosen(p);
-    if (!p->scheme && p->weights.quantised == 0)
-        die("nothing to dequantise: %s has no quantised weights", p->model.path);
-}
-
-json_t *kept_modules(const plan *p) {
-    /* A tied head has no tensor of its own, but loaders would still replace its module. */
-    json_t *modules = json_pack("[s]", "lm_head");
-    for (size_t i = 0; i < p->weights.count; i++) {
-        const weight *w = &p->weights.items[i];
-        bool stacked_experts = w->data.tensor->rank == 3 && strstr(w->name, ".experts.");
-        bool matrix = w->data.tensor->rank == 2 && ends_with(w->name, ".weight");
-        if (p->verdicts[i] == CHOSEN || !(matrix || stacked_experts)) continue;
-        char *module = module_of(w->name);
-        const char *last = json_string_value(json_array_get(modules, json_array_size(modules) - 1));
-        if (strcmp(module, "lm_head") != 0 && strcmp(module, last) != 0)
-            json_array_append_new(modules, json_string(module));
-        free(module);
-    }
-    return modules;
+    free(p->entries);
+    free(p->folder);
+    json_decref(p->model_types);
+    weights_free(&p->weights);
+    checkpoint_close(&p->model);
 }

@@ -5,10 +5,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "checkpoints/files/text.h"
 #include "convert/twins.h"
 #include "io/console.h"
 #include "io/files.h"
-#include "io/text.h"
 
 enum { NAMES_IN_MESSAGE = 5 };
 

@@ -1,19 +1,20 @@
-/* Writes the output's shards. Each holds the weights of the input's shard with the same name. */
+/* Writes a model's shards. Each holds the weights of the input's shard with the same name. */
 #ifndef LANEQUANT_SHARDS_H
 #define LANEQUANT_SHARDS_H
 
 #include "convert/plan.h"
-#include "stream/tally.h"
+#include "stream/sweep.h"
 
 typedef struct written {
-    json_t *weight_map; /* for the index */
     int64_t bytes;      /* of tensors' data */
-    int threads;
-    tally sums;          /* over the quantised weights */
-    const weight *worst; /* the one with the largest relative error */
+    tally sums;         /* over the quantised weights */
+    const entry *worst; /* the one with the largest relative error */
     double worst_error;
 } written;
 
-written write_shards(const plan *p);
+/* Dies if the output would have more tensors than the command can read again. */
+void check_tensor_count(const plan *p);
+/* Writes the index too, if the model has one. */
+written write_shards(const plan *p, crew *team);
 
 #endif

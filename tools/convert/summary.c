@@ -1,40 +1,49 @@
 #include "convert/summary.h"
 
 #include <ctype.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "io/text.h"
+#include "convert/configs.h"
+#include "convert/global_scales.h"
+#include "convert/loaders.h"
+#include "io/console.h"
 
-static void print_dropped(const plan *p, const extras *others) {
+/* ---- Weights ------------------------------------------------------------------------------- */
+
+static void print_remarks(const plan *p) {
+    if (p->scheme && p->scheme->block_choice == ANY_BLOCK && !p->given->block.rows)
+        print_line("Blocks: %" PRId64 "x%" PRId64 "%s", p->block.rows, p->block.cols,
+                   p->block.rows < p->scheme->block.rows ? ", the largest that fit this model"
+                                                         : "");
+    if (changes_type_to_bf16(p))
+        print_line("The model's type is now bfloat16, which is what transformers decodes %s to",
+                   p->scheme->name);
+    for (size_t i = 0; p->scheme && has_global_scale(p->scheme) && i < p->count; i++) {
+        if (p->entries[i].verdict != CHOSEN || !needs_unit_global_scale(p, &p->entries[i]))
+            continue;
+        print_line("The experts' global scales are 1, since transformers ignores them");
+        break;
+    }
     if (p->weights.for_runtime)
         print_line("Left out: %zu activation scales and zero points", p->weights.for_runtime);
-    const char *name;
-    json_t *value;
-    json_object_foreach(others->copied, name, value)
-        print_line("Copied: %s (%s)", name, format_size(json_integer_value(value)).text);
-    json_object_foreach(others->linked, name, value)
-        print_line("From outside the model: %s -> %s", name, json_string_value(value));
-    json_object_foreach(others->left_out, name, value)
-        print_line("Left out: %s (%s)", name, json_string_value(value));
 }
 
-static const char *action(const plan *p, size_t i) {
-    if (p->verdicts[i] == CHOSEN) return "quantise";
-    return p->weights.items[i].scale.tensor ? "decode" : "copy";
+static const char *action(const entry *e) {
+    if (e->verdict == CHOSEN) return "quantise";
+    return e->source->coded ? "decode" : "copy";
 }
 
-void print_plan(const plan *p, const extras *others, json_t *replaced) {
-    for (size_t i = 0; i < p->weights.count; i++) {
-        const char *reason = explain(p->verdicts[i]);
-        lq_tensor view = weight_view(&p->weights.items[i]);
-        print_line("%-8s  %s %s%s%s", action(p, i), p->weights.items[i].name,
+void print_plan(const plan *p) {
+    for (const entry *e = p->entries; e < p->entries + p->count; e++) {
+        if (continues_stack(e)) continue;
+        const char *reason = explain(e->verdict);
+        lq_tensor view = entry_view(e);
+        print_line("%-8s  %s%s %s%s%s", action(e), p->folder, e->name,
                    format_shape(view.rank, view.shape).text, *reason ? ": " : "", reason);
     }
-    print_dropped(p, others);
-    const char *name;
-    json_t *unused;
-    json_object_foreach(replaced, name, unused) print_line("Would remove: %s", name);
+    print_remarks(p);
 }
 
 /* "layers.*.norm" for "layers.12.norm" */
@@ -49,45 +58,86 @@ static void hide_numbers(char *text) {
     *out = '\0';
 }
 
-/* Weights that differ only in their numbers share a line, unless a better block would help. */
+/* Weights that differ only in their numbers share a line. */
 static void print_left_alone(const plan *p) {
-    json_t *groups = json_object(), *members;
-    for (size_t i = 0; i < p->weights.count; i++) {
-        if (p->verdicts[i] == CHOSEN) continue;
-        char *line = new_text("%s: %s", p->weights.items[i].name, explain(p->verdicts[i]));
-        if (p->verdicts[i] != UNDIVIDED) hide_numbers(line);
-        if (!json_object_get(groups, line)) json_object_set_new(groups, line, json_array());
-        json_array_append_new(json_object_get(groups, line), json_integer((json_int_t)i));
+    json_t *groups = json_object(), *group; /* of [first entry, count] */
+    for (size_t i = 0; i < p->count; i++) {
+        const entry *e = &p->entries[i];
+        if (e->verdict == CHOSEN || continues_stack(e)) continue;
+        char *line = new_text("%s: %s", e->name, explain(e->verdict));
+        hide_numbers(line);
+        if (!json_object_get(groups, line))
+            json_object_set_new(groups, line, json_pack("[Ii]", (json_int_t)i, 0));
+        json_t *count = json_array_get(json_object_get(groups, line), 1);
+        json_integer_set(count, json_integer_value(count) + 1);
         free(line);
     }
     const char *line;
-    json_object_foreach(groups, line, members) {
-        json_int_t first = json_integer_value(json_array_get(members, 0));
-        if (json_array_size(members) > 1)
-            print_line("  %zu of %s", json_array_size(members), line);
+    json_object_foreach(groups, line, group) {
+        const entry *first = &p->entries[json_integer_value(json_array_get(group, 0))];
+        size_t count = (size_t)json_integer_value(json_array_get(group, 1));
+        if (count > 1)
+            print_line("  %zu of %s", count, line);
         else
-            print_line("  %s: %s", p->weights.items[first].name, explain(p->verdicts[first]));
+            print_line("  %s: %s", first->name, explain(first->verdict));
     }
     json_decref(groups);
 }
 
-void print_summary(const plan *p, const extras *others, const written *total, double seconds) {
-    size_t count = p->weights.count;
+void print_result(const plan *p, const written *total) {
+    const char *in = *p->folder ? " in " : "";
     if (p->scheme) {
-        print_line("Quantised %zu of %zu tensors to %s%s", p->chosen, count, p->scheme->name,
-                   p->chosen < count ? ", and left alone:" : "");
+        print_line("Quantised %zu of %zu tensors%s%s to %s%s", p->chosen, p->count, in, p->folder,
+                   p->scheme->name, p->chosen < p->count ? ", and left alone:" : "");
         print_left_alone(p);
         print_line("Error: %.3g%% RMS (SNR %.1f dB); worst %.3g%% in %s",
                    100 * relative_error(&total->sums), snr_decibels(&total->sums),
                    100 * total->worst_error, total->worst->name);
     } else {
-        print_line("Decoded %zu of %zu tensors to %s, and copied the rest", p->weights.quantised,
-                   count, lq_type_name(p->decoded_type));
+        print_line("Decoded %zu of %zu tensors%s%s to %s, and copied the rest",
+                   p->weights.quantised, p->weights.count, in, p->folder,
+                   lq_type_name(p->float_type));
     }
-    print_dropped(p, others);
-    int64_t larger = p->model.bytes > total->bytes ? p->model.bytes : total->bytes;
-    print_line("Wrote %s: %s from %s in %.2f s (%s/s; %s, %d thread%s)", p->given->operands[1],
-               format_size(total->bytes).text, format_size(p->model.bytes).text, seconds,
+    print_remarks(p);
+}
+
+/* ---- The whole output ---------------------------------------------------------------------- */
+
+void print_files(const extras *files, json_t *replaced) {
+    const char *name;
+    json_t *value;
+    json_object_foreach(files->copied, name, value) {
+        print_line("Copied: %s (%s)", name, format_size(json_integer_value(value)).text);
+    }
+    json_object_foreach(files->linked, name, value) {
+        print_line("From outside the model: %s -> %s", name, json_string_value(value));
+    }
+    json_object_foreach(files->left_out, name, value) {
+        print_line("Left out: %s (%s)", name, json_string_value(value));
+    }
+    json_object_foreach(replaced, name, value) { print_line("Would remove: %s", name); }
+}
+
+void print_speed(const options *given, int64_t bytes_in, int64_t bytes_out, double seconds,
+                 int threads) {
+    int64_t larger = bytes_in > bytes_out ? bytes_in : bytes_out;
+    print_line("Wrote %s: %s from %s in %.2f s (%s/s; %s, %d thread%s)", given->operands[1],
+               format_size(bytes_out).text, format_size(bytes_in).text, seconds,
                format_size((int64_t)((double)larger / seconds)).text,
-               lq_isa_name(p->given->context.isa), total->threads, total->threads > 1 ? "s" : "");
+               lq_isa_name(given->context.isa), threads, threads > 1 ? "s" : "");
+}
+
+void print_next_step(const plan *p) {
+    const char *out = p->given->operands[1];
+    bool for_transformers = json_object_size(p->model_types) > 0 && !*p->folder;
+    if (!p->scheme)
+        print_line("Next: load %s as any float model", out);
+    else if (p->for_loaders && for_transformers)
+        print_line("Next: load %s with transformers' from_pretrained, or run it on a CPU with "
+                   "lanequant.torch.load",
+                   out);
+    else
+        print_line("Next: see each weight's error with `lanequant compare %s %s`, or get floats "
+                   "back with `lanequant dequantize`",
+                   p->given->operands[0], out);
 }

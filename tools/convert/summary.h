@@ -6,7 +6,12 @@
 #include "convert/shards.h"
 
 /* For --dry-run: one line for each weight. */
-void print_plan(const plan *p, const extras *others, json_t *replaced);
-void print_summary(const plan *p, const extras *others, const written *total, double seconds);
+void print_plan(const plan *p);
+void print_result(const plan *p, const written *total);
+/* The other files, and those that --force would remove, if `replaced` is not NULL. */
+void print_files(const extras *files, json_t *replaced);
+void print_speed(const options *given, int64_t bytes_in, int64_t bytes_out, double seconds,
+                 int threads);
+void print_next_step(const plan *p);
 
 #endif

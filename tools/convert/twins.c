@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "checkpoints/files/text.h"
 #include "io/console.h"
 #include "io/paths.h"
-#include "io/text.h"
 
 #define VARIANT "(\\.(fp16|bf16|fp32))?"
 #define SHARD "([-.][0-9]+(-of-[0-9]+)?)?"

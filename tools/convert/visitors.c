@@ -1,13 +1,62 @@
 #include "convert/visitors.h"
 
 #include <math.h>
+#include <string.h>
 
-#include "options.h"
+#include "convert/encode.h"
+#include "convert/experts.h"
+#include "io/console.h"
 
-void copy_visitor(const worker *self, const job *work, tile part, tally *sums) {
-    (void)sums;
-    read_tile(&work->source->data, work->shape, part, self->codes);
-    write_tile(&work->other->data, work->shape, part, self->codes);
+/* Each row of a tile of a transposed stack takes a system call, so those rows should be long. */
+enum { TRANSPOSED_ROWS = 512, TRANSPOSE_STEP = 16 };
+
+job job_for(const target *t, visitor *visit, const crew *team) {
+    const weight *source = t->entry->source;
+    const slice *s = t->entry->slice;
+    job work = {.visit = visit, .source = source, .settings = t};
+    if (visit == copy_visitor)
+        work.shape = grid_of_bytes(source->data.tensor);
+    else
+        work.shape = s ? s->expert : weight_grid(source);
+    if (visit == quantise_visitor)
+        work.unit = block_within(t->plan->block, work.shape.rows, work.shape.cols);
+    if (s && !s->joins)
+        work.share = (double)(s->expert.rows * s->expert.cols) /
+                     (double)(s->stack.matrices * s->stack.rows * s->stack.cols);
+    if (s && s->transposed) { /* only schemes with blocks of one row come here */
+        if (!work.unit.cols) work.unit.cols = 2;
+        work.unit.rows = least(TRANSPOSED_ROWS, team->workers->capacity / work.unit.cols);
+        if (!work.unit.rows) work.unit.rows = 1;
+    }
+    return work;
+}
+
+/* ---- Loading ------------------------------------------------------------------------------- */
+
+/* In small squares, so that both sides stay in the cache. */
+static inline void transpose_items(const char *in, char *out, int64_t rows, int64_t cols,
+                                   int size) {
+    for (int64_t top = 0; top < rows; top += TRANSPOSE_STEP)
+        for (int64_t col = 0; col < cols; col++)
+            for (int64_t row = top; row < least(top + TRANSPOSE_STEP, rows); row++)
+                memcpy(out + (col * rows + row) * size, in + (row * cols + col) * size, size);
+}
+
+static lq_tensor transpose(const lq_tensor *x, void *out) {
+    if (x->type == LQ_F32)
+        transpose_items(x->data, out, x->shape[0], x->shape[1], 4);
+    else
+        transpose_items(x->data, out, x->shape[0], x->shape[1], 2);
+    return lq_matrix(out, x->type, x->shape[1], x->shape[0]);
+}
+
+/* Puts a tile into the worker's `values`. It has `type` if it had to be decoded. */
+static lq_tensor load(const worker *self, const entry *e, tile part, lq_type type) {
+    const slice *s = e->slice && !e->slice->joins ? e->slice : NULL;
+    bool turned = s && s->transposed;
+    lq_tensor values = load_tile(self->decoder, e->source, s ? tile_in_stack(s, part) : part, type,
+                                 turned ? self->other_values : self->values);
+    return turned ? transpose(&values, self->values) : values;
 }
 
 static void require_finite(const weight *w, const tally *sums) {
@@ -15,46 +64,62 @@ static void require_finite(const weight *w, const tally *sums) {
         die("%s: %s holds %s", w->data.shard->file.path, w->name, sums->nans ? "NaN" : "infinity");
 }
 
-void decode_visitor(const worker *self, const job *work, tile part, tally *sums) {
-    const tensor *target = work->other->data.tensor;
-    lq_tensor values = load_tile(self, work->source, part, target->type, self->values);
-    count_nonfinite(sums, &self->context, &values);
-    if (sums->infinities && target->type == LQ_F16)
-        die("%s holds infinity, or values too large for f16", work->source->name);
-    require_finite(work->source, sums);
-    write_tile(&work->other->data, grid_of(target), part, values.data);
+/* ---- Visitors ------------------------------------------------------------------------------ */
+
+void copy_visitor(const worker *self, const job *work, tile part, tally *sums) {
+    (void)sums;
+    const target *t = work->settings;
+    read_tile(&work->source->data, work->shape, part, self->codes);
+    write_tile(&t->data, work->shape, part, self->codes);
 }
 
-/* Fills the worker's codes and scales. */
-static void encode(const worker *self, const job *work, const lq_tensor *values, tile scale_part,
-                   float scale_floor) {
-    const options *given = work->settings;
-    lq_tensor codes = lq_view(self->codes, given->scheme->codes, 2, values->shape);
-    lq_tensor scales =
-        lq_matrix(self->scales, given->scheme->scales, scale_part.rows, scale_part.cols);
-    lq_block_quant_options o = LQ_BLOCK_QUANT_DEFAULTS;
-    o.row_block_size = given->block.rows;
-    o.col_block_size = given->block.cols;
-    o.dst_type_max = given->scheme->dst_type_max;
-    o.scale_floor = scale_floor;
-    o.pow2_scale = given->pow2_scales;
+void decode_visitor(const worker *self, const job *work, tile part, tally *sums) {
+    const target *t = work->settings;
+    const slice *s = t->entry->slice;
+    lq_type type = t->data.tensor->type;
+    lq_tensor values = load(self, t->entry, part, type);
+    if (values.type != type) { /* a float expert among others of another type */
+        lq_tensor cast = lq_view(self->scales, type, 2, values.shape);
+        lq_error error;
+        if (lq_cast(&self->context, &values, &cast, NULL, &error)) die("%s", error.message);
+        values = cast;
+    }
+    count_nonfinite(sums, &self->context, &values);
+    if (sums->infinities && type == LQ_F16)
+        die("%s holds infinity, or values too large for f16", work->source->name);
+    require_finite(work->source, sums);
+    if (s && s->joins) {
+        values = transpose(&values, self->other_values);
+        part = tile_in_stack(s, part);
+    }
+    write_tile(&t->data, grid_of(t->data.tensor), part, values.data);
+}
+
+void amax_visitor(const worker *self, const job *work, tile part, tally *sums) {
+    const target *t = work->settings;
+    lq_tensor values = load(self, t->entry, part, LQ_F32);
+    float amax;
+    lq_tensor result = lq_vector(&amax, LQ_F32, 1);
     lq_error error;
-    if (scales.type == LQ_E8M0
-            ? lq_mx_quant(&self->context, values, &codes, &scales, NULL, &error)
-            : lq_block_quant(&self->context, values, NULL, &codes, &scales, &o, &error))
-        die("%s: %s", work->source->name, error.message);
+    if (lq_amax(&self->context, &values, &result, &error)) die("%s", error.message);
+    *sums = (tally){.max_error = amax, .nans = isnan(amax) != 0, .infinities = isinf(amax) != 0};
+    require_finite(work->source, sums);
 }
 
 static void quantise(const worker *self, const job *work, tile part, float scale_floor,
                      tally *sums) {
-    const weight *target = work->other;
-    lq_tensor values = load_tile(self, work->source, part, LQ_F32, self->values);
-    encode(self, work, &values, scale_tile(target, part), scale_floor);
-    lq_tensor decoded = decode_tile(self, target, part, LQ_F32, self->other_values);
-    add_differences(sums, &self->context, &values, &decoded);
+    const target *t = work->settings;
+    lq_tensor values = load(self, t->entry, part, LQ_F32);
+    encode_tile(self, t->plan, t->entry, &values, part.col, scale_floor, sums);
     require_finite(work->source, sums);
-    write_tile(&target->data, grid_of(target->data.tensor), part, self->codes);
-    write_tile(&target->scale, scale_grid(target), scale_tile(target, part), self->scales);
+    if (!isfinite(sums->noise)) die("%s has values too large for its scales", t->entry->name);
+
+    grid codes = work->shape;
+    codes.bits = lq_type_bits(t->plan->scheme->codes);
+    block size = block_within(t->plan->block, codes.rows, codes.cols);
+    write_tile(&t->data, codes, part, self->codes);
+    write_tile(&t->scale, scale_grid(codes, size, scale_type(t->plan, t->entry)),
+               scale_tile(part, size), self->scales);
 }
 
 /* Quantises a row in pieces, none with a scale under the floor. Returns the largest scale. */

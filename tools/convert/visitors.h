@@ -1,12 +1,22 @@
-/* The three things that a conversion does to a tile. Each writes to its job's `other` weight. */
+/* The things that a conversion does to each tile of an entry. */
 #ifndef LANEQUANT_VISITORS_H
 #define LANEQUANT_VISITORS_H
 
+#include "convert/plan.h"
 #include "stream/sweep.h"
 
-visitor copy_visitor;
-visitor decode_visitor;
-/* The job's settings are the command's options. */
-visitor quantise_visitor;
+/* An entry, and the tensors of the output that it goes to. */
+typedef struct target {
+    const plan *plan;
+    entry *entry;
+    stored data, scale;
+} target;
+
+visitor copy_visitor;     /* moves bytes */
+visitor decode_visitor;   /* moves floats, which it may decode or take from or to a stack */
+visitor quantise_visitor; /* sums the error too */
+visitor amax_visitor;     /* writes nothing, and leaves the largest magnitude in max_error */
+
+job job_for(const target *t, visitor *visit, const crew *team);
 
 #endif

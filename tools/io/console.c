@@ -27,6 +27,22 @@ void print_line(const char *format, ...) {
     va_end(values);
 }
 
+void print_json(json_t *value) {
+    if (!value) die("a name is not UTF-8, so JSON can't hold it");
+    json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    json_decref(value);
+}
+
+size_text format_size(int64_t bytes) {
+    static const char *const units[] = {"B", "kB", "MB", "GB", "TB", "PB", "EB"};
+    double size = (double)bytes;
+    int unit = 0;
+    for (; size >= 1000; unit++) size /= 1000;
+    size_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s", unit > 0, size, units[unit]);
+    return result;
+}
+
 static void last_words(const char *format, va_list values) {
     static atomic_flag dying = ATOMIC_FLAG_INIT;
     while (atomic_flag_test_and_set(&dying)) pause(); /* another thread is ending the process */
@@ -56,14 +72,6 @@ void die_of_errno(const char *path) { die("%s: %s", path, strerror(errno)); }
 
 void on_death(void (*clean_up)(void)) { death_hook = clean_up; }
 
-bool refuse(problem *why, const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    vsnprintf(why->message, sizeof why->message, format, values);
-    va_end(values);
-    return false;
-}
-
 void *allocate(size_t count, size_t size) {
     void *memory = calloc(count ? count : 1, size);
     if (!memory) die("out of memory");
@@ -85,3 +93,7 @@ char *new_text(const char *format, ...) {
     if (length < 0) die("out of memory");
     return text;
 }
+
+static void *allocate_json(size_t size) { return reallocate(NULL, size, 1); }
+
+void start_json(void) { json_set_alloc_funcs(allocate_json, free); }

@@ -2,14 +2,22 @@
 #ifndef LANEQUANT_CONSOLE_H
 #define LANEQUANT_CONSOLE_H
 
-#include <stdbool.h>
+#include <jansson.h>
+#include <stdint.h>
 #include <stdio.h>
 
-#define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
-#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#include "checkpoints/files/problem.h"
 
 /* Prints one line. Control characters, which names in a file may hold, appear as \xNN. */
 PRINTF_LIKE(1) void print_line(const char *format, ...);
+/* Prints a value on one line without a newline, as ASCII, and frees it. */
+void print_json(json_t *value);
+
+typedef struct size_text {
+    char text[16];
+} size_text;
+/* "269.1 MB" */
+size_text format_size(int64_t bytes);
 
 /* Print a message and exit, from any thread: with status 1, or 2 for a wrong command line. */
 PRINTF_LIKE(1) _Noreturn void die(const char *format, ...);
@@ -19,15 +27,11 @@ _Noreturn void die_of_errno(const char *path);
 /* Sets the one function that runs after the message, or none. */
 void on_death(void (*clean_up)(void));
 
-/* For functions that leave dying to their caller: fills in the error and returns false. */
-typedef struct problem {
-    char message[1024];
-} problem;
-PRINTF_LIKE(2) bool refuse(problem *why, const char *format, ...);
-
 /* These die when memory runs out. The caller frees the result. */
 void *allocate(size_t count, size_t size);                 /* zeroed */
 void *reallocate(void *memory, size_t count, size_t size); /* touches no new page */
 PRINTF_LIKE(1) char *new_text(const char *format, ...);
+/* Makes Jansson die when memory runs out too, so that building a value can't fail. */
+void start_json(void);
 
 #endif

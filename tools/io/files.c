@@ -2,26 +2,20 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "io/console.h"
 
 file file_open(const char *path) {
-    struct stat status;
-    int descriptor = open(path, O_RDONLY | O_NONBLOCK); /* a pipe would wait for its writer */
-    if (descriptor < 0 || fstat(descriptor, &status)) die_of_errno(path);
-    if (!S_ISREG(status.st_mode)) die("%s is not a regular file", path);
-    return (file){new_text("%s", path), descriptor, status.st_size};
+    file opened;
+    problem why;
+    if (!try_open(path, &opened, &why)) die("%s", why.message);
+    return opened;
 }
 
 void file_read(const file *source, void *data, int64_t size, int64_t offset) {
-    for (int64_t done = 0; done < size;) {
-        ssize_t count = pread(source->descriptor, (char *)data + done, size - done, offset + done);
-        if (count < 0) die_of_errno(source->path);
-        if (count == 0) die("%s was truncated while it was being read", source->path);
-        done += count;
-    }
+    problem why;
+    if (!try_read(source, data, size, offset, &why)) die("%s", why.message);
 }
 
 /* Sends data to the disk every so often without waiting, which leaves little for file_finish. */
@@ -56,12 +50,11 @@ void file_finish(file *written) {
     file_close(written);
 }
 
-bool is_folder(const char *path) {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-}
-
-bool path_exists(const char *path) {
-    struct stat status;
-    return lstat(path, &status) == 0;
+void header_write(const file *target, header *contents) {
+    size_t size;
+    problem why;
+    char *bytes = header_bytes(contents, &size, &why);
+    if (!bytes) die("%s: %s", target->path, why.message);
+    file_write(target, bytes, (int64_t)size, 0);
+    free(bytes);
 }

@@ -2,18 +2,7 @@
 #ifndef LANEQUANT_FILES_H
 #define LANEQUANT_FILES_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-/* How the text starts that stands in for a large file in a clone made without Git LFS. */
-#define LFS_POINTER "version https://git-lfs"
-#define LFS_ADVICE "this is a Git LFS pointer, not the file itself: run `git lfs pull`"
-
-typedef struct file {
-    char *path;
-    int descriptor;
-    int64_t size; /* when it was opened */
-} file;
+#include "checkpoints/files/safetensors.h"
 
 /* Refuses anything but a regular file, or a link to one. */
 file file_open(const char *path);
@@ -23,8 +12,7 @@ void file_close(file *opened);
 /* Closes a written file once its bytes are on the disk. */
 void file_finish(file *written);
 
-bool is_folder(const char *path);
-/* True for a broken link too, so that opening it reports the fault. */
-bool path_exists(const char *path);
+/* Gives each tensor its offset, and writes the header. Its owner then writes the data. */
+void header_write(const file *target, header *contents);
 
 #endif

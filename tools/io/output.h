@@ -19,7 +19,5 @@ void output_begin(void);
  * more open to others than the input's file of that name. */
 file output_create(const char *name);
 void output_commit(void);
-/* Signals now end the command by themselves. This goes when stream/ no longer calls it. */
-static inline void output_check_signals(void) {}
 
 #endif

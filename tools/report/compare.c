@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "checkpoints/files/text.h"
 #include "commands.h"
+#include "io/console.h"
+#include "report/parts.h"
 #include "stream/sweep.h"
 
 static void numbers_visitor(const worker *self, const job *work, tile part, tally *sums) {
-    lq_tensor a = load_tile(self, work->source, part, LQ_F32, self->values);
-    lq_tensor b = load_tile(self, work->other, part, LQ_F32, self->other_values);
+    lq_tensor a = load_tile(self->decoder, work->source, part, LQ_F32, self->values);
+    lq_tensor b = load_tile(self->other_decoder, work->other, part, LQ_F32, self->other_values);
     add_differences(sums, &self->context, &a, &b);
 }
 
@@ -20,9 +23,7 @@ static void bytes_visitor(const worker *self, const job *work, tile part, tally 
         sums->noise = sums->max_error = INFINITY;
 }
 
-static bool has_numbers(const weight *w) {
-    return w->scale.tensor || is_float(w->data.tensor->type);
-}
+static bool has_numbers(const weight *w) { return w->coded || is_float(w->data.tensor->type); }
 
 /* Why two weights can't be compared, or NULL. */
 static const char *mismatch(const weight *a, const weight *b) {
@@ -37,11 +38,11 @@ static const char *mismatch(const weight *a, const weight *b) {
 }
 
 /* Weights that can't be compared get a job without a visitor or tiles. */
-static job comparing_job(const weight *a, const weight *b) {
-    job work = {.source = a, .other = b};
+static job comparing_job(const char *prefix, const weight *a, const weight *b) {
+    job work = {.source = a, .other = b, .settings = prefix};
     if (!a || !b || mismatch(a, b)) return work;
     work.visit = has_numbers(a) ? numbers_visitor : bytes_visitor;
-    work.shape = has_numbers(a) ? grid_of(a->data.tensor) : grid_of_bytes(a->data.tensor);
+    work.shape = has_numbers(a) ? weight_grid(a) : grid_of_bytes(a->data.tensor);
     return work;
 }
 
@@ -49,13 +50,16 @@ static const char *name_of(const job *work) {
     return (work->source ? work->source : work->other)->name;
 }
 
+static const char *prefix_of(const job *work) { return work->settings; }
+
 static int worst_first(const void *left, const void *right) {
     const job *a = left, *b = right;
     if (!a->visit != !b->visit) return a->visit ? 1 : -1;
     /* Rounded, since the order in which threads add up their sums varies the last bits. */
     float a_error = (float)relative_error(&a->sums), b_error = (float)relative_error(&b->sums);
     if (a_error != b_error) return a_error > b_error ? -1 : 1;
-    return strcmp(name_of(a), name_of(b));
+    int order = strcmp(prefix_of(a), prefix_of(b));
+    return order ? order : strcmp(name_of(a), name_of(b));
 }
 
 static json_t *finite_or_null(double value) {
@@ -77,44 +81,67 @@ static void print_as_json(const job *jobs, size_t count, size_t unmatched, const
     printf(",\n \"tensors\": [");
     for (size_t i = 0; i < count; i++) {
         const char *fault = mismatch(jobs[i].source, jobs[i].other);
-        json_t *row = json_pack("{ss ss*}", "name", name_of(&jobs[i]), "problem", fault);
+        json_t *row = json_pack("{ss+ ss*}", "name", prefix_of(&jobs[i]), name_of(&jobs[i]),
+                                "problem", fault);
         printf(i ? ",\n  " : "\n  ");
         print_json(fault ? row : with_errors(row, &jobs[i].sums));
     }
     printf("\n]}\n");
 }
 
-static void print_row(const tally *sums, const char *name) {
-    print_line("%9.4g%% %8.1f %11.4g  %s", 100 * relative_error(sums), snr_decibels(sums),
-               sums->max_error, name);
+static void print_row(const tally *sums, const char *prefix, const char *name) {
+    print_line("%9.4g%% %8.1f %11.4g  %s%s", 100 * relative_error(sums), snr_decibels(sums),
+               sums->max_error, prefix, name);
 }
 
 static void print_as_table(const job *jobs, size_t count, size_t unmatched, const tally *total) {
     print_line("%10s %8s %11s  %s", "RMS error", "SNR (dB)", "max error", "name");
     for (const job *work = jobs; work < jobs + count; work++) {
         if (work->visit)
-            print_row(&work->sums, name_of(work));
+            print_row(&work->sums, prefix_of(work), name_of(work));
         else
-            print_line("%31s  %s", mismatch(work->source, work->other), name_of(work));
+            print_line("%31s  %s%s", mismatch(work->source, work->other), prefix_of(work),
+                       name_of(work));
     }
     char *label = new_text("(all %zu compared; %zu unmatched)", count - unmatched, unmatched);
-    print_row(total, label);
+    print_row(total, "", label);
     free(label);
 }
 
-void command_compare(const options *given) {
-    checkpoint models[2];
-    weights a, b;
-    weights_open(&models[0], given->operands[0], given->input_block, &a);
-    weights_open(&models[1], given->operands[1], given->input_block, &b);
-    job *jobs = reallocate(NULL, a.count + b.count, sizeof(job));
-    size_t count = 0, unmatched = 0;
-    for (const weight *w = a.items; w < a.items + a.count; w++)
-        jobs[count++] = comparing_job(w, weight_named(&b, w->name));
-    for (const weight *w = b.items; w < b.items + b.count; w++)
-        if (!weight_named(&a, w->name)) jobs[count++] = comparing_job(NULL, w);
+static model_parts open_side(const options *given, int operand) {
+    model_parts parts = open_parts(given->operands[operand]);
+    problem why;
+    for (model_part *p = parts.items; p < parts.items + parts.count; p++)
+        if (!weights_find(&p->model, given->input_block, &p->weights, &why))
+            die("%s: %s", p->model.path, why.message);
+    return parts;
+}
 
-    crew team = crew_start(&given->context, models[0].bytes);
+/* The weight of that name in the other side's part of that prefix, or NULL. */
+static const weight *counterpart(const model_parts *other, const char *prefix, const weight *w) {
+    for (const model_part *p = other->items; p < other->items + other->count; p++)
+        if (same_text(p->prefix, prefix)) return weight_named(&p->weights, w->name);
+    return NULL;
+}
+
+/* Returns the number of jobs. */
+static size_t pair_weights(const model_parts *a, const model_parts *b, job *jobs) {
+    size_t count = 0;
+    for (const model_part *p = a->items; p < a->items + a->count; p++)
+        for (const weight *w = p->weights.items; w < p->weights.items + p->weights.count; w++)
+            jobs[count++] = comparing_job(p->prefix, w, counterpart(b, p->prefix, w));
+    for (const model_part *p = b->items; p < b->items + b->count; p++)
+        for (const weight *w = p->weights.items; w < p->weights.items + p->weights.count; w++)
+            if (!counterpart(a, p->prefix, w)) jobs[count++] = comparing_job(p->prefix, NULL, w);
+    return count;
+}
+
+void command_compare(const options *given) {
+    model_parts a = open_side(given, 0), b = open_side(given, 1);
+    job *jobs = reallocate(NULL, a.tensor_count + b.tensor_count, sizeof(job));
+    size_t count = pair_weights(&a, &b, jobs), unmatched = 0;
+
+    crew team = crew_start(&given->context, a.bytes);
     sweep(&team, jobs, count);
     crew_finish(&team);
     tally total = {0};
@@ -129,8 +156,6 @@ void command_compare(const options *given) {
 
     (given->json ? print_as_json : print_as_table)(jobs, count, unmatched, &total);
     free(jobs);
-    weights_free(&a);
-    weights_free(&b);
-    checkpoint_close(&models[0]);
-    checkpoint_close(&models[1]);
+    close_parts(&a);
+    close_parts(&b);
 }

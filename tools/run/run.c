@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "commands.h"
+#include "io/console.h"
 #include "io/output.h"
-#include "io/safetensors.h"
 #include "operators/operators.h"
 
 /* Packed buffers are no file format, so operators that take or give one are not offered. */
@@ -56,16 +56,16 @@ static void read_inputs(op_call *call, const char *path) {
     problem why;
     if (!header_read(&source, &contents, &why)) die("%s: %s", path, why.message);
     for (size_t i = 0; i < contents.count; i++) {
-        const tensor *stored = &contents.tensors[i];
-        const op_parameter *input = op_find(op->inputs, stored->name);
+        const tensor *found = &contents.tensors[i];
+        const op_parameter *input = op_find(op->inputs, found->name);
         if (!input)
-            die("%s has no tensor %s; it takes %s", op->name, stored->name,
+            die("%s has no tensor %s; it takes %s", op->name, found->name,
                 format_names(op->inputs).text);
-        if (stored->type == LQ_NO_TYPE)
-            die("%s is %s, which no operator takes", stored->name, stored->dtype->name);
+        if (found->type == LQ_NO_TYPE)
+            die("%s is %s, which no operator takes", found->name, found->dtype->name);
         lq_tensor *view = op_tensor(call, input);
-        *view = tensor_view(stored, allocate(stored->bytes, 1));
-        file_read(&source, view->data, stored->bytes, stored->offset);
+        *view = tensor_view(found, allocate(found->bytes, 1));
+        file_read(&source, view->data, found->bytes, found->offset);
     }
     header_free(&contents);
     file_close(&source);

@@ -7,8 +7,7 @@
 #include <malloc.h>
 #endif
 
-#include "io/output.h"
-#include "io/text.h"
+#include "io/console.h"
 
 enum {
     ALL_ELEMENTS = 4 << 20, /* in all workers' buffers together: 52 MiB */
@@ -18,7 +17,7 @@ enum {
 
 crew crew_start(const lq_context *context, int64_t bytes_total) {
 #ifdef __GLIBC__
-    malloc_trim(0); /* parsing large headers leaves up to 100 MB free but resident */
+    malloc_trim(0); /* parsing large headers leaves much memory free but resident */
 #endif
     crew team = {.count = (int)least(context->threads, MAX_WORKERS), .bytes_total = bytes_total};
     team.workers = allocate(team.count, sizeof(worker));
@@ -29,7 +28,10 @@ crew crew_start(const lq_context *context, int64_t bytes_total) {
                                    reallocate(NULL, capacity, 1),
                                    reallocate(NULL, capacity, 4),
                                    reallocate(NULL, capacity, 4),
-                                   reallocate(NULL, capacity, 4)};
+                                   reallocate(NULL, capacity, 4),
+                                   decoder_new(context, team.count),
+                                   decoder_new(context, team.count)};
+        if (!team.workers[i].decoder || !team.workers[i].other_decoder) die("out of memory");
     }
     return team;
 }
@@ -40,6 +42,8 @@ void crew_finish(crew *team) {
         free(w->scales);
         free(w->values);
         free(w->other_values);
+        decoder_free(w->decoder);
+        decoder_free(w->other_decoder);
     }
     free(team->workers);
     if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
@@ -49,10 +53,20 @@ static int64_t round_down(int64_t length, int64_t unit) {
     return length < unit ? unit : length / unit * unit;
 }
 
+/* What suits the decoders of both weights. */
+static reading_advice advice_for(const worker *self, const job *work) {
+    reading_advice first = decoder_advice(self->decoder, work->source);
+    if (!work->other || first.rows_in_turn) return first;
+    reading_advice second = decoder_advice(self->other_decoder, work->other);
+    return second.rows_in_turn || second.rows > first.rows ? second : first;
+}
+
 /* Whole rows where they fit, since each row of a narrower tile costs a system call. */
-static block tile_size(const job *work, int64_t capacity) {
+static block tile_size(const job *work, int64_t advised_rows, int64_t capacity) {
     block unit = work->unit.rows ? work->unit : (block){1, 2};
     int64_t cols = work->shape.cols, cached = least(CACHED_ELEMENTS, capacity);
+    while (advised_rows > 1 && cols > capacity / advised_rows) advised_rows /= 2;
+    if (advised_rows % unit.rows == 0) unit.rows = advised_rows;
     if (unit.rows == 1 && cols > cached) return (block){1, round_down(cached, unit.cols)};
     if (unit.rows * cols > capacity)
         return (block){unit.rows, round_down(capacity / unit.rows, unit.cols)};
@@ -75,22 +89,28 @@ static void share_job(crew *team, job *work) {
     grid shape = work->shape;
     if (shape.matrices * shape.rows * shape.cols == 0) return;
     const worker *self = &team->workers[omp_get_thread_num()];
-    block size = tile_size(work, self->capacity);
+    reading_advice advice = advice_for(self, work);
+    block size = tile_size(work, advice.rows, self->capacity);
     int64_t down = divide_up(shape.rows, size.rows), across = divide_up(shape.cols, size.cols);
     int64_t count = shape.matrices * down * across;
-#pragma omp for schedule(dynamic) nowait
+    int64_t in_turn = 1; /* the tiles that a thread takes together */
+    if (advice.rows_in_turn >= shape.rows)
+        in_turn = down * across;
+    else if (advice.rows_in_turn > size.rows)
+        in_turn = advice.rows_in_turn / size.rows * across;
+    double bytes = (double)work->source->data.tensor->bytes * (work->share > 0 ? work->share : 1);
+#pragma omp for schedule(dynamic, in_turn) nowait
     for (int64_t i = 0; i < count; i++) {
         tile part = {i / across / down, i / across % down * size.rows, i % across * size.cols, 0,
                      0};
         part.rows = least(size.rows, shape.rows - part.row);
         part.cols = least(size.cols, shape.cols - part.col);
         tally sums = {0};
-        output_check_signals();
         work->visit(self, work, part, &sums);
 #pragma omp critical
         {
             add_tally(&work->sums, &sums);
-            team->bytes_done += work->source->data.tensor->bytes / count;
+            team->bytes_done += (int64_t)(bytes / (double)count);
             show_progress(team);
         }
     }

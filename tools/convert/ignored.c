@@ -1,0 +1,166 @@
+/* Loaders rename modules mostly at the start of their names. So each float module is described by
+ * the shortest ending that no quantised module has, with any number in place of its own if that
+ * will do. Sorting the quantised names by their endings finds it in logarithmic time. */
+#include "convert/ignored.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "checkpoints/files/text.h"
+#include "convert/loaders.h"
+#include "convert/names.h"
+#include "io/console.h"
+
+#define OUTSIDE_EVERY_BLOCK "(?!(.*\\.)?\\d+\\.).*"
+
+/* ---- Comparing names from their ends ------------------------------------------------------- */
+
+typedef struct module_name {
+    const char *text;
+    size_t length; /* without ".weight" */
+} module_name;
+
+enum { AT_START = -1, ANY_NUMBER = 256 };
+
+/* Takes the last symbol off a name: a byte, or with `any_number` a whole part that is a number. */
+static int take_last(module_name *name, bool any_number) {
+    if (name->length == 0) return AT_START;
+    size_t start = name->length;
+    if (any_number && name->text[start] == '.')
+        while (start > 0 && isdigit((unsigned char)name->text[start - 1])) start--;
+    if (start < name->length && start > 0 && name->text[start - 1] == '.') {
+        name->length = start;
+        return ANY_NUMBER;
+    }
+    return (unsigned char)name->text[--name->length];
+}
+
+/* Compares as strcmp does, but backwards. It leaves in *a what precedes the first symbol that
+ * differs. `a` counts as equal to any name that ends with it if `ending_suffices`. */
+static int compare_endings(module_name *a, module_name b, bool any_number, bool ending_suffices) {
+    for (;;) {
+        int mine = take_last(a, any_number), theirs = take_last(&b, any_number);
+        if (mine == AT_START && (ending_suffices || theirs == AT_START)) return 0;
+        if (mine != theirs) return mine - theirs;
+    }
+}
+
+static int by_exact_ending(const void *left, const void *right) {
+    module_name a = *(const module_name *)left;
+    return compare_endings(&a, *(const module_name *)right, false, false);
+}
+
+static int by_general_ending(const void *left, const void *right) {
+    module_name a = *(const module_name *)left;
+    return compare_endings(&a, *(const module_name *)right, true, false);
+}
+
+/* ---- Endings that no quantised module has -------------------------------------------------- */
+
+typedef struct sorted_names {
+    module_name *items;
+    size_t count;
+    bool any_number;
+} sorted_names;
+
+static module_name module_in(const plan *p, const entry *e) {
+    const char *last = last_part(e->name), *experts = strstr(e->name, ".experts.");
+    /* The loader of FP8 replaces all of a layer's experts as one module. */
+    if (experts && p->scheme->style == FP8_CONFIG) last = experts + strlen(".experts.");
+    return (module_name){e->name, last > e->name ? (size_t)(last - 1 - e->name) : strlen(last)};
+}
+
+static sorted_names sort_quantised(const plan *p, bool any_number) {
+    sorted_names names = {allocate(p->chosen, sizeof(module_name)), 0, any_number};
+    for (const entry *e = p->entries; e < p->entries + p->count; e++)
+        if (e->verdict == CHOSEN) names.items[names.count++] = module_in(p, e);
+    qsort(names.items, names.count, sizeof(module_name),
+          any_number ? by_general_ending : by_exact_ending);
+    return names;
+}
+
+/* The start of the name's shortest ending of whole parts that none of the others has, or NULL. A
+ * binary search meets both of a name's neighbours, and no other name shares more with it. */
+static const char *own_ending(module_name name, const sorted_names *others) {
+    size_t start = name.length - 1;
+    for (size_t low = 0, high = others->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        module_name rest = name;
+        int order = compare_endings(&rest, others->items[middle], others->any_number, true);
+        if (order == 0) return NULL;
+        if (rest.length < start) start = rest.length;
+        if (order < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    /* A number alone says too little about a module that the checkpoint doesn't show. */
+    while (start > 0 && (name.text[start - 1] != '.' || isdigit((unsigned char)name.text[start])))
+        start--;
+    /* A lone "proj" needs its dot, or it would match layers that a loader renames to "q_proj". */
+    if (start > 0 && !memchr(name.text + start, '.', name.length - start)) start--;
+    return name.text + start;
+}
+
+static void add_ending(json_t *endings, const char *start, const char *end, bool any_number) {
+    char *pattern = allocate((size_t)(end - start) + 1, 3), *out = pattern;
+    for (const char *in = start; in < end;) {
+        size_t digits = any_number && in > start && in[-1] == '.' ? strspn(in, "0123456789") : 0;
+        if (digits && in[digits] == '.') {
+            out = stpcpy(out, "\\d+");
+            in += digits;
+            continue;
+        }
+        if (strchr("\\.^$*+?()[]{}|", *in)) *out++ = '\\';
+        *out++ = *in++;
+    }
+    json_object_set_new(endings, pattern, json_null());
+    free(pattern);
+}
+
+/* ---- The lists ----------------------------------------------------------------------------- */
+
+static bool needs_ignoring(const plan *p, const entry *e) {
+    int rank = entry_view(e).rank;
+    if (e->verdict == CHOSEN || continues_stack(e) || module_in(p, e).length == 0) return false;
+    return rank == 2 ? ends_with(e->name, ".weight") : rank == 3 && is_expert_stack(e->name);
+}
+
+json_t *ignored_names(const plan *p) {
+    json_t *names = json_pack("[s]", "lm_head"); /* it has no tensor if it is tied */
+    for (const entry *e = p->entries; e < p->entries + p->count; e++) {
+        if (!needs_ignoring(p, e)) continue;
+        char *module = new_text("%.*s", (int)module_in(p, e).length, e->name);
+        const char *last = json_string_value(json_array_get(names, json_array_size(names) - 1));
+        if (!same_text(module, "lm_head") && !same_text(module, last))
+            json_array_append_new(names, json_string(module));
+        free(module);
+    }
+    return names;
+}
+
+void add_ignored_patterns(const plan *p, json_t *array, const char *prefix) {
+    bool only_blocks = true;
+    for (const entry *e = p->entries; e < p->entries + p->count; e++)
+        only_blocks &= e->verdict != CHOSEN || is_in_block(e->name, module_in(p, e).length);
+    if (only_blocks) json_array_append_new(array, json_sprintf("%s" OUTSIDE_EVERY_BLOCK, prefix));
+
+    sorted_names general = sort_quantised(p, true), exact = sort_quantised(p, false);
+    json_t *endings = hidden_float_modules(p), *unused;
+    for (const entry *e = p->entries; e < p->entries + p->count; e++) {
+        module_name name = module_in(p, e);
+        if (!needs_ignoring(p, e) || (only_blocks && !is_in_block(name.text, name.length)))
+            continue;
+        const char *general_start = own_ending(name, &general);
+        const char *start = general_start ? general_start : own_ending(name, &exact);
+        if (start) add_ending(endings, start, name.text + name.length, general_start != NULL);
+    }
+    const char *ending;
+    json_object_foreach(endings, ending, unused) {
+        json_array_append_new(array, json_sprintf("%s.*%s$", prefix, ending));
+    }
+    json_decref(endings);
+    free(general.items);
+    free(exact.items);
+}

@@ -1,0 +1,19 @@
+/* Which weights transformers and vLLM can load quantised. A wrong guess here gives a model that
+ * loads and computes garbage, since they fill in what they miss with random numbers. */
+#ifndef LANEQUANT_LOADERS_H
+#define LANEQUANT_LOADERS_H
+
+#include "convert/plan.h"
+
+/* The rules that apply to one model in one scheme. The caller frees them. */
+typedef struct loader_rules loader_rules;
+loader_rules *loader_rules_new(const plan *p);
+
+/* CHOSEN, or why the matrix or stack must stay float. */
+verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char *module);
+
+/* Modules that must stay float, and have names that no tensor shows, as an object whose keys are
+ * regular expressions for the end of a name. */
+json_t *hidden_float_modules(const plan *p);
+
+#endif
