@@ -7,6 +7,7 @@
 #define NONE (const op_parameter[]){{0}}
 #define TENSOR(name) {#name, offsetof(op_call, name), OP_TENSOR, true}
 #define OPTIONAL(name) {#name, offsetof(op_call, name), OP_TENSOR, false}
+// NOLINTNEXTLINE(bugprone-macro-parentheses): offsetof allows none around a member
 #define OPTION(options, name, kind) {#name, offsetof(op_call, options.name), kind, false}
 #define REQUIRED(name, field, kind) {name, offsetof(op_call, field), kind, true}
 #define Y_TYPE(name) {name, offsetof(op_call, y_type), OP_TYPE, false}

@@ -90,6 +90,9 @@ def run(
     tensors = [None if given is None else as_tensor(*given) for given in operands]
     types = ",".join(["" if given is None else given.type for given in operands])
     values = [attributes.get(key) for key in operator.attributes]
+    for key, value in attributes.items():
+        if isinstance(value, torch.Tensor) and _needs_autograd([value]):
+            raise ValueError(f"{key} must be a number, so it can't have a gradient: detach it")
     arguments = (*tensors, types, *values, threads, isa)
 
     if outs is not None and not _needs_autograd([*tensors, *outs]):
