@@ -77,18 +77,6 @@ static lq_status automatic_isa(lq_isa *isa, lq_error *error) {
     return LQ_OK;
 }
 
-static const lq_kernels *kernels_for(unsigned features) {
-#if defined(LQ_HAVE_X86)
-    if (features & CPU_AVX512_VBMI) return &lq_kernels_avx512_vbmi;
-    if (features & CPU_AVX512) return &lq_kernels_avx512;
-    if (features & CPU_AVX2) return &lq_kernels_avx2;
-#elif defined(LQ_HAVE_NEON)
-    if (features & CPU_NEON) return &lq_kernels_neon;
-#endif
-    (void)features;
-    return &lq_kernels_portable;
-}
-
 lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_error *error) {
     lq_context c = LQ_CONTEXT_DEFAULTS;
     LQ_TRY(lq_read_struct("context", context, offsetof(lq_context, kernel_name), &c, error));
@@ -104,12 +92,20 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
 
     runner->isa = isa;
     runner->features = (backends[isa].needs | backends[isa].extensions) & lq_cpu_features();
-    runner->kernels = kernels_for(runner->features);
+    runner->registry = lq_registry_for(runner->features);
+    runner->kernels = runner->registry.elementwise;
     runner->threads = c.parallel_for ? c.threads : 1;
     runner->parallel_for = c.parallel_for;
     runner->pool = c.pool;
     runner->kernel_name = c.kernel_name;
     return LQ_OK;
+}
+
+const char *lq_kernel_name(lq_isa isa, int index) {
+    lq_context context = LQ_CONTEXT_DEFAULTS;
+    lq_runner runner;
+    context.isa = isa;
+    return lq_resolve_context(&context, &runner, NULL) ? NULL : lq_registered_name(&runner.registry, index);
 }
 
 lq_status lq_isa_in_use(const lq_context *context, lq_isa *isa, lq_error *error) {

@@ -3,13 +3,14 @@
 #define LQ_DISPATCH_BACKEND_H
 
 #include "dispatch/cpu.h"
-#include "kernels/table.h"
+#include "dispatch/registry.h"
 
 /* A context, checked and resolved. */
 typedef struct lq_runner {
     lq_isa isa;        /* never LQ_ISA_AUTO */
     unsigned features; /* the lq_cpu_feature that it may use */
-    const lq_kernels *kernels;
+    const lq_kernels *kernels; /* the elementwise ones */
+    lq_registry registry;
     int threads; /* 1 without a parallel_for */
     lq_parallel_for *parallel_for;
     void *pool;

@@ -1,1 +1,9 @@
-# The matrix products append their files to library_sources.
+library_sources += files(
+  'activations.c',
+  'linear.c',
+  'multiply.c',
+  'packed.c',
+  'panels.c',
+  'plan.c',
+  'routes.c',
+)

@@ -1,0 +1,131 @@
+#include "dispatch/products/linear.h"
+
+#include "dispatch/products/activations.h"
+#include "dispatch/products/multiply.h"
+#include "dispatch/products/routes.h"
+#include "dispatch/workspace.h"
+
+/* Where each part of the workspace starts. */
+typedef struct {
+    int64_t prepared, y_rows, segments, counts, slots;
+    int64_t slot_bytes, bytes;
+} workspace_map;
+
+typedef struct {
+    const lq_linear_call *call;
+    lq_plan plan;
+    lq_routes routes;
+    uint8_t *prepared, *slots;
+    int64_t slot_bytes;
+    int64_t tasks;
+    int64_t item_rows; /* of w */
+    atomic_size_t queue;
+} linear_job;
+
+static lq_plan plan_for(const lq_linear_call *c, const lq_operand *x) {
+    const lq_operand *w = &c->packed.w;
+    const int64_t rows = divide_up(c->y_rows, max_i64(c->packed.experts, 1));
+    return lq_plan_product(&c->runner, x, w, w->values.type, rows, w->cols, c->precise);
+}
+
+static workspace_map map_workspace(const lq_linear_call *c) {
+    lq_operand any_x = c->x;
+    any_x.values.data = NULL;
+    const lq_plan plan = plan_for(c, &any_x);
+    const int64_t experts = c->packed.experts, sorted = c->packed.is_stack ? c->y_rows : 0;
+    const int64_t segments = c->y_rows / (MC / 2) + min_i64(experts, c->y_rows);
+    workspace_map map = {0};
+    map.slot_bytes = max_i64(lq_prepare_scratch_bytes(c->x.cols),
+                             lq_multiply_scratch_bytes(min_i64(c->y_rows, MC) * plan.planes));
+    map.prepared = reserve(&map.bytes, c->x.rows, plan.planes * plan.x_stride);
+    map.y_rows = reserve(&map.bytes, sorted, sizeof(int64_t));
+    map.counts = reserve(&map.bytes, experts, sizeof(int64_t));
+    map.segments = reserve(&map.bytes, segments, sizeof(lq_segment));
+    map.slots = reserve(&map.bytes, c->runner.threads, map.slot_bytes);
+    reserve(&map.bytes, 1, LINE_BYTES); /* to align the start */
+    return map;
+}
+
+size_t lq_linear_room(const lq_linear_call *call) {
+    const int64_t bytes = map_workspace(call).bytes;
+    return bytes > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)bytes;
+}
+
+static uint8_t *prepared_row(const linear_job *job, int64_t row) {
+    return job->prepared + row * job->plan.planes * job->plan.x_stride;
+}
+
+static void prepare_rows(void *opaque, int64_t task) {
+    const linear_job *job = opaque;
+    const lq_operand *x = &job->call->x;
+    const int64_t share = divide_up(x->rows, job->tasks), first = min_i64(task * share, x->rows);
+    lq_prepare(&job->plan, x, (lq_part){first, min_i64(share, x->rows - first), .cols = x->cols},
+               prepared_row(job, first), job->slots + task * job->slot_bytes);
+}
+
+static void multiply_item(const linear_job *job, lq_segment segment, int64_t first, uint8_t *slot) {
+    const lq_linear_call *c = job->call;
+    lq_product p; /* its lists of rows are too long to clear */
+    p.plan = &job->plan;
+    p.layout = &c->packed.layout;
+    p.matrix = expert_at(&c->packed, segment.expert);
+    p.tensor_scales = c->packed.has_tensor_scales ? p.matrix + PACKED_HEADER_BYTES : NULL;
+    p.bias = lq_grid_at(lq_grid_of(&c->bias), c->bias.rank == 2 ? segment.expert : 0, 0);
+    p.adds_to_y = false;
+    p.y_type = c->y.type;
+    p.rows = 0;
+    const int64_t uses_of_row = c->y_rows / c->x.rows;
+    for (int64_t i = segment.first; i < segment.first + segment.count; i++) {
+        const int64_t row = job->routes.y_rows ? job->routes.y_rows[i] : i;
+        add_row(&p, prepared_row(job, row / uses_of_row), c->y.data + row * c->y.stride);
+    }
+    lq_multiply_outputs(&p, first, min_i64(job->item_rows, c->y.cols - first), slot);
+}
+
+static void multiply_items(void *opaque, int64_t task) {
+    linear_job *job = opaque;
+    const int64_t across = divide_up(job->call->y.cols, job->item_rows);
+    /* Each task's first item is its own, so that a small layer stays in the same core's cache. */
+    for (int64_t item = task; item < job->routes.segment_count * across;
+         item = job->tasks + next_item(&job->queue))
+        multiply_item(job, job->routes.segments[item / across], item % across * job->item_rows,
+                      job->slots + task * job->slot_bytes);
+}
+
+static void clear_unrouted_rows(const lq_linear_call *c) {
+    const int64_t choices = c->expert_ids.cols;
+    for (int64_t row = 0; row < c->y_rows; row++)
+        if (lq_expert_id(&c->expert_ids, row / choices, row % choices) < 0)
+            memset(c->y.data + row * c->y.stride, 0, (size_t)c->y.row_bytes);
+}
+
+void lq_run_linear(const lq_linear_call *c, void *workspace) {
+    enum { LEAST_VALUES_TO_SHARE = 1 << 15 };
+    const workspace_map map = map_workspace(c);
+    uint8_t *room = aligned_start(workspace);
+    linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared,
+                      .slots = room + map.slots, .slot_bytes = map.slot_bytes};
+    lq_report_kernel(&c->runner, job.plan.microkernel->name);
+    if (!c->y.rows) return;
+
+    const int64_t most_rows = MC / job.plan.planes;
+    job.routes.segments = (lq_segment *)(room + map.segments);
+    if (c->packed.is_stack) {
+        job.routes.y_rows = (int64_t *)(room + map.y_rows);
+        lq_sort_by_expert(&c->expert_ids, c->packed.experts, most_rows,
+                          (int64_t *)(room + map.counts), &job.routes);
+    } else {
+        lq_add_segments(&job.routes, 0, c->y_rows, most_rows);
+    }
+    if (job.routes.row_count < c->y_rows) clear_unrouted_rows(c);
+    if (!job.routes.row_count) return;
+
+    job.tasks = min_i64(tasks_for(&c->runner, c->x.rows, c->x.cols, LEAST_VALUES_TO_SHARE), c->x.rows);
+    lq_run_tasks(&c->runner, job.tasks, prepare_rows, &job);
+
+    const int64_t segments = job.routes.segment_count;
+    const int64_t work = lq_work_of(job.routes.row_count, segments, c->y.cols, c->x.cols);
+    job.tasks = lq_plan_tasks(&c->runner, work);
+    job.item_rows = lq_plan_item_rows(c->y.cols, segments, job.tasks, work);
+    lq_run_tasks(&c->runner, job.tasks, multiply_items, &job);
+}

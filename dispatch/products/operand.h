@@ -1,0 +1,40 @@
+/* A matrix as the caller stores it, with its block scales. */
+#ifndef LQ_DISPATCH_PRODUCTS_OPERAND_H
+#define LQ_DISPATCH_PRODUCTS_OPERAND_H
+
+#include "codecs/scalar.h"
+#include "kernels/products/table.h"
+
+typedef struct lq_operand {
+    lq_grid values;
+    lq_grid scale, shift; /* either may have no type */
+    lq_block block;       /* neither side is 0 */
+    int64_t rows, cols;
+} lq_operand;
+
+static inline uint8_t *values_at(const lq_operand *operand, int64_t row, int64_t col) {
+    return operand->values.data + row * operand->values.stride + bytes_of(operand->values.type, col);
+}
+
+/* One matrix of a stack. */
+static inline lq_operand operand_at(lq_operand stack, int64_t index) {
+    const int64_t block_row = index * divide_up(stack.rows, stack.block.height);
+    if (stack.values.data) stack.values.data = values_at(&stack, index * stack.rows, 0);
+    stack.scale = lq_grid_at(stack.scale, block_row, 0);
+    stack.shift = lq_grid_at(stack.shift, block_row, 0);
+    return stack;
+}
+
+/* Whether the operand's scales change only at multiples of `step` columns. */
+static inline bool changes_only_at(int64_t step, const lq_operand *operand) {
+    return !operand->scale.type || operand->block.width >= operand->cols ||
+           operand->block.width % step == 0;
+}
+
+/* A cursor from column `col` on, which calls that column's block 0. */
+static inline lq_block_cursor cursor_at(int64_t col, int64_t block_width, int run) {
+    return (lq_block_cursor){0, divide_up(block_width - col % block_width, run),
+                             divide_up(block_width, run)};
+}
+
+#endif

@@ -1,0 +1,73 @@
+#include "dispatch/products/packed.h"
+
+#include "dispatch/products/plan.h"
+#include "dispatch/workspace.h"
+
+#define SIGNATURE "lq_linear " LQ_VERSION
+
+typedef struct {
+    char signature[24];
+    uint32_t isa, features;
+    int64_t experts, rows, cols;
+    lq_block block;
+    uint8_t type, scale_type, shift_type, is_stack, has_tensor_scales, unused[3];
+    uint64_t checksum;
+} header;
+
+_Static_assert(sizeof(header) <= PACKED_HEADER_BYTES, "the header has outgrown its room");
+
+/* FNV-1a, eight bytes at a time. It keeps a damaged header from being believed. */
+static uint64_t checksum_of(const header *h) {
+    uint64_t sum = UINT64_C(0xCBF29CE484222325);
+    for (size_t at = 0; at < offsetof(header, checksum); at += sizeof sum) {
+        uint64_t bits;
+        memcpy(&bits, (const uint8_t *)h + at, sizeof bits);
+        sum = (sum ^ bits) * UINT64_C(0x100000001B3);
+    }
+    return sum;
+}
+
+size_t lq_lay_out_packed(const lq_runner *runner, lq_packed *p) {
+    int64_t start = PACKED_HEADER_BYTES, total = 0;
+    if (p->has_tensor_scales) reserve(&start, multiple_of(2 * MOST_NR, p->w.rows), sizeof(float));
+    p->layout = lq_lay_out(runner->registry.panels, lq_microkernel_for(runner, p->w.values.type),
+                           &p->w, (lq_part){.rows = p->w.rows, .cols = p->w.cols}, start);
+    reserve(&total, max_i64(p->experts, 1), p->layout.bytes);
+    return total > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)total;
+}
+
+void lq_write_header(const lq_runner *runner, const lq_packed *p, int64_t expert) {
+    header h = {SIGNATURE, runner->isa, runner->features, p->experts, p->w.rows, p->w.cols, p->w.block,
+                p->w.values.type, p->w.scale.type, p->w.shift.type, p->is_stack,
+                .has_tensor_scales = p->has_tensor_scales};
+    h.checksum = checksum_of(&h);
+    memcpy(expert_at(p, expert), &h, sizeof h);
+}
+
+lq_status lq_open_packed(const lq_runner *runner, lq_buffer buffer, lq_packed *p, lq_error *error) {
+    static const header blank = {.signature = SIGNATURE};
+    header h;
+    LQ_TRY(lq_check_buffer("packed", buffer, PACKED_HEADER_BYTES, &p->buffer, error));
+    LQ_TRY(lq_check_pointer("the data of packed", buffer.data, error));
+    memcpy(&h, buffer.data, sizeof h);
+    if (memcmp(h.signature, blank.signature, sizeof h.signature) != 0 || h.checksum != checksum_of(&h))
+        return lq_fail(error, LQ_BAD_BUFFER,
+                       "packed doesn't hold weights from lq_linear_pack of version " LQ_VERSION);
+    if (h.isa != runner->isa)
+        return lq_fail(error, LQ_BAD_BUFFER, "packed was made for another back end than %s; pack again",
+                       lq_isa_name(runner->isa));
+    if (h.features != runner->features)
+        return lq_fail(error, LQ_BAD_BUFFER, "packed was made on a CPU with other extensions; pack again");
+
+    p->w = (lq_operand){{.type = h.type}, {.type = h.scale_type}, {.type = h.shift_type}, h.block, h.rows, h.cols};
+    p->experts = h.experts;
+    p->is_stack = h.is_stack;
+    p->has_tensor_scales = h.has_tensor_scales;
+    return lq_check_buffer("packed", buffer, lq_lay_out_packed(runner, p), &p->buffer, error);
+}
+
+lq_status lq_check_expert(const lq_packed *p, int64_t expert, lq_error *error) {
+    if (memcmp(expert_at(p, 0), expert_at(p, expert), sizeof(header)) == 0) return LQ_OK;
+    return lq_fail(error, LQ_BAD_BUFFER, "packed lacks expert %lld, or holds it in another form than expert 0",
+                   (long long)expert);
+}

@@ -1,0 +1,49 @@
+/* The choices that a product makes: its microkernel, and how it is cut to fit the caches. */
+#ifndef LQ_DISPATCH_PRODUCTS_PLAN_H
+#define LQ_DISPATCH_PRODUCTS_PLAN_H
+
+#include "dispatch/backend.h"
+#include "dispatch/products/operand.h"
+
+enum {
+    MC = 256,       /* prepared rows that pass by a panel together, at most */
+    MOST_KC = 2048, /* columns in one call of a microkernel */
+    EXPANDED_BYTES = 16 << 10
+};
+
+typedef struct lq_plan {
+    const lq_kernels *elementwise;
+    const lq_panel_kernels *panels;
+    const lq_microkernel *microkernel;
+    int run;
+    int planes;       /* prepared rows for each row of x: 2 if it is `precise` */
+    int64_t x_stride; /* between prepared rows, in bytes */
+} lq_plan;
+
+/* The microkernel that packs and multiplies this type of weights, unless x allows a quicker one. */
+const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weights);
+
+/* Plans a product of x and `cols` columns of w. Its panels hold `packed`, which is w's own type
+ * unless w is decoded first. `rows` is the most rows of x that meet one matrix. If x has no data,
+ * the plan is the one that needs most room. */
+lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
+                        lq_type packed, int64_t rows, int64_t cols, bool precise);
+
+/* How some prepared rows are multiplied. None of this changes a result. */
+typedef struct lq_blocking {
+    bool expands;
+    bool streams;   /* each weight is used once, as it comes from memory */
+    int64_t kc;     /* columns at a time */
+    int64_t panels; /* that take turns, kc columns each, while those columns of x are in cache */
+} lq_blocking;
+
+lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows);
+
+/* How many of w's rows make one item of work, when `tasks` tasks share `segments` sets of x's rows. */
+int64_t lq_plan_item_rows(int64_t w_rows, int64_t segments, int64_t tasks, int64_t work);
+
+/* The work of a product, in a unit that lq_plan_tasks takes. */
+int64_t lq_work_of(int64_t x_rows, int64_t segments, int64_t w_rows, int64_t cols);
+int64_t lq_plan_tasks(const lq_runner *runner, int64_t work);
+
+#endif

@@ -1,0 +1,59 @@
+#include "dispatch/products/routes.h"
+
+#include "dispatch/workspace.h"
+
+void lq_add_segments(lq_routes *routes, int64_t expert, int64_t rows, int64_t most) {
+    if (!rows) return;
+    const int64_t even = multiple_of(MOST_MR, divide_up(rows, divide_up(rows, most)));
+    for (int64_t count; rows; rows -= count, routes->row_count += count) {
+        count = min_i64(even, rows);
+        routes->segments[routes->segment_count++] = (lq_segment){expert, routes->row_count, count};
+    }
+}
+
+int64_t lq_expert_id(const lq_arg *ids, int64_t row, int64_t choice) {
+    const uint8_t *at = ids->data + row * ids->stride + bytes_of(ids->type, choice);
+    int32_t narrow;
+    int64_t wide;
+    if (ids->type == LQ_INT32) return memcpy(&narrow, at, sizeof narrow), narrow;
+    return memcpy(&wide, at, sizeof wide), wide;
+}
+
+lq_status lq_check_expert_ids(const lq_arg *ids, const lq_packed *packed, lq_error *error) {
+    for (int64_t row = 0; row < ids->rows; row++) {
+        for (int64_t choice = 0; choice < ids->cols; choice++) {
+            const int64_t id = lq_expert_id(ids, row, choice);
+            if (id < -1 || id >= packed->experts)
+                return lq_fail(error, LQ_BAD_VALUE,
+                               "expert_ids[%lld][%lld] is %lld; it must be from -1 to %lld",
+                               (long long)row, (long long)choice, (long long)id,
+                               (long long)packed->experts - 1);
+            if (id > 0) LQ_TRY(lq_check_expert(packed, id, error));
+        }
+    }
+    return LQ_OK;
+}
+
+/* A counting sort. */
+void lq_sort_by_expert(const lq_arg *ids, int64_t experts, int64_t most, int64_t *counts,
+                       lq_routes *routes) {
+    memset(counts, 0, (size_t)experts * sizeof *counts);
+    for (int64_t row = 0; row < ids->rows; row++) {
+        for (int64_t choice = 0; choice < ids->cols; choice++) {
+            const int64_t id = lq_expert_id(ids, row, choice);
+            if (id >= 0) counts[id]++;
+        }
+    }
+    int64_t *next_place = counts;
+    for (int64_t expert = 0; expert < experts; expert++) {
+        const int64_t first = routes->row_count;
+        lq_add_segments(routes, expert, counts[expert], most);
+        next_place[expert] = first;
+    }
+    for (int64_t row = 0; row < ids->rows; row++) {
+        for (int64_t choice = 0; choice < ids->cols; choice++) {
+            const int64_t id = lq_expert_id(ids, row, choice);
+            if (id >= 0) routes->y_rows[next_place[id]++] = row * ids->cols + choice;
+        }
+    }
+}

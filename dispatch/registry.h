@@ -1,0 +1,21 @@
+/* Every kernel in the library, and which of them a CPU gets. */
+#ifndef LQ_DISPATCH_REGISTRY_H
+#define LQ_DISPATCH_REGISTRY_H
+
+#include "kernels/products/table.h"
+#include "kernels/table.h"
+
+typedef struct lq_registry {
+    const lq_kernels *elementwise;
+    const lq_panel_kernels *panels;
+    const lq_microkernel *integer, *floats;
+    const lq_microkernel *bf16_pairs; /* or NULL */
+} lq_registry;
+
+/* The best kernels for a set of lq_cpu_feature. */
+lq_registry lq_registry_for(unsigned features);
+
+/* The names of those that a call can report. NULL past the last. */
+const char *lq_registered_name(const lq_registry *registry, int index);
+
+#endif

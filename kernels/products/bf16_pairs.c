@@ -1,0 +1,80 @@
+/* The float microkernels at twice the speed, for bf16 activations on CPUs with a quick vdpbf16ps.
+ *
+ * That instruction is two fused multiply-adds, so it gives the bytes of float.c, except that it
+ * flushes subnormals. None can arise if every activation is 0 or at least 2^-80, as a decoded code
+ * is a multiple of 2^-22. A limit of 2^80 likewise keeps a run's sum finite. Real bf16 weights can be
+ * of any size, so the microkernel for bf16 serves only codes that were decoded to it. */
+#include "kernels/products/float_tile.h"
+
+static bool accepts(const lq_tile *x) {
+    const vi least = u16_splat((int)(power_of_two(-80) >> 16));
+    const vi most = u16_splat((int)(power_of_two(80) >> 16));
+    __mmask32 outside = 0;
+    for (int64_t row = 0; row < x->rows; row++) {
+        for (int64_t at = 0, bytes = bytes_of(LQ_BF16, x->cols); at < bytes; at += VECTOR_BYTES) {
+            const uint8_t *source = x->x + row * x->x_stride + at;
+            const vi values =
+                bytes - at < VECTOR_BYTES ? vi_load_partial(source, bytes - at) : vi_load(source);
+            const vi sizes = values & u16_splat(0x7FFF);
+            outside |= _mm512_mask_cmpgt_epu16_mask(_mm512_test_epi16_mask(sizes, sizes),
+                                                    u16_sub(sizes, least), u16_sub(most, least));
+        }
+    }
+    return !outside;
+}
+
+/* Where float.c's weights are too small by a factor, the activations are here. */
+static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
+    prepare_floats(*row, LQ_BF16, weights == LQ_E4M3 ? 1.0F / E4M3_FACTOR : 1, to);
+}
+
+INLINE void add_pair(lq_type weights, const uint8_t *codes, const uint8_t *const *x, int64_t x_at,
+                     int rows, vf sums[][2], vi *watch) {
+    (void)watch;
+    const shorts w = load_bf16_pairs(weights, codes);
+    UNROLLED for (int r = 0; r < rows; r++) {
+        const vi values = i32_load_splat(x[r] + x_at);
+        UNROLLED for (int half = 0; half < 2; half++) {
+            vf sum = _mm512_dpbf16_ps(sums[r][half], (__m512bh)w.v[half], (__m512bh)values);
+            COMPUTE_NOW(sum);
+            sums[r][half] = sum;
+        }
+    }
+}
+
+INLINE void multiply_tile(const lq_panel_product *p, int64_t row, int rows, lq_type weights) {
+    (void)multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 2});
+}
+
+static void multiply(const lq_panel_product *p) {
+    multiply_tiles(p, multiply_tile, LQ_BF16, MOST_MR);
+}
+
+INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {
+    for (int64_t at = 0; at < cols * NR; at += BATCH)
+        store_shorts(to + bytes_of(LQ_BF16, at), load_bf16_pairs(weights, codes + at));
+}
+
+static void expand_e4m3(const uint8_t *codes, int64_t cols, uint8_t *to) {
+    expand(LQ_E4M3, codes, cols, to);
+}
+
+static void expand_e5m2(const uint8_t *codes, int64_t cols, uint8_t *to) {
+    expand(LQ_E5M2, codes, cols, to);
+}
+
+static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
+    expand(LQ_HIF8, codes, cols, to);
+}
+
+#define MICROKERNEL(format, type) \
+    {.name = #format "_bf16_pairs", .weights = (type), .unit = 2, .value_bytes = 2, \
+     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, .prepare = prepare, .expanded_bytes = 2, \
+     .expand = expand_##format, .multiply_expanded = multiply, .accepts = accepts}
+
+const lq_microkernel LQ_MICROKERNELS[] = {
+    MICROKERNEL(e4m3, LQ_E4M3),
+    MICROKERNEL(e5m2, LQ_E5M2),
+    MICROKERNEL(hif8, LQ_HIF8),
+    {"decoded_bf16_pairs", LQ_BF16, .unit = 4, .value_bytes = 2, .factor = 1, .prepare = prepare, .multiply = multiply, .accepts = accepts},
+    {0}};

@@ -1,0 +1,54 @@
+/* A `vi` seen as numbers, for the arithmetic that the compiler can choose instructions for. */
+#ifndef LQ_SIMD_LANES_H
+#define LQ_SIMD_LANES_H
+
+#include "simd/simd.h"
+
+typedef int8_t i8_lanes __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint8_t u8_lanes __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t i16_lanes __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t i32_lanes __attribute__((vector_size(VECTOR_BYTES)));
+
+#if defined(LQ_AVX512) || defined(LQ_NEON)
+enum { VECTOR_REGISTERS = 32 };
+#else
+enum { VECTOR_REGISTERS = 16 };
+#endif
+
+/* Makes the compiler finish a sum here. gcc would otherwise put off a long chain of additions until
+ * its result is needed, and spill their operands meanwhile. It is a macro because a sum that
+ * changed its type here would be copied. */
+#if (defined(LQ_AVX2) || defined(LQ_AVX512)) && !defined(LQ_SANITIZED)
+#define COMPUTE_NOW(sum) __asm__ volatile("" : "+v"(sum))
+#elif defined(LQ_PORTABLE) && defined(__SSE2__) && !defined(LQ_SANITIZED)
+#define COMPUTE_NOW(sum) __asm__ volatile("" : "+x"(sum))
+#else
+#define COMPUTE_NOW(sum) (void)(sum)
+#endif
+
+/* The halves of a lane that come first and second in memory. Bytes go to the bottom of their 16
+ * bits, and 16-bit halves to the top of their 32. */
+enum { LOW_HALF_COMES_FIRST = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ };
+
+INLINE vi u16_byte(vi v, int which) {
+    return (which == 0) == LOW_HALF_COMES_FIRST ? v & u16_splat(0xFF) : u16_shift_right(v, 8);
+}
+
+INLINE vi i32_half(vi v, int which) {
+    return (which == 0) == LOW_HALF_COMES_FIRST ? i32_shift_left(v, 16) : v & i32_splat(0xFFFF0000);
+}
+
+/* The four bytes at `source`, in every lane. */
+INLINE vi i32_load_splat(const uint8_t *source) {
+    uint32_t bits;
+    memcpy(&bits, source, sizeof bits);
+    return i32_splat(bits);
+}
+
+INLINE vf f32_load_splat(const uint8_t *source) {
+    float value;
+    memcpy(&value, source, sizeof value);
+    return f32_splat(value);
+}
+
+#endif

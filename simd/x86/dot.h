@@ -1,0 +1,75 @@
+/* simd/dot.h for x86 and the portable back end. There are three ways:
+ *
+ *   with VNNI       vpdpbusd does it all
+ *   small weights   pmaddubsw, and sums of 16 bits. They may wrap on the way, as the true sum of 16
+ *                   products is at most 16 * 12 * 128.
+ *   otherwise       pmaddubsw would saturate, so both sides are widened for pmaddwd */
+#ifndef LQ_SIMD_X86_DOT_H
+#define LQ_SIMD_X86_DOT_H
+
+#include "simd/lanes.h"
+
+enum { DOT_DEPTH = 4, DOT_ROWS = 1, DOT_IS_UNSIGNED = true };
+
+typedef uint16_t u16_lanes __attribute__((vector_size(VECTOR_BYTES)));
+
+/* One of the two is in use. */
+typedef struct {
+    i32_lanes wide;
+    u16_lanes narrow;
+} dot_sums;
+
+#if defined(LQ_VNNI)
+enum { DOT_VALUE_BYTES = 1, DOT_SMALL_VALUE_BYTES = 1 };
+#elif defined(LQ_PORTABLE) /* SSE2 has no pmaddubsw */
+enum { DOT_VALUE_BYTES = 2, DOT_SMALL_VALUE_BYTES = 2 };
+#else
+enum { DOT_VALUE_BYTES = 2, DOT_SMALL_VALUE_BYTES = 1 };
+#endif
+
+INLINE int dot_value_bytes(bool small) { return small ? DOT_SMALL_VALUE_BYTES : DOT_VALUE_BYTES; }
+INLINE bool adds_in_16_bits(bool small) { return dot_value_bytes(small) < DOT_VALUE_BYTES; }
+
+/* Widened weights come as the even bytes and then the odd ones. */
+INLINE int dot_value_at(bool small, int place) {
+    return dot_value_bytes(small) == 1 ? place : (place & ~3) | (place & 1) << 1 | (place & 2) >> 1;
+}
+
+INLINE uint32_t dot_excess(bool small, int bias, int first, int second) {
+    if (!adds_in_16_bits(small)) return (uint32_t)(-bias * (first + second));
+    return (uint16_t)(-bias * first) | (uint32_t)(-bias * second) << 16;
+}
+
+INLINE dot_sums dot_start(bool small, const uint8_t *excess) {
+    const vi start = i32_load_splat(excess);
+    return adds_in_16_bits(small) ? (dot_sums){.narrow = (u16_lanes)start}
+                                  : (dot_sums){.wide = (i32_lanes)start};
+}
+
+INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
+    const uint8_t *values = rows[0] + first * dot_value_bytes(small);
+#if defined(LQ_VNNI) && defined(LQ_AVX512)
+    i32_lanes wide = (i32_lanes)_mm512_dpbusd_epi32((vi)sums.wide, w, i32_load_splat(values));
+#elif defined(LQ_VNNI)
+    i32_lanes wide = (i32_lanes)_mm256_dpbusd_avx_epi32((vi)sums.wide, w, i32_load_splat(values));
+#else
+    if (adds_in_16_bits(small)) {
+        u16_lanes narrow = sums.narrow + (u16_lanes)MM(maddubs_epi16)(w, i32_load_splat(values));
+        COMPUTE_NOW(narrow);
+        return (dot_sums){.narrow = narrow};
+    }
+    i32_lanes wide = sums.wide + (i32_lanes)MM(madd_epi16)(u16_byte(w, 0), i32_load_splat(values));
+    COMPUTE_NOW(wide);
+    wide += (i32_lanes)MM(madd_epi16)(u16_byte(w, 1), i32_load_splat(values + 4));
+#endif
+    COMPUTE_NOW(wide);
+    return (dot_sums){.wide = wide};
+}
+
+INLINE vi dot_total(bool small, const dot_sums *parts, int row, int half) {
+    (void)row;
+    return adds_in_16_bits(small) ? MM(madd_epi16)((vi)parts[half].narrow, u16_splat(1))
+                                  : (vi)parts[half].wide;
+}
+
+#endif
