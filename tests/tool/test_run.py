@@ -63,6 +63,10 @@ CALLS = {
         {"x": f32([[2.75]]), "deq_scale": Tensor("U64", (1,), WORD.tobytes())},
         {"y": f32([[1]])},
     ),
+    "linear dst_type=f16 x_col_block_size=0": (
+        {"x": f32([[127, 2]]), "w": i8([[3, 4]]), "w_scale": f32([[2]]), "bias": f32([1])},
+        {"y": tensor("F16", [[779]])},
+    ),
     "matmul w_col_block_size=1": (
         {"a": f32([[1, 2]]), "w": i8([[3, 4]]), "w_scale": f32([[1, 10]])},
         {"y": f32([[83]])},
