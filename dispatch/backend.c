@@ -105,7 +105,9 @@ const char *lq_kernel_name(lq_isa isa, int index) {
     lq_context context = LQ_CONTEXT_DEFAULTS;
     lq_runner runner;
     context.isa = isa;
-    return lq_resolve_context(&context, &runner, NULL) ? NULL : lq_registered_name(&runner.registry, index);
+    return lq_resolve_context(&context, &runner, NULL)
+               ? NULL
+               : lq_registered_name(&runner.registry, index);
 }
 
 lq_status lq_isa_in_use(const lq_context *context, lq_isa *isa, lq_error *error) {

@@ -2,9 +2,11 @@
 
 #include "dispatch/cpu.h"
 
-#define BASE_TIER(tier) \
-    (lq_registry){.elementwise = &lq_kernels_##tier, .panels = &lq_panels_##tier, \
-                  .integer = lq_integer_##tier, .floats = lq_float_##tier}
+#define BASE_TIER(tier)                                                                          \
+    (lq_registry) {                                                                              \
+        .elementwise = &lq_kernels_##tier, .search = &lq_search_##tier, .flat = &lq_flat_##tier, \
+        .panels = &lq_panels_##tier, .integer = lq_integer_##tier, .floats = lq_float_##tier     \
+    }
 
 /* Each line improves on those before it. */
 lq_registry lq_registry_for(unsigned features) {
@@ -18,7 +20,10 @@ lq_registry lq_registry_for(unsigned features) {
         r.elementwise = &lq_kernels_avx512_vbmi;
         r.floats = lq_float_avx512_vbmi;
     }
-    if (features & CPU_FAST_BF16) r.bf16_pairs = lq_bf16_pairs_avx512;
+    if (features & CPU_FAST_BF16) {
+        r.flat_pairs = &lq_flat_pairs_avx512;
+        r.bf16_pairs = lq_bf16_pairs_avx512;
+    }
 #elif defined(LQ_HAVE_NEON)
     if (features & CPU_NEON) r = BASE_TIER(neon);
     if (features & CPU_NEON_DOTPROD) r.integer = lq_integer_neon_dotprod;
@@ -29,7 +34,8 @@ lq_registry lq_registry_for(unsigned features) {
 }
 
 const char *lq_registered_name(const lq_registry *r, int index) {
-    const char *const names[] = {r->elementwise->name};
+    const char *const names[] = {r->elementwise->name, r->search->name, r->flat->name,
+                                 r->flat_pairs ? r->flat_pairs->name : NULL};
     for (size_t i = 0; i < sizeof names / sizeof *names; i++)
         if (names[i] && index-- == 0) return names[i];
 

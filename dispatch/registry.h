@@ -2,11 +2,16 @@
 #ifndef LQ_DISPATCH_REGISTRY_H
 #define LQ_DISPATCH_REGISTRY_H
 
+#include "kernels/flat/table.h"
 #include "kernels/products/table.h"
+#include "kernels/search/table.h"
 #include "kernels/table.h"
 
 typedef struct lq_registry {
     const lq_kernels *elementwise;
+    const lq_search_kernels *search;
+    const lq_flat_kernel *flat;
+    const lq_flat_pair_kernel *flat_pairs; /* or NULL */
     const lq_panel_kernels *panels;
     const lq_microkernel *integer, *floats;
     const lq_microkernel *bf16_pairs; /* or NULL */

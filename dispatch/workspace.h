@@ -9,7 +9,9 @@
 
 enum { LINE_BYTES = 64 };
 
-static inline int64_t multiple_of(int64_t step, int64_t least) { return divide_up(least, step) * step; }
+static inline int64_t multiple_of(int64_t step, int64_t least) {
+    return divide_up(least, step) * step;
+}
 
 /* The first cache line that starts in a buffer. */
 static inline uint8_t *aligned_start(void *data) {

@@ -31,11 +31,13 @@ enum { VECTOR_REGISTERS = 16 };
 enum { LOW_HALF_COMES_FIRST = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ };
 
 INLINE vi u16_byte(vi v, int which) {
-    return (which == 0) == LOW_HALF_COMES_FIRST ? v & u16_splat(0xFF) : u16_shift_right(v, 8);
+    if ((which == 0) == LOW_HALF_COMES_FIRST) return v & u16_splat(0xFF);
+    return u16_shift_right(v, 8);
 }
 
 INLINE vi i32_half(vi v, int which) {
-    return (which == 0) == LOW_HALF_COMES_FIRST ? i32_shift_left(v, 16) : v & i32_splat(0xFFFF0000);
+    if ((which == 0) == LOW_HALF_COMES_FIRST) return i32_shift_left(v, 16);
+    return v & i32_splat(0xFFFF0000);
 }
 
 /* The four bytes at `source`, in every lane. */

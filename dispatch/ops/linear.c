@@ -9,8 +9,8 @@ static lq_status check_x_block(int64_t size, const lq_arg *x, lq_block *block, l
     block->height = 1;
     LQ_TRY(lq_check_block_size("x_col_block_size", size, x->cols, &block->width, error));
     if (size % LONG_RUN == 0) return LQ_OK;
-    return lq_fail(error, LQ_BAD_VALUE, "x_col_block_size is %lld; it must be 0 or a multiple of 32",
-                   (long long)size);
+    return lq_fail(error, LQ_BAD_VALUE,
+                   "x_col_block_size is %lld; it must be 0 or a multiple of 32", (long long)size);
 }
 
 static lq_status check_routing(const lq_tensor *expert_ids, const lq_arg *x, lq_linear_call *c,
@@ -19,13 +19,16 @@ static lq_status check_routing(const lq_tensor *expert_ids, const lq_arg *x, lq_
     if (!c->packed.is_stack)
         return lq_fail(error, LQ_BAD_SHAPE, "expert_ids is given, but w in packed has no experts");
     const lq_arg *ids = &c->expert_ids;
-    LQ_TRY(lq_check_tensor("expert_ids", expert_ids, TYPES_GROUP_LIST, 2, 2, &c->expert_ids, error));
+    LQ_TRY(
+        lq_check_tensor("expert_ids", expert_ids, TYPES_GROUP_LIST, 2, 2, &c->expert_ids, error));
     c->y_rows = ids->rows * ids->cols;
-    if ((x->rank == 2 || (x->rank == 3 && x->shape[1] == ids->cols)) && x->shape[0] == ids->shape[0])
+    if ((x->rank == 2 || (x->rank == 3 && x->shape[1] == ids->cols)) &&
+        x->shape[0] == ids->shape[0])
         return LQ_OK;
-    return lq_fail(error, LQ_BAD_SHAPE,
-                   "x has shape %s and expert_ids has shape %s; they must be [M, K] or [M, E, K], and [M, E]",
-                   lq_format_shape(x->rank, x->shape).text, lq_format_shape(2, ids->shape).text);
+    return lq_fail(
+        error, LQ_BAD_SHAPE,
+        "x has shape %s and expert_ids has shape %s; they must be [M, K] or [M, E, K], and [M, E]",
+        lq_format_shape(x->rank, x->shape).text, lq_format_shape(2, ids->shape).text);
 }
 
 /* The checks that the workspace's size depends on. */
@@ -38,8 +41,9 @@ static lq_status check_shapes(const lq_context *context, const lq_tensor *x, lq_
     LQ_TRY(lq_open_packed(&c->runner, packed, &c->packed, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT | TYPES_X_CODES, 1, LQ_MAX_RANK, input, error));
     if (input->cols != c->packed.w.cols)
-        return lq_fail(error, LQ_BAD_SHAPE, "x has shape %s; its last axis must be %lld to match w in packed",
-                       lq_format_shape(input->rank, input->shape).text, (long long)c->packed.w.cols);
+        return lq_fail(
+            error, LQ_BAD_SHAPE, "x has shape %s; its last axis must be %lld to match w in packed",
+            lq_format_shape(input->rank, input->shape).text, (long long)c->packed.w.cols);
 
     /* Rows without columns still count: their outputs are the bias. */
     c->x = (lq_operand){lq_grid_of(input), .rows = 1, .cols = input->cols};
@@ -86,7 +90,8 @@ static lq_status check_x_scale(const lq_tensor *x_scale, const lq_arg *x, lq_ope
     if (rank == x->rank) return LQ_OK;
     operand->scale.stride = bytes_of(scale->type, blocks);
     if (scale->stride == scale->row_bytes) return LQ_OK;
-    return lq_fail(error, LQ_BAD_SHAPE, "row_stride of x_scale is %lld; in this shape it can have no gaps",
+    return lq_fail(error, LQ_BAD_SHAPE,
+                   "row_stride of x_scale is %lld; in this shape it can have no gaps",
                    (long long)scale->stride);
 }
 
@@ -100,11 +105,13 @@ static lq_status check_outputs(const lq_tensor *bias, const lq_tensor *y, const 
 
     int64_t shape[LQ_MAX_RANK];
     const int rank = c->packed.is_stack ? 3 : x->rank;
-    memcpy(shape, c->packed.is_stack ? c->expert_ids.shape : x->shape, (size_t)(rank - 1) * sizeof *shape);
+    memcpy(shape, c->packed.is_stack ? c->expert_ids.shape : x->shape,
+           (size_t)(rank - 1) * sizeof *shape);
     shape[rank - 1] = outputs;
     if (y) LQ_TRY(lq_check_type("dst_type (the type of y)", y->type, TYPES_FLOAT, error));
     return lq_check_shaped("y", y, TYPES_FLOAT, rank, shape,
-                           c->packed.is_stack ? "expert_ids and w in packed" : "x and w in packed", &c->y, error);
+                           c->packed.is_stack ? "expert_ids and w in packed" : "x and w in packed",
+                           &c->y, error);
 }
 
 lq_status lq_linear(const lq_context *context, const lq_tensor *x, const lq_tensor *x_scale,
@@ -117,7 +124,10 @@ lq_status lq_linear(const lq_context *context, const lq_tensor *x, const lq_tens
     LQ_TRY(check_x_scale(x_scale, &input, &c.x, &scale, error));
     LQ_TRY(check_outputs(bias, y, &input, &c, error));
     LQ_TRY(lq_check_buffer("workspace", workspace, lq_linear_room(&c), &room, error));
-    LQ_TRY(lq_check_memory(2, (const lq_arg *[]){&c.y, &room, &input, &scale, &c.packed.buffer, &c.bias, &c.expert_ids, NULL}, error));
+    LQ_TRY(lq_check_memory(2,
+                           (const lq_arg *[]){&c.y, &room, &input, &scale, &c.packed.buffer,
+                                              &c.bias, &c.expert_ids, NULL},
+                           error));
     LQ_TRY(lq_check_expert_ids(&c.expert_ids, &c.packed, error));
     lq_run_linear(&c, workspace.data);
     return LQ_OK;

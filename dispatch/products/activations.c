@@ -3,7 +3,7 @@
 #include "dispatch/workspace.h"
 
 enum {
-    MOST_BATCH = 64,   /* kernels may write whole batches */
+    MOST_BATCH = 64,             /* kernels may write whole batches */
     QUANTISED_AT_ONCE = 16 << 10 /* short rows go together, to share the kernel's set-up */
 };
 
@@ -38,7 +38,8 @@ static lq_x_row quantise(const lq_plan *plan, lq_grid x, int64_t rows, int64_t c
     const lq_grid scales = {(uint8_t *)s->scales, bytes_of(LQ_F32, divide_up(cols, width)), LQ_F32};
     plan->elementwise->block_quant(&tile, (lq_block){1, width},
                                    &(lq_scale_rule){.largest = format_of(LQ_INT8).largest}, scales);
-    return (lq_x_row){LQ_INT8, s->codes, cols, plan->run, s->scales, cursor_at(0, width, plan->run)};
+    return (lq_x_row){LQ_INT8,   s->codes,  cols,
+                      plan->run, s->scales, cursor_at(0, width, plan->run)};
 }
 
 static void prepare_by_quantising(const lq_plan *plan, const lq_operand *x, lq_part part,
@@ -78,8 +79,14 @@ static int64_t next_cut(int64_t at, int64_t end, int64_t block) {
 
 void lq_decode_part(const lq_kernels *kernels, const lq_operand *from, lq_part part, lq_grid to) {
     const lq_block block = from->block;
-    const lq_tile tile = {values_at(from, part.row, part.col), to.data, part.rows, part.cols,
-                          from->values.stride, to.stride, from->values.type, .to = to.type};
+    const lq_tile tile = {values_at(from, part.row, part.col),
+                          to.data,
+                          part.rows,
+                          part.cols,
+                          from->values.stride,
+                          to.stride,
+                          from->values.type,
+                          .to = to.type};
     for (int64_t row = part.row, row_end; row < part.row + part.rows; row = row_end) {
         row_end = next_cut(row, part.row + part.rows, block.height);
         for (int64_t col = part.col, col_end; col < part.col + part.cols; col = col_end) {
@@ -95,8 +102,8 @@ void lq_decode_part(const lq_kernels *kernels, const lq_operand *from, lq_part p
 static void prepare_given(const lq_plan *plan, const lq_operand *x, int64_t index, lq_part part,
                           uint8_t *to, const scratch_space *s) {
     static const float one = 1;
-    lq_x_row row = {x->values.type, values_at(x, index, part.col), part.cols, plan->run, &one,
-                    cursor_at(0, INT64_MAX, plan->run)};
+    lq_x_row row = {x->values.type, values_at(x, index, part.col),     part.cols, plan->run,
+                    &one,           cursor_at(0, INT64_MAX, plan->run)};
     if (!changes_only_at(plan->run, x)) {
         lq_decode_part(plan->elementwise, x, (lq_part){index, 1, part.col, part.cols, 0},
                        (lq_grid){(uint8_t *)s->values, 0, LQ_F32});

@@ -120,7 +120,8 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     if (job.routes.row_count < c->y_rows) clear_unrouted_rows(c);
     if (!job.routes.row_count) return;
 
-    job.tasks = min_i64(tasks_for(&c->runner, c->x.rows, c->x.cols, LEAST_VALUES_TO_SHARE), c->x.rows);
+    job.tasks =
+        min_i64(tasks_for(&c->runner, c->x.rows, c->x.cols, LEAST_VALUES_TO_SHARE), c->x.rows);
     lq_run_tasks(&c->runner, job.tasks, prepare_rows, &job);
 
     const int64_t segments = job.routes.segment_count;

@@ -47,17 +47,18 @@ static const uint8_t *codes_at(const lq_product *p, int64_t panel, int64_t col) 
 }
 
 /* The weights' side of a call of the microkernel. */
-static lq_panel_product load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
-                                   scratch_space *s) {
+static lq_microkernel_call load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
+                                      scratch_space *s) {
     const lq_layout *l = p->layout;
     const int run = p->plan->run;
     const int64_t width = l->scale.type ? l->block.width : INT64_MAX, start = l->first_col + col;
-    lq_panel_product call = {.x_offset = col / run * run_bytes(run, p->plan->microkernel->value_bytes),
-                             .runs = divide_up(cols, run),
-                             .run = run,
-                             .codes = codes_at(p, panel, col),
-                             .scales = (const uint8_t *)s->scales,
-                             .blocks = cursor_at(start, width, run)};
+    lq_microkernel_call call = {.x_offset =
+                                    col / run * run_bytes(run, p->plan->microkernel->value_bytes),
+                                .runs = divide_up(cols, run),
+                                .run = run,
+                                .codes = codes_at(p, panel, col),
+                                .scales = (const uint8_t *)s->scales,
+                                .blocks = cursor_at(start, width, run)};
     const int64_t first = start / width - l->first_col / width;
     const int64_t count = (start + cols - 1) / width + 1 - start / width;
     if (l->scale.type)
@@ -68,7 +69,7 @@ static lq_panel_product load_panel(const lq_product *p, int64_t panel, int64_t c
     return call;
 }
 
-static void call_microkernel(const lq_microkernel *kernel, bool expands, lq_panel_product *call,
+static void call_microkernel(const lq_microkernel *kernel, bool expands, lq_microkernel_call *call,
                              scratch_space *s) {
     if (!expands) {
         kernel->multiply(call);
@@ -104,8 +105,9 @@ static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x,
     double factor = kernel->factor;
     for (int attempt = 0; attempt < 3; attempt++, factor *= 0x1p68) {
         float found[MOST_NR] = {0};
-        lq_panel_product call = {rows, 1, 0, 1, plan->run, codes, (const uint8_t *)ones,
-                                 .blocks = {0, 1, 1}, .sums = found};
+        lq_microkernel_call call = {
+            rows,         1, 0, 1, plan->run, codes, (const uint8_t *)ones, .blocks = {0, 1, 1},
+            .sums = found};
         call_microkernel(kernel, !kernel->multiply, &call, s);
         bool is_done = true;
         for (int i = 0; i < nr; i++) {
@@ -129,7 +131,7 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
                           double *totals, scratch_space *s) {
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr, run = p->plan->run;
     for (int64_t col = 0; col < cols && wanted; col += MOST_KC) {
-        lq_panel_product w = load_panel(p, panel, col, min_i64(MOST_KC, cols - col), s);
+        lq_microkernel_call w = load_panel(p, panel, col, min_i64(MOST_KC, cols - col), s);
         for (int64_t i = 0; i < w.runs && wanted; i++) {
             lq_run_header header;
             double sums[MOST_NR];
@@ -138,7 +140,8 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
             const int64_t block = next_block(&w.blocks);
             for (int64_t j = 0; j < nr; j++) {
                 totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
-                if (w.shifts) totals[j] += f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
+                if (w.shifts)
+                    totals[j] += f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
                 if (!isfinite(totals[j])) wanted &= ~(UINT32_C(1) << j);
             }
             x += run_bytes(p->plan->run, p->plan->microkernel->value_bytes);
@@ -163,8 +166,9 @@ static void redo_row(const lq_product *p, int64_t row, int64_t first, const lq_e
             if (!(wanted & 1)) continue;
             const double scaled = totals[i - start] * (e->scales ? f32_at(e->scales, i) : 1);
             const float result[MOST_BATCH] = {(float)(e->bias ? scaled + e->bias[i] : scaled)};
-            (void)p->plan->panels->finish(&(lq_epilogue){
-                result, .factor = 1, .y = e->y + bytes_of(e->type, i), .type = e->type, .count = 1});
+            (void)p->plan->panels->finish(&(lq_epilogue){result, .factor = 1,
+                                                         .y = e->y + bytes_of(e->type, i),
+                                                         .type = e->type, .count = 1});
         }
     }
 }
@@ -178,7 +182,7 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr;
     for (int64_t col = 0; col < cols; col += b->kc) {
         for (int64_t i = 0; i < panels; i++) {
-            lq_panel_product call = load_panel(p, first + i, col, min_i64(b->kc, cols - col), s);
+            lq_microkernel_call call = load_panel(p, first + i, col, min_i64(b->kc, cols - col), s);
             call.x = p->x;
             call.rows = p->rows * p->plan->planes;
             call.sums = sums + i * nr;
@@ -203,7 +207,8 @@ static void finish_rows(const lq_product *p, int64_t first, int64_t count, scrat
                      .bias = p->bias.data || p->adds_to_y ? s->bias : NULL,
                      .type = p->y_type,
                      .count = count};
-    if (p->bias.data) kernels->widen(p->bias.type, lq_grid_at(p->bias, 0, first).data, count, s->bias);
+    if (p->bias.data)
+        kernels->widen(p->bias.type, lq_grid_at(p->bias, 0, first).data, count, s->bias);
     for (int64_t row = 0; row < p->rows; row++) {
         e.sums = s->sums + row * planes * NC;
         e.more_sums = planes == 2 ? e.sums + NC : NULL;

@@ -13,7 +13,8 @@ typedef struct lq_operand {
 } lq_operand;
 
 static inline uint8_t *values_at(const lq_operand *operand, int64_t row, int64_t col) {
-    return operand->values.data + row * operand->values.stride + bytes_of(operand->values.type, col);
+    return operand->values.data + row * operand->values.stride +
+           bytes_of(operand->values.type, col);
 }
 
 /* One matrix of a stack. */

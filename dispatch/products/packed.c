@@ -37,9 +37,10 @@ size_t lq_lay_out_packed(const lq_runner *runner, lq_packed *p) {
 }
 
 void lq_write_header(const lq_runner *runner, const lq_packed *p, int64_t expert) {
-    header h = {SIGNATURE, runner->isa, runner->features, p->experts, p->w.rows, p->w.cols, p->w.block,
-                p->w.values.type, p->w.scale.type, p->w.shift.type, p->is_stack,
-                .has_tensor_scales = p->has_tensor_scales};
+    header h = {SIGNATURE,       runner->isa,      runner->features,
+                p->experts,      p->w.rows,        p->w.cols,
+                p->w.block,      p->w.values.type, p->w.scale.type,
+                p->w.shift.type, p->is_stack,      .has_tensor_scales = p->has_tensor_scales};
     h.checksum = checksum_of(&h);
     memcpy(expert_at(p, expert), &h, sizeof h);
 }
@@ -50,16 +51,20 @@ lq_status lq_open_packed(const lq_runner *runner, lq_buffer buffer, lq_packed *p
     LQ_TRY(lq_check_buffer("packed", buffer, PACKED_HEADER_BYTES, &p->buffer, error));
     LQ_TRY(lq_check_pointer("the data of packed", buffer.data, error));
     memcpy(&h, buffer.data, sizeof h);
-    if (memcmp(h.signature, blank.signature, sizeof h.signature) != 0 || h.checksum != checksum_of(&h))
+    if (memcmp(h.signature, blank.signature, sizeof h.signature) != 0 ||
+        h.checksum != checksum_of(&h))
         return lq_fail(error, LQ_BAD_BUFFER,
                        "packed doesn't hold weights from lq_linear_pack of version " LQ_VERSION);
     if (h.isa != runner->isa)
-        return lq_fail(error, LQ_BAD_BUFFER, "packed was made for another back end than %s; pack again",
+        return lq_fail(error, LQ_BAD_BUFFER,
+                       "packed was made for another back end than %s; pack again",
                        lq_isa_name(runner->isa));
     if (h.features != runner->features)
-        return lq_fail(error, LQ_BAD_BUFFER, "packed was made on a CPU with other extensions; pack again");
+        return lq_fail(error, LQ_BAD_BUFFER,
+                       "packed was made on a CPU with other extensions; pack again");
 
-    p->w = (lq_operand){{.type = h.type}, {.type = h.scale_type}, {.type = h.shift_type}, h.block, h.rows, h.cols};
+    p->w = (lq_operand){
+        {.type = h.type}, {.type = h.scale_type}, {.type = h.shift_type}, h.block, h.rows, h.cols};
     p->experts = h.experts;
     p->is_stack = h.is_stack;
     p->has_tensor_scales = h.has_tensor_scales;
@@ -68,6 +73,7 @@ lq_status lq_open_packed(const lq_runner *runner, lq_buffer buffer, lq_packed *p
 
 lq_status lq_check_expert(const lq_packed *p, int64_t expert, lq_error *error) {
     if (memcmp(expert_at(p, 0), expert_at(p, expert), sizeof(header)) == 0) return LQ_OK;
-    return lq_fail(error, LQ_BAD_BUFFER, "packed lacks expert %lld, or holds it in another form than expert 0",
+    return lq_fail(error, LQ_BAD_BUFFER,
+                   "packed lacks expert %lld, or holds it in another form than expert 0",
                    (long long)expert);
 }

@@ -26,8 +26,10 @@ lq_layout lq_lay_out(const lq_panel_kernels *kernels, const lq_microkernel *micr
     l.shift = lay_out_scales(&l, w->shift.type, is_shared);
     /* The codes come last, so widen_scales may read a little too far. */
     const lq_type type = w->values.type;
-    l.codes = (lq_plane){type, microkernel->unit, microkernel->flip, false, bytes_of(type, l.cols),
-                         bytes_of(type, multiple_of(LONG_RUN, l.cols)), 0};
+    l.codes =
+        (lq_plane){type,  microkernel->unit,      microkernel->flip,
+                   false, bytes_of(type, l.cols), bytes_of(type, multiple_of(LONG_RUN, l.cols)),
+                   0};
     l.codes.offset = reserve(&l.bytes, multiple_of(kernels->nr, l.rows), l.codes.padded_bytes);
     return l;
 }

@@ -21,7 +21,8 @@ typedef struct lq_layout {
     const lq_panel_kernels *kernels;
     int64_t rows, cols;
     lq_block block;
-    int64_t first_row, first_col; /* of a larger matrix that this is part of, where its blocks start */
+    int64_t first_row,
+        first_col; /* of a larger matrix that this is part of, where its blocks start */
     lq_plane scale, shift, codes;
     int64_t bytes; /* INT64_MAX if they overflow */
 } lq_layout;

@@ -29,7 +29,8 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
                         lq_type packed, int64_t rows, int64_t cols, bool precise) {
     const lq_microkernel *kernel = find_bf16_pairs(runner, x, w, packed, rows);
     if (!kernel) kernel = lq_microkernel_for(runner, packed);
-    const int run = changes_only_at(LONG_RUN, w) && changes_only_at(LONG_RUN, x) ? LONG_RUN : SHORT_RUN;
+    const int run =
+        changes_only_at(LONG_RUN, w) && changes_only_at(LONG_RUN, x) ? LONG_RUN : SHORT_RUN;
     /* An odd number of cache lines keeps the rows of a tile out of each other's sets. */
     const int64_t lines =
         divide_up(divide_up(cols, run) * run_bytes(run, kernel->value_bytes), LINE_BYTES) | 1;
@@ -37,7 +38,8 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
                      .panels = runner->registry.panels,
                      .microkernel = kernel,
                      .run = run,
-                     .planes = precise && kernel->takes_integers && is_float(x->values.type) ? 2 : 1,
+                     .planes =
+                         precise && kernel->takes_integers && is_float(x->values.type) ? 2 : 1,
                      .x_stride = lines * LINE_BYTES};
 }
 
@@ -48,7 +50,8 @@ lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows) {
     lq_blocking b = {.expands = kernel->expand && rows >= kernel->expand_from};
     b.streams = !b.expands && rows <= STREAMING_ROWS;
     /* The weights that several tiles use must stay in the level-1 cache. */
-    const int64_t column_bytes = b.expands ? nr * kernel->expanded_bytes : bytes_of(kernel->weights, nr);
+    const int64_t column_bytes =
+        b.expands ? nr * kernel->expanded_bytes : bytes_of(kernel->weights, nr);
     b.kc = b.streams ? MOST_KC : min_i64(EXPANDED_BYTES / column_bytes, MOST_KC);
     b.panels = rows * plan->x_stride <= X_IN_CACHE ? 1 : NC / nr;
     return b;

@@ -42,11 +42,11 @@ INLINE void add_pair(lq_type weights, const uint8_t *codes, const uint8_t *const
     }
 }
 
-INLINE void multiply_tile(const lq_panel_product *p, int64_t row, int rows, lq_type weights) {
+INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
     (void)multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 2});
 }
 
-static void multiply(const lq_panel_product *p) {
+static void multiply(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, LQ_BF16, MOST_MR);
 }
 
@@ -67,14 +67,22 @@ static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
     expand(LQ_HIF8, codes, cols, to);
 }
 
-#define MICROKERNEL(format, type) \
-    {.name = #format "_bf16_pairs", .weights = (type), .unit = 2, .value_bytes = 2, \
-     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, .prepare = prepare, .expanded_bytes = 2, \
-     .expand = expand_##format, .multiply_expanded = multiply, .accepts = accepts}
+#define MICROKERNEL(format, type)                   \
+    {.name = #format "_bf16_pairs",                 \
+     .weights = (type),                             \
+     .unit = 2,                                     \
+     .value_bytes = 2,                              \
+     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, \
+     .prepare = prepare,                            \
+     .expanded_bytes = 2,                           \
+     .expand = expand_##format,                     \
+     .multiply_expanded = multiply,                 \
+     .accepts = accepts}
 
-const lq_microkernel LQ_MICROKERNELS[] = {
-    MICROKERNEL(e4m3, LQ_E4M3),
-    MICROKERNEL(e5m2, LQ_E5M2),
-    MICROKERNEL(hif8, LQ_HIF8),
-    {"decoded_bf16_pairs", LQ_BF16, .unit = 4, .value_bytes = 2, .factor = 1, .prepare = prepare, .multiply = multiply, .accepts = accepts},
-    {0}};
+const lq_microkernel LQ_MICROKERNELS[] = {MICROKERNEL(e4m3, LQ_E4M3),
+                                          MICROKERNEL(e5m2, LQ_E5M2),
+                                          MICROKERNEL(hif8, LQ_HIF8),
+                                          {"decoded_bf16_pairs", LQ_BF16, .unit = 4,
+                                           .value_bytes = 2, .factor = 1, .prepare = prepare,
+                                           .multiply = multiply, .accepts = accepts},
+                                          {0}};

@@ -63,7 +63,7 @@ INLINE void add_pair(lq_type weights, const uint8_t *codes, const uint8_t *const
     }
 }
 
-INLINE void multiply_tile(const lq_panel_product *p, int64_t row, int rows, lq_type weights) {
+INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
     const vi watch = multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 4});
     if (RARELY(saw_nan(weights, watch))) mark_nans(watch, p->sums + row * NC, rows);
 }
@@ -73,7 +73,7 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
     prepare_floats(*row, LQ_F32, 1, to);
 }
 
-static void multiply_f32(const lq_panel_product *p) {
+static void multiply_f32(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, LQ_F32, TALL);
 }
 
@@ -81,7 +81,7 @@ static void multiply_f32(const lq_panel_product *p) {
 enum { DIRECT_ROWS = VECTOR_REGISTERS / 4 };
 
 #define FUNCTIONS_FOR(name, type)                                                \
-    static void multiply_##name(const lq_panel_product *p) {                     \
+    static void multiply_##name(const lq_microkernel_call *p) {                  \
         multiply_tiles(p, multiply_tile, type, DIRECT_ROWS);                     \
     }                                                                            \
     static void expand_##name(const uint8_t *codes, int64_t cols, uint8_t *to) { \
@@ -94,17 +94,25 @@ FUNCTIONS_FOR(hif8, LQ_HIF8)
 FUNCTIONS_FOR(f16, LQ_F16)
 FUNCTIONS_FOR(bf16, LQ_BF16)
 
-#define MICROKERNEL(format, type, unit_bytes)                                              \
-    {.name = #format "_" TIER_NAME, .weights = (type), .unit = (unit_bytes), .value_bytes = 4,   \
-     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, .prepare = prepare,                      \
-     .multiply = multiply_##format, .expand_from = DIRECT_ROWS + 1, .expanded_bytes = 4,  \
-     .expand = expand_##format, .multiply_expanded = multiply_f32}
+#define MICROKERNEL(format, type, unit_bytes)       \
+    {.name = #format "_" TIER_NAME,                 \
+     .weights = (type),                             \
+     .unit = (unit_bytes),                          \
+     .value_bytes = 4,                              \
+     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, \
+     .prepare = prepare,                            \
+     .multiply = multiply_##format,                 \
+     .expand_from = DIRECT_ROWS + 1,                \
+     .expanded_bytes = 4,                           \
+     .expand = expand_##format,                     \
+     .multiply_expanded = multiply_f32}
 
-const lq_microkernel LQ_MICROKERNELS[] = {
-    MICROKERNEL(e4m3, LQ_E4M3, 2),
-    MICROKERNEL(e5m2, LQ_E5M2, 2),
-    MICROKERNEL(hif8, LQ_HIF8, 2),
-    MICROKERNEL(f16, LQ_F16, 2),
-    MICROKERNEL(bf16, LQ_BF16, 4),
-    {"f32_" TIER_NAME, LQ_F32, .unit = 4, .value_bytes = 4, .factor = 1, .prepare = prepare, .multiply = multiply_f32},
-    {0}};
+const lq_microkernel LQ_MICROKERNELS[] = {MICROKERNEL(e4m3, LQ_E4M3, 2),
+                                          MICROKERNEL(e5m2, LQ_E5M2, 2),
+                                          MICROKERNEL(hif8, LQ_HIF8, 2),
+                                          MICROKERNEL(f16, LQ_F16, 2),
+                                          MICROKERNEL(bf16, LQ_BF16, 4),
+                                          {"f32_" TIER_NAME, LQ_F32, .unit = 4, .value_bytes = 4,
+                                           .factor = 1, .prepare = prepare,
+                                           .multiply = multiply_f32},
+                                          {0}};

@@ -48,7 +48,7 @@ INLINE void multiply_runs(tile *t, float_method method, int rows, int abreast, i
 }
 
 /* Returns add_pair's `watch`, whose bytes start from 1. */
-INLINE vi multiply_float_tile(const lq_panel_product *p, int64_t row, int rows,
+INLINE vi multiply_float_tile(const lq_microkernel_call *p, int64_t row, int rows,
                               float_method method) {
     const int abreast = rows < MOST_ABREAST ? MOST_ABREAST / rows : 1, run = p->run;
     const int64_t x_step = run_bytes(run, method.value_bytes), end = p->runs * x_step;

@@ -39,7 +39,7 @@ INLINE vi doubled_e2m1(vi codes, int bias) {
 INLINE vi decode_nibbles(lq_type weights, vi packed, bool high) {
     if (weights == LQ_INT4 && !DOT_IS_UNSIGNED)
         return (vi)((i8_lanes)(high ? packed : (vi)((u8_lanes)packed << 4)) >> 4);
-    const vi codes = high ? u8_shift_right(packed, 4) : packed & u8_splat(0x0F);
+    const vi codes = u8_shift_right(packed, high ? 4 : 0) & u8_splat(0x0F);
     return weights == LQ_E2M1 ? doubled_e2m1(codes, bias_of(weights)) : codes;
 }
 
@@ -192,7 +192,7 @@ INLINE void add_shifts(const tile *t, int rows, int64_t x_at, int64_t block) {
     }
 }
 
-INLINE void multiply_tile(const lq_panel_product *p, int64_t row, int rows, lq_type weights) {
+INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
     const bool small = is_small(weights), is_long = p->run == LONG_RUN;
     const int64_t x_step = run_bytes(p->run, dot_value_bytes(small)), end = p->runs * x_step;
     /* Expanded codes were packed two to a byte. */
@@ -223,19 +223,19 @@ INLINE void multiply_tile(const lq_panel_product *p, int64_t row, int rows, lq_t
     }
 }
 
-static void multiply_int8(const lq_panel_product *p) {
+static void multiply_int8(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, LQ_INT8, TALL);
 }
 
-static void multiply_int4(const lq_panel_product *p) {
+static void multiply_int4(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, LQ_INT4, TALL);
 }
 
-static void multiply_e2m1(const lq_panel_product *p) {
+static void multiply_e2m1(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, LQ_E2M1, TALL);
 }
 
-static void multiply_small_bytes(const lq_panel_product *p) {
+static void multiply_small_bytes(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, SMALL_BYTES, TALL);
 }
 
@@ -247,12 +247,12 @@ static void expand_e2m1(const uint8_t *codes, int64_t cols, uint8_t *to) {
     expand(LQ_E2M1, codes, cols, to);
 }
 
-#define MICROKERNEL(format, type, bias_bits, bytes) \
+#define MICROKERNEL(format, type, bias_bits, bytes)                                            \
     .name = #format "_" LQ_TIER, .weights = (type), .takes_integers = true, .unit = DOT_DEPTH, \
-    .flip = DOT_IS_UNSIGNED ? (bias_bits) : 0, .value_bytes = (bytes), .factor = 1, .prepare = prepare, \
-    .multiply = multiply_##format
+    .flip = DOT_IS_UNSIGNED ? (bias_bits) : 0, .value_bytes = (bytes), .factor = 1,            \
+    .prepare = prepare, .multiply = multiply_##format
 
-#define EXPANDING(format) \
+#define EXPANDING(format)                                                    \
     .expand_from = 3 * TALL, .expanded_bytes = 1, .expand = expand_##format, \
     .multiply_expanded = multiply_small_bytes
 

@@ -11,7 +11,8 @@ INLINE int64_t place_in_panel(int unit, int64_t first, int64_t at, int64_t vecto
     return at * NR + (vector * NR + first) * unit;
 }
 
-#define EACH_VECTOR(i, unit) _Pragma("GCC unroll 32") for (int64_t i = 0; i < VECTOR_BYTES / (unit); i++)
+#define EACH_VECTOR(i, unit) \
+    _Pragma("GCC unroll 32") for (int64_t i = 0; i < VECTOR_BYTES / (unit); i++)
 
 INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
     const vi flip = u8_splat(from->flip);
@@ -150,7 +151,8 @@ static void subtract(const lq_x_row *codes, float *values) {
         const floats q = load_int8(codes->values + at);
         UNROLLED for (int64_t i = 0; i < 4; i++) {
             const int64_t col = at + i * LANES;
-            if (col % LONG_RUN == 0 && col < codes->cols) scale = codes->scales[next_block(&blocks)];
+            if (col % LONG_RUN == 0 && col < codes->cols)
+                scale = codes->scales[next_block(&blocks)];
             f32_store(values + col, f32_fma(q.v[i], f32_splat(-scale), f32_load(values + col)));
         }
     }

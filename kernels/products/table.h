@@ -68,7 +68,7 @@ typedef struct lq_x_row {
 /* ---- Microkernels ---- */
 
 /* sums[i][j] += row i of x times row j of a panel, over some runs. */
-typedef struct lq_panel_product {
+typedef struct lq_microkernel_call {
     /* Prepared rows, to be read from `x_offset` on. One further row may be multiplied too, so
      * it needs a pointer here and room in `sums`. */
     const uint8_t *const *x;
@@ -80,9 +80,9 @@ typedef struct lq_panel_product {
     lq_block_cursor blocks;
     float *sums;     /* rows are NC apart */
     uintptr_t ahead; /* as many packed codes are prefetched from here, which may be any address */
-} lq_panel_product;
+} lq_microkernel_call;
 
-typedef void lq_multiply(const lq_panel_product *product);
+typedef void lq_multiply(const lq_microkernel_call *product);
 
 /* All that is needed to multiply by one type of weights on one tier. */
 typedef struct lq_microkernel {
@@ -130,8 +130,8 @@ typedef struct lq_panel_rows {
 typedef struct lq_epilogue {
     const float *sums, *more_sums; /* the second are added first, unless they are NULL */
     float factor;
-    const uint8_t *scales;         /* or NULL */
-    const float *bias;             /* or NULL */
+    const uint8_t *scales; /* or NULL */
+    const float *bias;     /* or NULL */
     uint8_t *y;
     lq_type type;
     int64_t count;

@@ -16,7 +16,7 @@ typedef struct {
     uintptr_t ahead; /* 0 if an earlier tile has done the prefetching */
 } tile;
 
-INLINE tile start_tile(const lq_panel_product *p, int64_t row, int rows) {
+INLINE tile start_tile(const lq_microkernel_call *p, int64_t row, int rows) {
     tile t = {.codes = p->codes,
               .scales = p->scales,
               .shifts = p->shifts,
@@ -45,10 +45,10 @@ INLINE void add_run(const tile *t, int row, const uint8_t *header, int64_t block
     }
 }
 
-typedef void tile_function(const lq_panel_product *p, int64_t row, int rows, lq_type weights);
+typedef void tile_function(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights);
 
 /* Covers the rows with tiles of `tall`, 4, 2 or 1 rows. `multiply` is compiled once for each. */
-INLINE void multiply_tiles(const lq_panel_product *p, tile_function *multiply, lq_type weights,
+INLINE void multiply_tiles(const lq_microkernel_call *p, tile_function *multiply, lq_type weights,
                            int tall) {
     int64_t row = 0;
     for (; tall > 4 && p->rows - row >= tall - 1; row += tall) multiply(p, row, tall, weights);
