@@ -2,12 +2,6 @@
 
 #include "fail.h"
 
-/* Until the library has them. */
-#pragma weak lq_linear
-#pragma weak lq_linear_pack
-#pragma weak lq_linear_packed_size
-#pragma weak lq_linear_workspace_size
-
 static const lq_tensor *optional(const lq_tensor *tensor) { return tensor->data ? tensor : NULL; }
 
 static lq_linear_pack_options pack_options(const bench_job *job) {

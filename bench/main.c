@@ -64,9 +64,6 @@ static void add_matching_cases(bench_options *options, const char *text) {
     bool found = false;
     for (int i = 0; listed_case(i); i++) {
         if (!strstr(listed_case(i), text)) continue;
-        /* Until the library has them. */
-        if (!*text && (strstr(listed_case(i), "linear") || strstr(listed_case(i), "+channel")))
-            continue;
         add_case(options, listed_case(i));
         found = true;
     }

@@ -77,7 +77,7 @@ if libxsmm.found() and host_machine.cpu_family() == 'x86_64'
   found_peers += '-DHAVE_LIBXSMM'
 endif
 
-if get_option('llama_cpp') != ''
+if get_option('llama_cpp') != '' and ggml_cpu.found()
   sources += [files('peers/ggml.c'), ggml_blocks]
   dependencies += [ggml_base, ggml_cpu]
   found_peers += '-DHAVE_GGML'
@@ -89,7 +89,6 @@ lq_bench = executable(
   c_args: found_peers,
   dependencies: dependencies,
   link_with: yardsticks,
-  link_whole: get_option('default_library') == 'both' ? lanequant.get_static_lib() : [],
   link_language: 'c', # the C++ compiler may come with another OpenMP runtime
 )
 
