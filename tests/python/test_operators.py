@@ -1,11 +1,14 @@
 """Each operator and keyword against its formula in NumPy or PyTorch."""
 
+from functools import partial
+
 import en_dtypes
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
 from helpers import BF16, E4M3, E5M2, assert_same_bytes, normal, to_torch, unpack
+from torchao.prototype.mx_formats.nvfp4_tensor import NVFP4Tensor, per_tensor_amax_to_scale
 
 import lanequant as lq
 
@@ -83,6 +86,49 @@ def test_mxfp4(dst_type_max):
         np.testing.assert_array_equal(decoded, want.reshape(5, 96))
 
 
+def test_nvfp4_equals_torchao():
+    x = to_torch(normal(64, 256, dtype=BF16)) * torch.logspace(-1, 1, 64).bfloat16()[:, None]
+    y, scale, tensor_scale = lq.nv_quant(x)
+    theirs = NVFP4Tensor.to_nvfp4(x, per_tensor_scale=per_tensor_amax_to_scale(x.abs().max()))
+    assert_same_bytes((scale, tensor_scale), (theirs.scale, theirs.per_tensor_scale[None]))
+    # torchao multiplies by a reciprocal, which can tip a tie the other way.
+    quotients = (x.double() / (scale.double() * tensor_scale).repeat_interleave(16, 1)).abs()
+    ties = np.isclose(quotients[..., None], [0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5], 1e-6).any(-1)
+    assert_same_bytes(unpack(y, np.uint8)[~ties], unpack(theirs.qdata, np.uint8)[~ties])
+    codes = theirs.qdata.view(y.dtype)
+    decoded = lq.block_dequant(codes, scale, col_block_size=16, tensor_scale=tensor_scale)
+    assert_same_bytes(decoded, theirs.dequantize(torch.float32))
+
+
+def test_slices_can_share_a_tensor_scale():
+    x = normal(8, 48)
+    assert lq.amax(x).tolist() == [np.abs(x).max()]
+    y, scale, tensor_scale = lq.nv_quant(x)
+    shared = lq.nv_tensor_scale(max(lq.amax(x[:3]).item(), lq.amax(x[3:]).item()))
+    for given in (shared, tensor_scale):
+        assert_same_bytes(lq.nv_quant(x[:3], tensor_scale=given), (y[:3], scale[:3], tensor_scale))
+
+
+@pytest.mark.parametrize(
+    ("quantise", "src_type", "width"),
+    [
+        (partial(lq.block_quant, dst_type="int4"), "int4", 128),
+        (lq.mx_quant, "e2m1", 32),
+        (partial(lq.nv_quant, tensor_scale=1), "e2m1", 16),
+    ],
+)
+def test_search_and_importance_lower_the_error(quantise, src_type, width):
+    x, importance = normal(64, 256), normal(256, seed=1) ** 4
+
+    def error(weights, **keywords):
+        y, scale, *_ = quantise(x, **keywords)
+        decoded = lq.block_dequant(y, scale, src_type=src_type, col_block_size=width)
+        return (weights * (decoded - x) ** 2).sum()
+
+    assert error(1, search=True) < error(1)
+    assert error(importance, search=True, importance=importance) < error(importance, search=True)
+
+
 def test_grouped_quant_max():
     x = normal(5, 3, 40, dtype=BF16)
     wide = x.astype(np.float32)
@@ -102,6 +148,23 @@ def test_quant_and_anti_quant(shape, sqrt_mode):
     assert_same_bytes(lq.quant(x, scale, offset, sqrt_mode=sqrt_mode), codes)
     decoded = lq.anti_quant(codes, scale, offset, sqrt_mode=sqrt_mode)
     assert_same_bytes(decoded, ((codes + offset) * step).astype(np.float16))
+
+
+@pytest.mark.parametrize("kind", [np.asarray, to_torch])
+def test_scales_broadcast_as_in_numpy(kind):
+    square, wide, ones = kind(np.ones((2, 2), np.int8)), kind(np.ones((2, 3), np.int8)), [[1], [1]]
+    assert lq.anti_quant(square, [1, 10]).tolist() == [[1, 10]] * 2
+    assert lq.anti_quant(wide, [[1], [10]]).tolist() == [[1] * 3, [10] * 3]
+    assert lq.anti_quant(wide[None], [[1], [10]]).tolist() == [[[1] * 3, [10] * 3]]
+    for call in [
+        lambda: lq.anti_quant(wide, [1, 10]),
+        lambda: lq.anti_quant(wide, ones, [1, 10]),
+        lambda: lq.anti_quant(kind(np.ones((2, 2), np.uint8)), [1, 10], src_type="int4"),
+        lambda: lq.quant(lq.cast(wide, "f32"), [1, 10]),
+        lambda: lq.amct_weight_quant(wide, np.int8([1, 10])),
+    ]:
+        with pytest.raises(ValueError, match=r"has 2 values.*shape \[2, 1\]"):
+            call()
 
 
 @pytest.mark.parametrize("scale", [0.03, np.float32(0.03), np.array(0.03, "f"), torch.tensor(0.03)])
@@ -154,6 +217,15 @@ def test_flat_quant(packed):
     y, scale = lq.mx_quant(z.reshape(3, 128), dst_type_max=7)
     got = lq.flat_quant(x, *factors, dst_type="e2m1", dst_type_max=7)
     assert_same_bytes(got, (y, scale.reshape(3, 2, 2)))
+
+
+@pytest.mark.parametrize("operator", [lq.flat_quant, lq.flat_transform])
+def test_a_channel_scale_multiplies_x_first(operator):
+    x, p1, p2 = normal(3, 8, 16), normal(8, 8, seed=1), normal(16, 16, seed=2)
+    channel_scale = normal(128, seed=3)
+    want = operator(x * channel_scale.reshape(8, 16), p1, p2)
+    assert_same_bytes(operator(x, p1, p2, channel_scale=channel_scale), want)
+    assert_same_bytes(operator(x, lq.flat_pack(p1, p2), channel_scale=channel_scale), want)
 
 
 def test_packed_factors_belong_to_their_back_end():
