@@ -5,20 +5,30 @@ endif
 
 test_args = ['-D_DEFAULT_SOURCE', '-DPROJECT_VERSION="@0@"'.format(meson.project_version())]
 test_deps = [cmocka, dependency('threads'), lanequant_dep]
+# Sanitizers and emulated vectors make the library's frames larger than those that it ships with.
+is_emulated = cc.cmd_array()[0].endswith('emulated-x86/cc')
+has_usual_frames = get_option('b_sanitize') == 'none' and not is_emulated
 support = static_library(
   'support',
   'reference/formats.c',
+  'reference/linear.c',
   'reference/operators.c',
   'reference/products.c',
+  'reference/search.c',
   'support/call.c',
+  'support/check.c',
   'support/host.c',
+  'support/invoke.c',
   'support/random.c',
   'support/random_calls.c',
+  'support/spoil.c',
+  'support/stack.c',
   'support/stage.c',
   'support/suite.c',
   'support/tensors.c',
-  c_args: test_args,
+  c_args: test_args + (has_usual_frames ? [] : ['-DUNUSUAL_FRAMES']),
   dependencies: test_deps,
+  override_options: 'optimization=2',
 )
 support_dep = declare_dependency(
   link_with: support,
@@ -27,21 +37,44 @@ support_dep = declare_dependency(
   dependencies: test_deps,
 )
 
-threaded_tests = {'properties': '*threads*', 'products': '*', 'back_ends': 'concurrent*'}
+# The tests that ThreadSanitizer runs.
+threaded_tests = {
+  'back_ends': 'concurrent*',
+  'flat_quant': '*',
+  'linear': 'every_row_count',
+  'linear_packing': 'threads*',
+  'matmul': '*',
+  'properties': '*threads*',
+}
 
 # The slowest come first, so that they overlap the rest.
-foreach name : [
+suites = [
   'sweeps',
   'properties',
+  'extreme_sums',
   'large',
-  'products',
+  'linear',
+  'matmul',
+  'flat_quant',
+  'kernels',
+  'search',
   'casts',
   'digests',
   'known_faults',
-  'refusals',
+  'linear_faults',
+  'linear_packing',
+  'old_programs',
+  'refused_linear',
+  'refused_options',
+  'refused_tensors',
   'back_ends',
   'queries',
 ]
+if has_usual_frames
+  suites += 'small_stacks'
+endif
+
+foreach name : suites
   program = executable(
     name,
     'suites' / name + '.c',

@@ -5,7 +5,7 @@
 
 #include "support/suite.h"
 
-enum { MOST_BYTES = 1 << 16 };
+enum { MOST_BYTES = 1 << 16, MOST_BUFFER_BYTES = 1 << 25 };
 
 static const uint8_t *input, *input_end;
 
@@ -25,9 +25,10 @@ static int64_t take_integer(void) {
 
 static void edit_attribute(call *c) {
     int64_t *integers[] = {&c->row_block, &c->col_block, &c->a_col_block, c->ksize, c->ksize + 1};
-    float *reals[] = {&c->min_scale,  &c->dst_type_max, &c->scale_floor,
-                      &c->clip_ratio, &c->scale,        &c->offset};
-    bool *flags[] = {&c->saturate, &c->pow2_scale, &c->sqrt_mode, &c->no_struct_size};
+    float *reals[] = {&c->min_scale, &c->dst_type_max, &c->scale_floor, &c->clip_ratio,
+                      &c->scale,     &c->offset,       &c->tensor_scale};
+    bool *flags[] = {&c->saturate, &c->pow2_scale, &c->sqrt_mode,
+                     &c->search,   &c->precise,    &c->no_struct_size};
     uint64_t which = take(1), index = which / 8;
     if (c->null_options) return;
     switch (which % 8) {
@@ -87,7 +88,8 @@ static bool is_untouched(const lq_tensor *t) {
 
 /* The reference loops over empty axes, takes no strides, and bounds no sum that overflows. */
 static bool suits_reference(const call *c) {
-    if (c->op >= FLAT_QUANT || c->ksize[0] > MOST_BYTES || c->ksize[1] > MOST_BYTES) return false;
+    if (is_product(c->op) || c->ksize[0] > MOST_BYTES || c->ksize[1] > MOST_BYTES) return false;
+    if (c->search && c->op != BLOCK_QUANT && c->op != MX_QUANT && c->op != NV_QUANT) return false;
     call usual = typical_call(c->op, 1, 2);
     for (slot s = 0; s < SLOTS; s++) {
         const lq_tensor *t = &c->t[s];
@@ -111,16 +113,19 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     host h = {SHUFFLED, (int)(setting / 4 % 3) + 1, USUAL_MODE};
     lq_isa isa = setting / 16 % (LQ_ISA_NEON + 1);
     lq_context context = context_of(h, isa);
-    c.workspace.size = workspace_size(&c, &context) - (setting >= 248);
-    c.packed.size = packed_size(&c);
-    if (c.workspace.size == SIZE_MAX) c.workspace.size = 0;
+    c.packed.size = packed_size(&c, &context);
+    if (c.packed.size > MOST_BUFFER_BYTES) c.packed.size = 0;
+    if (c.packed.size || op != LINEAR)
+        c.workspace.size = workspace_size(&c, &context) - (setting >= 248);
+    if (c.workspace.size > MOST_BUFFER_BYTES) c.workspace.size = 0;
     c.workspace.data = c.workspace.size ? malloc(c.workspace.size) : NULL;
     c.packed.data = scratch((int64_t)c.packed.size);
 
     outcome result = invoke_from(h, isa, &c);
-    if (result.status &&
-        !(result.error.message[0] && is_untouched(&c.t[Y]) && is_untouched(&c.t[Y_SCALE])))
-        FAIL_CALL(&c, "refused without a message, or after writing: %s", result.error.message);
+    if (result.status && !result.error.message[0]) FAIL_CALL(&c, "refused without a message");
+    for (slot s = Y; result.status && s < SLOTS; s++)
+        if (!is_untouched(&c.t[s]))
+            FAIL_CALL(&c, "refused after writing: %s", result.error.message);
     if (!result.status && suits_reference(&c)) check(&c, PLAINLY);
     free(c.workspace.data);
     free_scratch();

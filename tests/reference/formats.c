@@ -135,7 +135,7 @@ static uint32_t integer_code(lq_type type, float value) {
 
 uint32_t code_of(lq_type type, float value, rounding mode, bool saturate) {
     if (isnan(value)) return limits[type].nan;
-    if (type == LQ_INT8 || type == LQ_INT4) return integer_code(type, value);
+    if (is_integer(type)) return integer_code(type, value);
 
     const ladder *l = ladder_of(type);
     float magnitude = fabsf(value);

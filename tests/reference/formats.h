@@ -36,6 +36,8 @@ static inline bool is_float(lq_type type) {
     return type == LQ_F32 || type == LQ_F16 || type == LQ_BF16;
 }
 
+static inline bool is_integer(lq_type type) { return type == LQ_INT8 || type == LQ_INT4; }
+
 static inline bool is_fp8(lq_type type) {
     return type == LQ_E4M3 || type == LQ_E5M2 || type == LQ_HIF8;
 }

@@ -40,11 +40,6 @@ static void cast(const call *c) {
 
 /* ---- Blocks -------------------------------------------------------------------------------- */
 
-static int64_t group_end(const call *c, int64_t g, int64_t first_row) {
-    int64_t entry = (int64_t)get(&c->t[GROUPS], g);
-    return c->group_list_type == LQ_GROUP_COUNTS ? first_row + entry : entry;
-}
-
 /* Rows count through the whole batch. */
 typedef struct block {
     int64_t first_row, end_row, first_col, end_col, scale_index;
@@ -106,7 +101,7 @@ static void quantise_block(const call *c, block b) {
 
 static void decode_block(const call *c, block b) {
     int64_t cols = cols_of(&c->t[X]);
-    double s = get(&c->t[SCALE], b.scale_index);
+    float s = (float)get(&c->t[SCALE], b.scale_index) * c->tensor_scale;
     for (int64_t row = b.first_row; row < b.end_row; row++)
         for (int64_t i = row * cols + b.first_col; i < row * cols + b.end_col; i++)
             put(&c->t[Y], i, get(&c->t[X], i) * s); /* exact, and put rounds it to f32 first */
@@ -133,6 +128,26 @@ static void mx_quant(const call *c, const lq_tensor *x, int64_t cols, int64_t sc
             for (int64_t i = first; i < end; i++)
                 encode(c, i, isfinite(amax) ? (float)get(x, i) / power : 0);
         }
+    }
+}
+
+static float tensor_amax(const lq_tensor *x) { return widen_amax(0, x, 0, count_of(x)); }
+
+static void nv_quant(const call *c) {
+    const lq_tensor *x = &c->t[X], *scale = &c->t[Y_SCALE];
+    float g = c->tensor_scale;
+    if (g == 0) {
+        g = tensor_amax(x) / 2688;
+        if (g < 0x1p-117f) g = 0x1p-117f;
+    }
+    put(&c->t[Y_TENSOR_SCALE], 0, g);
+    for (int64_t b = 0, blocks = count_of(scale); b < blocks; b++) {
+        int64_t col = b % cols_of(scale) * 16, first = b / cols_of(scale) * cols_of(x) + col;
+        int64_t end = first + least(16, cols_of(x) - col);
+        float amax = widen_amax(0, x, first, end), sixth = amax / 6, wanted = sixth / g;
+        put(scale, b, isfinite(amax) && isfinite(g) ? fmaxf(wanted, 0x1p-9f) : NAN);
+        float divisor = (float)get(scale, b) * g;
+        for (int64_t i = first; i < end; i++) encode0(c, i, (float)get(x, i) / divisor);
     }
 }
 
@@ -252,6 +267,8 @@ void compute_reference(const call *c) {
         break;
     case BLOCK_DEQUANT: for_each_block(c, &c->t[SCALE], decode_block); break;
     case MX_QUANT: mx_quant(c, &c->t[X], cols_of(&c->t[X]), cols_of(&c->t[Y_SCALE])); break;
+    case NV_QUANT: nv_quant(c); break;
+    case AMAX: put(&c->t[Y], 0, tensor_amax(&c->t[X])); break;
     case GROUPED_QUANT_MAX: grouped_quant_max(c); break;
     case ANTI_QUANT:
     case QUANT: quant_or_anti_quant(c); break;

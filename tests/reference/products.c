@@ -10,6 +10,14 @@ static float *widened(const lq_tensor *t) {
     return values;
 }
 
+static float *scaled_tokens(const call *c) {
+    const lq_tensor *scale = argument(c, CHANNEL_SCALE);
+    float *values = widened(&c->t[X]);
+    for (int64_t i = 0, count = scale ? count_of(&c->t[X]) : 0; i < count; i++)
+        values[i] *= (float)get(scale, i % cols_of(scale));
+    return values;
+}
+
 static float *left_factor(const call *c) {
     float *p1 = widened(&c->t[P1]);
     int64_t m = cols_of(&c->t[P1]);
@@ -31,7 +39,7 @@ static void fused_product(float *product, const float *left, const float *right,
 lq_tensor fused_transform(const call *c) {
     const lq_tensor *x = &c->t[X];
     int64_t m = x->shape[1], n = x->shape[2];
-    float *right = widened(x), *p1 = left_factor(c);
+    float *right = scaled_tokens(c), *p1 = left_factor(c);
     if (is_present(&c->t[P2])) {
         float *product = tensor_like(x, LQ_F32).data;
         fused_product(product, right, widened(&c->t[P2]), rows_of(x), n, n);
@@ -52,12 +60,12 @@ static void add_product(exact_sum *sum, double factor, exact_sum other) {
     sum->magnitude += fabs(factor) * other.magnitude;
 }
 
-static exact_sum term(double value) { return (exact_sum){value, fabs(value)}; }
+static exact_sum term(double value) { return (exact_sum){value, fabs(value), 0}; }
 
 static exact_sum *exact_transform(const call *c) {
     const lq_tensor *x = &c->t[X];
     int64_t m = x->shape[1], n = x->shape[2], rows = rows_of(x);
-    const float *values = widened(x), *p1 = left_factor(c);
+    const float *values = scaled_tokens(c), *p1 = left_factor(c);
     const float *p2 = is_present(&c->t[P2]) ? widened(&c->t[P2]) : NULL;
     exact_sum *right = new_sums(x), *z = new_sums(x);
     for (int64_t i = 0; i < rows * n; i++) {
@@ -103,6 +111,7 @@ static exact_sum *exact_matmul(const call *c) {
 }
 
 exact_sum *exact_sums(const call *c) {
+    if (c->op == LINEAR) return exact_linear(c);
     return c->op == MATMUL ? exact_matmul(c) : exact_transform(c);
 }
 
@@ -111,6 +120,7 @@ bool is_within_bound(const call *c, exact_sum exact, double result) {
     /* The bound doesn't hold once steps underflow. */
     if (exact.magnitude > 0 && exact.magnitude < 0x1p-100) return fabs(result) < 0x1p-99;
     const int64_t *shape = c->t[X].shape;
-    int64_t terms = c->op == MATMUL ? shape[1] : shape[1] + shape[2];
-    return fabs(result - exact.value) <= (double)(terms + 8) * 0x1p-24 * exact.magnitude;
+    int64_t terms = has_weights(c->op) ? cols_of(&c->t[X]) : shape[1] + shape[2];
+    return fabs(result - exact.value) <=
+           (double)(terms + 8) * 0x1p-24 * exact.magnitude + exact.allowance;
 }

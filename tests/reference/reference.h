@@ -4,7 +4,8 @@
 
 #include "support/call.h"
 
-/* Fills the outputs of any call but matmul. FlatQuant's sums are fused. */
+/* Fills the outputs of any call but matmul and linear. FlatQuant's sums are fused, and `search` is
+ * ignored. */
 void compute_reference(const call *c);
 
 /* Fills the outputs of a FlatQuant call from its z, which is f32 [K, M, N]. */
@@ -13,13 +14,21 @@ void finish_flat(const call *c, const lq_tensor *z);
 /* FlatQuant's z by a loop of fmaf. */
 lq_tensor fused_transform(const call *c);
 
-/* A sum of products in f64, and the sum of their magnitudes. */
+/* A search may choose any scales. This judges the outputs that the call holds, and returns the rule
+ * that they break, or NULL. */
+const char *fault_in_search(const call *c);
+
+/* A sum of products in f64. */
 typedef struct exact_sum {
-    double value, magnitude;
+    double value;
+    double magnitude; /* the sum of the products' magnitudes */
+    double allowance; /* how far `precise` may move the value by rounding x */
 } exact_sum;
 
-/* One for each element of FlatQuant's z or matmul's y. */
+/* One for each element of FlatQuant's z, or of the y of matmul or linear. */
 exact_sum *exact_sums(const call *c);
+
+exact_sum *exact_linear(const call *c);
 
 /* Whether the f32 result of the call is as close to its exact sum as promised. */
 bool is_within_bound(const call *c, exact_sum exact, double result);

@@ -46,8 +46,9 @@ static bool is_arm(lq_isa isa) { return isa >= LQ_ISA_NEON_BASE; }
 static bool is_best_under_cap(const char *name) {
     lq_isa cap = LQ_ISA_AUTO, best = LQ_ISA_PORTABLE, in_use = LQ_ISA_AUTO;
     if (!lq_isa_from_name(name, &cap)) return false;
-    FOR_EACH_BACK_END (isa)
-        if (!cap || (isa <= cap && is_arm(isa) == is_arm(cap))) best = isa;
+    for (lq_isa isa = LQ_ISA_PORTABLE; lq_isa_name(isa); isa++)
+        if (lq_isa_available(isa) && (!cap || (isa <= cap && is_arm(isa) == is_arm(cap))))
+            best = isa;
     if (chosen() != best) return false;
 
     /* The variable is read once, and a context overrides it. */
@@ -88,7 +89,10 @@ static void *make_first_call(void *unused) {
     lq_context context = LQ_CONTEXT_DEFAULTS;
     c->workspace.size = workspace_size(c, &context);
     c->workspace.data = malloc(c->workspace.size);
+    c->packed.size = packed_size(c, &context);
+    c->packed.data = malloc(c->packed.size);
     if (invoke(c, NULL, NULL)) race.failures++;
+    free(c->packed.data);
     free(c->workspace.data);
     return unused;
 }

@@ -1,23 +1,66 @@
 /* The same bytes on every CPU: each back end on each machine must give these digests. The products
- * are left out where they may differ: matmul, and FlatQuant on the portable back end. */
+ * are left out where they may differ: matmul, linear with 8-bit or 16-bit float weights, and all of
+ * them on the portable back end. */
 #include <inttypes.h>
 
 #include "support/suite.h"
 
-static const uint64_t recorded[MATMUL] = {
-    [CAST] = 0x0C353701FFCFE81C,
-    [BLOCK_QUANT] = 0x9D663323F4403A52,
-    [BLOCK_DEQUANT] = 0x8FF39F8F3E6A0F6A,
-    [MX_QUANT] = 0xF31253881C628AE2,
-    [GROUPED_QUANT_MAX] = 0xBF499DE8F3948018,
-    [ANTI_QUANT] = 0x4307F1C6C71B16A4,
-    [QUANT] = 0x63676D78E130795F,
-    [AMCT_QUANT] = 0x2E9A0742881C7FE1,
-    [AMCT_WEIGHT_QUANT] = 0xED0AED3E7A494F61,
-    [AMCT_ANTI_QUANT] = 0xB0114E0B3B33907E,
-    [AMCT_DEQUANT] = 0xA63E4ABC54184824,
-    [FLAT_QUANT] = 0x7FB3EE22E14522A1,
-    [FLAT_TRANSFORM] = 0xFF7A29EF044D45D3,
+static call with_search(operator_id op, int64_t elements) {
+    call c = random_call_for_0_1(op, elements);
+    add_search(&c);
+    return c;
+}
+
+static call with_channel_scale(operator_id op, int64_t elements) {
+    call c = random_call_for_0_1(op, elements);
+    add_channel_scale(&c);
+    return c;
+}
+
+static call with_two_scales(operator_id op, int64_t elements) {
+    call c = random_call_for_0_1(op, elements);
+    add_e4m3_scales(&c);
+    c.null_options = false;
+    c.tensor_scale = random_f32(-20, 4);
+    return c;
+}
+
+static call with_integer_weights(operator_id op, int64_t elements) {
+    call c = random_call(op, elements);
+    return multiplies_integers(&c) ? c : with_integer_weights(op, elements);
+}
+
+typedef struct record {
+    const char *name;
+    operator_id op;
+    call (*draw)(operator_id op, int64_t elements);
+    uint64_t digest;
+} record;
+
+static record records[] = {
+    {"cast", CAST, random_call_for_0_1, 0x0C353701FFCFE81C},
+    {"block_quant", BLOCK_QUANT, random_call_for_0_1, 0x9D663323F4403A52},
+    {"block_dequant", BLOCK_DEQUANT, random_call_for_0_1, 0x8FF39F8F3E6A0F6A},
+    {"mx_quant", MX_QUANT, random_call_for_0_1, 0xF31253881C628AE2},
+    {"grouped_quant_max", GROUPED_QUANT_MAX, random_call_for_0_1, 0xBF499DE8F3948018},
+    {"anti_quant", ANTI_QUANT, random_call_for_0_1, 0x4307F1C6C71B16A4},
+    {"quant", QUANT, random_call_for_0_1, 0x63676D78E130795F},
+    {"amct_quant", AMCT_QUANT, random_call_for_0_1, 0x2E9A0742881C7FE1},
+    {"amct_weight_quant", AMCT_WEIGHT_QUANT, random_call_for_0_1, 0xED0AED3E7A494F61},
+    {"amct_anti_quant", AMCT_ANTI_QUANT, random_call_for_0_1, 0xB0114E0B3B33907E},
+    {"amct_dequant", AMCT_DEQUANT, random_call_for_0_1, 0xA63E4ABC54184824},
+    {"flat_quant", FLAT_QUANT, random_call_for_0_1, 0x7FB3EE22E14522A1},
+    {"flat_transform", FLAT_TRANSFORM, random_call_for_0_1, 0xFF7A29EF044D45D3},
+    {"nv_quant", NV_QUANT, random_call_for_0_1, 0x460147D18BA8EAE9},
+    {"amax", AMAX, random_call_for_0_1, 0x3F8BECAF67E75F40},
+    {"block_dequant/two_scales", BLOCK_DEQUANT, with_two_scales, 0x43F312445B7FDF9D},
+    {"flat_quant/channel_scale", FLAT_QUANT, with_channel_scale, 0x45836534E3692CB1},
+    {"flat_transform/channel_scale", FLAT_TRANSFORM, with_channel_scale, 0x562C26985553292E},
+    /* No formula fixes the bytes of these, so they change whenever the method does. */
+    {"block_quant/search", BLOCK_QUANT, with_search, 0xF2972BEB6954169B},
+    {"mx_quant/search", MX_QUANT, with_search, 0xA2C63566A56E285D},
+    {"nv_quant/search", NV_QUANT, with_search, 0x45A1DB697A3CE9A3},
+    {"linear", LINEAR, with_integer_weights, 0xDA3BEC409B607093},
 };
 
 /* FNV-1a over elements rather than bytes, so that byte order doesn't count. All NaNs are one. */
@@ -30,30 +73,38 @@ static uint64_t add_to_digest(uint64_t digest, const lq_tensor *t) {
 }
 
 /* LQ_ISA_AUTO stands for the reference. */
-static void check_digest(operator_id op, lq_isa isa) {
+static void check_digest(const record *r, lq_isa isa) {
     uint64_t digest = 0xCBF29CE484222325u;
-    seed(op);
-    for (int i = 0; i < (is_flat(op) ? 24 : 100); i++) {
-        call c = random_call(op, i % 25 ? 1500 : 16000);
-        isa ? invoke_plainly(&c, isa) : compute_reference(&c);
-        digest = add_to_digest(add_to_digest(digest, &c.t[Y]), &c.t[Y_SCALE]);
+    seed(r->op);
+    for (int i = 0; i < (is_flat(r->op) ? 24 : 100); i++) {
+        call c = r->draw(r->op, i % 25 ? 1500 : 16000);
+        if (isa)
+            invoke_plainly(&c, isa);
+        else
+            compute_reference(&c);
+        for (slot s = Y; s < SLOTS; s++) digest = add_to_digest(digest, &c.t[s]);
         free_scratch();
     }
-    if (digest != recorded[op])
-        fail_msg("%s on %s has digest 0x%016" PRIX64, operator_name(op),
+    if (digest != r->digest)
+        fail_msg("%s on %s has digest 0x%016" PRIX64, r->name,
                  isa ? lq_isa_name(isa) : "the reference", digest);
 }
 
-static void digest(operator_id op) {
-    if (op == MATMUL) skip();
-    check_digest(op, LQ_ISA_AUTO);
+static void check_record(void *data) {
+    const record *r = data;
+    if (r->draw != with_search && r->op != LINEAR) check_digest(r, LQ_ISA_AUTO);
     FOR_EACH_BACK_END (isa) {
         lq_context context = context_of((host){.threads = 1}, isa);
         lq_isa in_use;
         assert_int_equal(lq_isa_in_use(&context, &in_use, NULL), LQ_OK);
         assert_int_equal(in_use, isa);
-        if (!is_flat(op) || isa != LQ_ISA_PORTABLE) check_digest(op, isa);
+        if (!is_product(r->op) || isa != LQ_ISA_PORTABLE) check_digest(r, isa);
     }
 }
 
-SUITE(TEST_EACH_OPERATOR(digest))
+int main(int argc, char **argv) {
+    test tests[COUNT(records)];
+    for (int i = 0; i < COUNT(records); i++)
+        tests[i] = (test){.name = records[i].name, .run_with = check_record, .data = &records[i]};
+    return run_suite(tests, COUNT(tests), argc, argv);
+}

@@ -1,6 +1,6 @@
 /* Kinds of fault that other libraries have shipped, each with its answer written out. The other
- * suites cover each kind in bulk. Two more are elsewhere: AVX that the OS has disabled is a target
- * of scripts/test, and a scale in another shard is among the command's tests. */
+ * suites cover each kind in bulk. linear's are in linear_faults.c, those of CPU detection are
+ * targets of scripts/test, and those of checkpoints are among the command's tests. */
 #include "support/suite.h"
 
 /* The reference and every back end must give these first codes of the output. */
@@ -60,15 +60,17 @@ static void negative_underflow_lands_on_nan(void) {
 }
 
 static void maximum_swallows_nan(void) {
-    FOR_EACH (operator_id, op, MX_QUANT, BLOCK_QUANT, GROUPED_QUANT_MAX)
+    FOR_EACH (operator_id, op, MX_QUANT, NV_QUANT, AMAX, BLOCK_QUANT, GROUPED_QUANT_MAX)
         FOR_EACH (lq_type, type, FLOATS) {
-            int cols = op == MX_QUANT ? 32 : 128;
+            int cols = op == MX_QUANT ? 32 : op == NV_QUANT ? 16 : 128;
+            lq_type y_type = typical_call(op, 1, cols).t[Y].type;
             for (int lane = 0; lane < cols; lane++) {
-                call c = plain_call(op, type, LQ_E4M3, 1, cols);
+                call c = plain_call(op, type, y_type, 1, cols);
+                c.tensor_scale = 1;
                 set_all(&c.t[X], 1);
                 put(&c.t[X], lane, NAN);
                 check(&c, PLAINLY);
-                assert_true(isnan(get(&c.t[Y_SCALE], 0)));
+                assert_true(isnan(get(&c.t[op == AMAX ? Y : Y_SCALE], 0)));
             }
         }
 }
@@ -130,7 +132,7 @@ static void empty_expert(void) {
 /* Only the pages under the rows are ever touched. */
 static void offset_wraps_at_32_bits(operator_id op) {
     call c = typical_call(op, 3, 256);
-    if (op == MATMUL) {
+    if (has_weights(op)) {
         c.t[X] = TENSOR(LQ_BF16, 3, 256);
         add_outputs(&c, LQ_F32);
     }
@@ -176,6 +178,87 @@ static void vector_code_needs_alignment(void) {
     assert_true(get(&c.t[Y], 0) == 1);
 }
 
+static void sum_of_unscaled_codes_overflows(void) {
+    FOR_EACH (operator_id, op, MATMUL, LINEAR)
+        FOR_EACH (int, rows, 1, 64) {
+            call c = plain_call(op, LQ_E5M2, LQ_F32, 1, 128);
+            c.t[X] = filled(TENSOR(LQ_F32, rows, 128), 1e33);
+            set_all(&c.t[W], 57344);
+            set_all(&c.t[W_SCALE], 0.01 / 57344);
+            add_outputs(&c, LQ_F32);
+            check(&c, PLAINLY);
+            assert_true(fabs(get(&c.t[Y], 0) / 1.28e33 - 1) < 1e-5);
+        }
+}
+
+/* A row of blocks. The first is [2688], which makes the tensor scale 1. */
+static call nvfp4_blocks(int blocks) {
+    call c = plain_call(NV_QUANT, LQ_F32, LQ_E2M1, 1, 16L * blocks);
+    SET(&c.t[X], 2688);
+    return c;
+}
+
+static lq_tensor nvfp4_decoded(const call *quantised) {
+    call c = new_call(BLOCK_DEQUANT);
+    c.t[X] = quantised->t[Y];
+    c.t[SCALE] = quantised->t[Y_SCALE];
+    c.col_block = 16;
+    c.tensor_scale = get(&quantised->t[Y_TENSOR_SCALE], 0);
+    add_outputs(&c, LQ_F32);
+    check(&c, PLAINLY);
+    return c.t[Y];
+}
+
+static void nvfp4_ties_between_codes(void) {
+    call c = nvfp4_blocks(2);
+    lq_tensor second = lq_vector((float *)c.t[X].data + 16, LQ_F32, 16);
+    SET(&second, 6, 0.25, 0.75, 1.25, 1.75, 2.5, 3.5, 5);
+    EXPECT(&c, Y_TENSOR_SCALE, f32_bits(1));
+    EXPECT(&c, Y_SCALE, 0x7E, 0x38);
+    assert_memory_equal((uint8_t *)c.t[Y].data + 8, "\x07\x22\x44\x66", 4);
+}
+
+static void nvfp4_ties_between_scales(void) {
+    call c = nvfp4_blocks(4);
+    put(&c.t[X], 16, 6.3);
+    put(&c.t[X], 17, -6.3);
+    put(&c.t[X], 32, 6.375);
+    put(&c.t[X], 48, 6.5);
+    EXPECT(&c, Y_SCALE, 0x7E, 0x38, 0x38, 0x39);
+}
+
+static void nvfp4_subnormal_scale(void) {
+    call c = nvfp4_blocks(2);
+    put(&c.t[X], 16, 6 * 0x1p-9);
+    EXPECT(&c, Y_SCALE, 0x7E, 0x01);
+    lq_tensor decoded = nvfp4_decoded(&c);
+    assert_int_equal(first_difference(&decoded, &c.t[X]), -1);
+}
+
+/* These blocks get the least scale, 2^-9, under which 2^-10 is the least value that isn't zero. */
+static void nvfp4_tiny_blocks_divide_by_zero(void) {
+    FOR_EACH (bool, all_zeros, false, true) {
+        call c = nvfp4_blocks(4);
+        put(&c.t[X], 16, 0x1p-10);
+        put(&c.t[X], 32, 0x1p-12);
+        if (all_zeros) set_all(&c.t[X], 0);
+        EXPECT(&c, Y_TENSOR_SCALE, f32_bits(all_zeros ? 0x1p-117f : 1));
+        EXPECT(&c, Y_SCALE, all_zeros ? 0x01 : 0x7E, 0x01, 0x01, 0x01);
+        lq_tensor decoded = nvfp4_decoded(&c);
+        put(&c.t[X], 32, 0);
+        assert_int_equal(first_difference(&decoded, &c.t[X]), -1);
+    }
+}
+
+static void nvfp4_tensor_scale_dropped_or_inverted(void) {
+    call c = nvfp4_blocks(1);
+    SET(&c.t[X], 1);
+    EXPECT(&c, Y, 7);
+    EXPECT(&c, Y_SCALE, 0x7E);
+    lq_tensor decoded = nvfp4_decoded(&c);
+    assert_true(fabs(get(&decoded, 0) - 1) < 1e-6);
+}
+
 SUITE(TEST(overflow), TEST(rounding_twice_through_f16), TEST(subnormals_rounded_twice),
       TEST(special_codes_decoded_as_normal), TEST(absent_offset_loses_negative_zero),
       TEST(negative_underflow_lands_on_nan), TEST(maximum_swallows_nan),
@@ -183,4 +266,6 @@ SUITE(TEST(overflow), TEST(rounding_twice_through_f16), TEST(subnormals_rounded_
       TEST(reciprocal_of_tiny_scale_overflows), TEST(partial_blocks_misplaced), TEST(empty_expert),
       TEST_EACH_OPERATOR(offset_wraps_at_32_bits), TEST(e8m0_decoded_by_a_shift),
       TEST(scale_rounded_after_quantising), TEST(flush_to_zero_left_on),
-      TEST(vector_code_needs_alignment))
+      TEST(vector_code_needs_alignment), TEST(sum_of_unscaled_codes_overflows),
+      TEST(nvfp4_ties_between_codes), TEST(nvfp4_ties_between_scales), TEST(nvfp4_subnormal_scale),
+      TEST(nvfp4_tiny_blocks_divide_by_zero), TEST(nvfp4_tensor_scale_dropped_or_inverted))

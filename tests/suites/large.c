@@ -5,16 +5,19 @@
 /* Not a power of two, so that an index which wraps finds different data. */
 enum { PATTERN_ROWS = 3 * 128 };
 
-static void fill_pattern(const call *c) {
+static void fill_pattern(call *c) {
+    if (c->op == LINEAR) c->a_col_block = 0;
+    if (c->op == NV_QUANT && one_in(2)) c->tensor_scale = 0.01f;
     for (slot s = 0; s < Y; s++) {
         const lq_tensor *t = &c->t[s];
         if (!is_present(t) || bits_of(t->type) == 64) continue;
-        if (c->op < FLAT_QUANT)
+        if (!is_product(c->op))
             s == X ? fill_awkward(t) : fill_ordinary(t, 0);
         else /* sums that are exact in any order */
             for (int64_t i = 0; i < count_of(t); i++) put(t, i, (double)between(1, 6));
     }
-    if (c->op != MATMUL) {
+    if (c->op == LINEAR) put(&c->t[X], 0, 127); /* so that x's scale is 1 */
+    if (!has_weights(c->op)) {
         compute_reference(c);
         return;
     }
@@ -22,17 +25,17 @@ static void fill_pattern(const call *c) {
     for (int64_t i = 0; i < count_of(&c->t[Y]); i++) put(&c->t[Y], i, sums[i].value);
 }
 
-/* Checks the call that is `times` as long on that axis of x, or on matmul's N. */
+/* Checks the call that is `times` as long on that axis of x, or on the weights' N. */
 static void check_repeated(call pattern, int axis, int64_t times, conditions how) {
     call large = pattern;
     lq_tensor *t = large.t;
-    if (pattern.op == MATMUL) {
+    if (has_weights(pattern.op)) {
         t[W].shape[0] *= times;
         t[W_SCALE].shape[0] *= times;
         t[Y].shape[1] *= times;
     } else {
         t[X].shape[axis] *= times;
-        t[Y].shape[axis] *= times;
+        if (pattern.op != AMAX) t[Y].shape[axis] *= times;
         if (pattern.op == BLOCK_DEQUANT) t[SCALE].shape[axis] *= times;
         if (pattern.op == GROUPED_QUANT_MAX)
             put_bits(&t[GROUPS], 0, t[X].shape[0]);
@@ -52,7 +55,7 @@ static void check_streaming(call c) {
         {.layout = {.gapped = ALL_SLOTS, .gap = 64}},
     };
     fill_pattern(&c);
-    int64_t bytes = lq_tensor_bytes(&c.t[c.op == MATMUL ? W : X]) + lq_tensor_bytes(&c.t[Y]);
+    int64_t bytes = lq_tensor_bytes(&c.t[has_weights(c.op) ? W : X]) + lq_tensor_bytes(&c.t[Y]);
     for (int i = 0; i < by_effort(1, COUNT(ways), COUNT(ways)); i++)
         check_repeated(c, 0, ceil_div(18 << 20, bytes), ways[i]);
     free_scratch();
@@ -79,10 +82,12 @@ static void streaming_other_forms(void) {
         {BLOCK_DEQUANT, LQ_HIF8, LQ_BF16, 1024, 128, 128},
         {BLOCK_DEQUANT, LQ_E2M1, LQ_F16, 1056, 1, 32},
         {MX_QUANT, LQ_F16, LQ_E4M3, 1000, 0, 0},
+        {NV_QUANT, LQ_F32, LQ_E2M1, 1030, 0, 0},
         {ANTI_QUANT, LQ_INT4, LQ_BF16, 1030, 0, 0},
         {QUANT, LQ_F16, LQ_E4M3, 1001, 0, 0},
         {AMCT_QUANT, LQ_F64, LQ_F64, 1001, 0, 0},
         {MATMUL, LQ_E2M1, LQ_F32, 1024, 1, 128},
+        {LINEAR, LQ_E4M3, LQ_BF16, 1024, 1, 128},
     };
     if (by_effort(true, false, false)) skip();
     for (int i = 0; i < COUNT(forms); i++) {

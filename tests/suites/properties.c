@@ -11,7 +11,7 @@ static void check_random(operator_id op, int64_t elements, conditions how) {
 
 /* The products take far longer for each element. */
 static int64_t repeats(operator_id op, int64_t count) {
-    return ceil_div(by_effort(count, 8 * count, 100 * count), op >= FLAT_QUANT ? 4 : 1);
+    return ceil_div(by_effort(count, 8 * count, 100 * count), is_product(op) ? 4 : 1);
 }
 
 static layout any_layout(void) {
@@ -59,8 +59,9 @@ static void empty_tensors(operator_id op) {
 
 /* A loop over the rows would never end. */
 static void endless_empty_rows(operator_id op) {
-    call c = typical_call(op, op >= FLAT_QUANT ? 0 : (int64_t)1 << 60, op >= FLAT_QUANT ? 16 : 0);
-    if (op == MATMUL) {
+    call c = typical_call(op, is_product(op) ? 0 : (int64_t)1 << 60, is_product(op) ? 16 : 0);
+    if (op == NV_QUANT) SET(&c.t[Y_TENSOR_SCALE], 0x1p-117);
+    if (has_weights(op)) {
         c = typical_call(op, 0, 0);
         c.t[X].shape[0] = c.t[Y].shape[0] = (int64_t)1 << 60;
     }
@@ -90,7 +91,7 @@ static void callers_floating_point_mode(operator_id op) {
 
 /* One group of inexact and subnormal work, which has to be split. */
 static void worker_threads_floating_point_mode(operator_id op) {
-    call c = typical_call(op, op == MATMUL ? 4000 : 1100, 128);
+    call c = typical_call(op, has_weights(op) ? 4000 : 1100, 128);
     for (slot s = 0; s < Y; s++)
         if (is_present(&c.t[s]) && bits_of(c.t[s].type) < 64) fill_ordinary(&c.t[s], 0);
     for (int64_t i = 0; i < count_of(&c.t[X]); i++)
@@ -106,6 +107,15 @@ static void subnormal_attributes_with_flush_to_zero(void) {
     const conditions flushing = {.host.mode = FLUSH_TO_ZERO};
     call block = plain_call(BLOCK_QUANT, LQ_F32, LQ_HIF8, 2, 128);
     call flat = typical_call(FLAT_QUANT, 2, 16);
+    call nv = typical_call(NV_QUANT, 2, 32), decode = typical_call(BLOCK_DEQUANT, 2, 32);
+    fill_ordinary(&nv.t[X], -120);
+    fill_ordinary(&decode.t[X], 0);
+    nv.tensor_scale = -1e-38f;
+    assert_int_equal(invoke_from(flushing.host, LQ_ISA_AUTO, &nv).status, LQ_BAD_VALUE);
+    nv.tensor_scale = decode.tensor_scale = 1e-38f;
+    check(&nv, flushing);
+    check(&decode, flushing);
+
     fill_ordinary(&block.t[X], -126);
     fill_ordinary(&flat.t[X], 0);
     float *attributes[] = {&block.dst_type_max, &block.scale_floor, &block.min_scale,

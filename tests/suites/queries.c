@@ -100,6 +100,10 @@ static void output_shapes(void) {
         assert_false(lq_mx_scale_shape(&c.t[X], &scale, NULL));
         assert_describes(&scale, &c.t[Y_SCALE]);
 
+        c = random_call(NV_QUANT, elements);
+        assert_false(lq_nv_scale_shape(&c.t[X], &scale, NULL));
+        assert_describes(&scale, &c.t[Y_SCALE]);
+
         c = random_call(FLAT_QUANT, elements);
         assert_false(lq_flat_quant_shapes(&c.t[X], c.t[Y].type, &y, &scale, NULL));
         assert_describes(&y, &c.t[Y]);
@@ -116,6 +120,8 @@ static void output_shapes_refuse_bad_arguments(void) {
     assert_int_equal(lq_block_scale_shape(&matrix, NULL, 1, 1, NULL, NULL), LQ_BAD_POINTER);
     assert_int_equal(lq_mx_scale_shape(NULL, &scale, NULL), LQ_BAD_POINTER);
     assert_int_equal(lq_mx_scale_shape(&matrix, NULL, NULL), LQ_BAD_POINTER);
+    assert_int_equal(lq_nv_scale_shape(NULL, &scale, NULL), LQ_BAD_POINTER);
+    assert_int_equal(lq_nv_scale_shape(&matrix, NULL, NULL), LQ_BAD_POINTER);
     assert_int_equal(lq_flat_quant_shapes(&matrix, LQ_INT4, &y, &scale, NULL), LQ_BAD_SHAPE);
     assert_int_equal(lq_flat_quant_shapes(&odd, LQ_E2M1, &y, &scale, NULL), LQ_BAD_SHAPE);
     assert_int_equal(lq_flat_quant_shapes(&odd, LQ_INT8, &y, &scale, NULL), LQ_BAD_TYPE);

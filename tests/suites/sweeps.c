@@ -89,6 +89,18 @@ static void mx_quant(void) {
     for_each_amax(LQ_F16, by_effort(1001, 509, 31), check_mx_quant);
 }
 
+static void check_nv_quant(lq_type type, uint32_t amax) {
+    call c = new_call(NV_QUANT);
+    c.t[X] = inputs_up_to(type, amax, 16);
+    if (one_in(2)) c.tensor_scale = fminf(value_of(type, amax) * random_f32(-14, 8), FLT_MAX);
+    check_encoder(c, (encoder){LQ_E2M1, 0, 0});
+}
+
+static void nv_quant(void) {
+    for_each_amax(LQ_BF16, by_effort(251, 63, 1), check_nv_quant);
+    for_each_amax(LQ_F16, by_effort(251, 31, 1), check_nv_quant);
+}
+
 static void every_amax_gives_its_scale(void) {
     FOR_EACH (lq_type, type, FLOATS) {
         int64_t step = by_effort(61, 1, 1), blocks = (1 << 15) / step;
@@ -140,8 +152,26 @@ static void f32_quotients_near_ties(void) {
     }
 }
 
-/* The library keeps tables for only a few values of dst_type_max. This uses up the room for them,
- * so it comes last. */
+/* Each block's amax lies around a tie between two scales, and the rest around ties between codes. */
+static void nv_quant_near_ties(void) {
+    for (int64_t pass = by_effort(10, 200, 20000); pass > 0; pass--) {
+        call c = plain_call(NV_QUANT, LQ_F32, LQ_E2M1, 4, 1024);
+        const float g = c.tensor_scale = pass % 2 ? random_f32(-149, 110) : random_f32(-20, 4);
+        for (int64_t first = 0; first < count_of(&c.t[X]); first += 16) {
+            const float amax = fabsf(nudged(any_tie(LQ_E4M3) * 6 * g));
+            const float scale = value_of(LQ_E4M3, code_of(LQ_E4M3, amax / 6 / g, NEAREST, true));
+            for (int64_t i = first; i < first + 16; i++) {
+                float x = fminf(amax, fabsf(nudged(any_tie(LQ_E2M1) * (scale * g))));
+                put(&c.t[X], i, i % 3 ? x : -x);
+            }
+            put(&c.t[X], first + below(16), amax);
+        }
+        check(&c, PLAINLY);
+        free_scratch();
+    }
+}
+
+/* The library divides by tables that depend on dst_type_max, and must not mix them up. */
 static void many_values_of_dst_type_max(void) {
     for (int64_t pass = by_effort(20, 100, 3000); pass > 0; pass--) {
         call c = new_call(BLOCK_QUANT);
@@ -278,7 +308,7 @@ static lq_tensor all_codes(lq_type type, int64_t rows, bool ordinary) {
  * an f32. */
 static void fill_scale_rows(const lq_tensor *scale) {
     int64_t rows = rows_of(scale), cols = cols_of(scale);
-    int64_t step = scale->type == LQ_E8M0 ? 1 : ((1 << 16) / rows) | 1, start = below(1 << 16);
+    int64_t step = bits_of(scale->type) == 8 ? 1 : ((1 << 16) / rows) | 1, start = below(1 << 16);
     for (int64_t row = 0; row < rows; row++) {
         uint64_t code = (start + row * step) & 0xFFFF;
         if (scale->type == LQ_F32) code = code << 16 | (one_in(4) ? 0 : below(1 << 16));
@@ -288,7 +318,7 @@ static void fill_scale_rows(const lq_tensor *scale) {
 
 static void check_block_dequant(lq_type from, lq_type scale_type, lq_type to, int64_t height,
                                 int64_t width) {
-    int64_t scales = scale_type == LQ_E8M0 ? 256 : by_effort(256, 2048, 1 << 16);
+    int64_t scales = bits_of(scale_type) == 8 ? 256 : by_effort(256, 2048, 1 << 16);
     if (height > 1) scales = ceil_div(least(scales, by_effort(64, 2048, 1 << 14)), height / 4);
     call c = new_call(BLOCK_DEQUANT);
     c.row_block = height;
@@ -296,6 +326,7 @@ static void check_block_dequant(lq_type from, lq_type scale_type, lq_type to, in
     c.t[X] = all_codes(from, scales * height, one_in(3));
     c.t[SCALE] = new_block_scale(&c.t[X], NULL, height, width, scale_type);
     fill_scale_rows(&c.t[SCALE]);
+    if (scale_type == LQ_E4M3) c.tensor_scale = random_f32(-20, 4);
     add_outputs(&c, to);
     check(&c, PLAINLY);
     free_scratch();
@@ -306,6 +337,7 @@ static void block_dequant(void) {
         FOR_EACH (lq_type, to, FLOATS) {
             FOR_EACH (lq_type, scale_type, FLOATS, LQ_E8M0)
                 check_block_dequant(from, scale_type, to, 1, PICK(32, 64, 128, 256));
+            check_block_dequant(from, LQ_E4M3, to, 1, 16);
             check_block_dequant(from, LQ_F32, to, 1, 128);
             check_block_dequant(from, LQ_F32, to, PICK(16, 128), 128);
         }
@@ -382,8 +414,8 @@ static void amct(void) {
     }
 }
 
-SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(mx_quant),
-      TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
+SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(mx_quant), TEST(nv_quant),
+      TEST(nv_quant_near_ties), TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
       TEST(block_quant_pinned_scales), TEST(every_significand_of_a_divisor), TEST(static_scales),
       TEST(block_dequant), TEST(mxfp4_with_every_scale), TEST(anti_quant), TEST(amct),
       TEST(many_values_of_dst_type_max))

@@ -19,11 +19,33 @@ typedef enum operator_id {
     FLAT_QUANT,
     FLAT_TRANSFORM,
     MATMUL,
+    LINEAR, /* lq_linear_pack, and then lq_linear */
+    NV_QUANT,
+    AMAX,
     OPERATORS
 } operator_id;
 
-/* X is also matmul's a; SCALE its a_scale, and deq_scale; OFFSET is offset_w; Y_SCALE is amax. */
-typedef enum slot { X, SCALE, OFFSET, GROUPS, W, W_SCALE, P1, P2, Y, Y_SCALE, SLOTS } slot;
+/* The places of a call's tensors: its inputs, and from Y on its outputs. */
+typedef enum slot {
+    X,      /* also matmul's a */
+    SCALE,  /* also a_scale, x_scale and deq_scale */
+    OFFSET, /* also offset_w */
+    GROUPS,
+    W,
+    W_SCALE,
+    W_SHIFT,
+    W_TENSOR_SCALE,
+    BIAS,
+    EXPERT_IDS,
+    P1,
+    P2,
+    CHANNEL_SCALE,
+    IMPORTANCE,
+    Y,       /* also lq_amax's output */
+    Y_SCALE, /* also grouped_quant_max's amax */
+    Y_TENSOR_SCALE,
+    SLOTS
+} slot;
 
 typedef struct call {
     operator_id op;
@@ -34,14 +56,17 @@ typedef struct call {
     lq_data_format data_format;
     lq_type simulated_type; /* AMCT's dst_type */
     int32_t quant_bits;
-    int64_t row_block, col_block, a_col_block, ksize[2];
-    float min_scale, dst_type_max, scale_floor, clip_ratio, scale, offset;
-    bool saturate, pow2_scale, sqrt_mode, p1_transposed;
+    int64_t row_block, col_block; /* in a product, those of w */
+    int64_t a_col_block;          /* also linear's x_col_block_size */
+    int64_t ksize[2];
+    float min_scale, dst_type_max, scale_floor, clip_ratio, scale, offset, tensor_scale;
+    bool saturate, pow2_scale, sqrt_mode, p1_transposed, search, precise;
 
-    bool null_options;   /* pass NULL, which must mean new_call's values */
-    bool no_struct_size; /* as if the caller had not started from the DEFAULTS initialiser */
-    bool prepacked;      /* FlatQuant: go through lq_flat_pack */
-    bool already_packed; /* and `packed` holds the factors, so skip that */
+    bool null_options;       /* pass NULL, which must mean new_call's values */
+    bool no_struct_size;     /* as if the caller had not started from the DEFAULTS initialiser */
+    const void *own_options; /* pass these instead of the attributes above */
+    bool prepacked;          /* FlatQuant: go through lq_flat_pack */
+    bool already_packed;     /* `packed` is ready, so skip the packing */
     lq_buffer workspace, packed;
 } call;
 
@@ -50,23 +75,20 @@ call new_call(operator_id op);
 
 /* A call with the default attributes on rows x cols zeros. It has only the tensors that it needs,
  * one group, and scales and factors of all ones. A FlatQuant token is a row, as 4 x cols / 4. For
- * matmul the sizes are those of w, x_type is w's type, and a is one row of bf16. */
+ * matmul and linear the sizes are those of w, x_type is w's type, and x is one row of bf16. */
 call plain_call(operator_id op, lq_type x_type, lq_type y_type, int64_t rows, int64_t cols);
 
 /* plain_call with the operator's most usual types. */
 call typical_call(operator_id op, int64_t rows, int64_t cols);
 
-/* Adds y, and the second output if there is one, with the documented shapes. */
+/* Adds y and the other outputs, with the documented shapes. */
 void add_outputs(call *c, lq_type y_type);
 
 /* Zeroed scales for blocks of x. */
 lq_tensor new_block_scale(const lq_tensor *x, const lq_tensor *groups, int64_t row_block,
                           int64_t col_block, lq_type type);
-
-size_t workspace_size(const call *c, const lq_context *context);
-size_t packed_size(const call *c);
-
-lq_status invoke(const call *c, const lq_context *context, lq_error *error);
+/* The same for blocks of one row, and x of any rank. */
+lq_tensor new_row_scale(const lq_tensor *x, int64_t col_block, lq_type type);
 
 const char *operator_name(operator_id op);
 /* What the library's messages call the argument. */
@@ -76,6 +98,24 @@ void print_call(const call *c);
 
 static inline bool is_output(slot s) { return s >= Y; }
 static inline bool is_flat(operator_id op) { return op == FLAT_QUANT || op == FLAT_TRANSFORM; }
+static inline bool has_weights(operator_id op) { return op == MATMUL || op == LINEAR; }
+static inline bool is_product(operator_id op) { return is_flat(op) || has_weights(op); }
+
+/* With these weights, linear quantises a float x and multiplies integers. */
+static inline bool multiplies_integers(const call *c) {
+    return c->op == LINEAR && (is_integer(c->t[W].type) || c->t[W].type == LQ_E2M1);
+}
+
+/* What the library takes for the slot: NULL if it is empty. */
+static inline const lq_tensor *argument(const call *c, slot s) {
+    return is_present(&c->t[s]) ? &c->t[s] : NULL;
+}
+
+/* The row after group g, which starts at first_row. */
+static inline int64_t group_end(const call *c, int64_t g, int64_t first_row) {
+    int64_t entry = (int64_t)get(&c->t[GROUPS], g);
+    return c->group_list_type == LQ_GROUP_COUNTS ? first_row + entry : entry;
+}
 
 static inline int64_t block_length(int64_t block_size, int64_t axis_length) {
     if (block_size) return block_size;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "support/random.h"
+#include "support/stack.h"
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
@@ -59,6 +60,7 @@ typedef struct session {
     const call *call;
     outcome outcome;
     atomic_bool changed_mode;
+    atomic_int worker_stack_bytes;
 
     /* The parallel_for in progress. */
     lq_task *task;
@@ -80,6 +82,14 @@ static void *take_tasks(void *argument) {
     return NULL;
 }
 
+static void *work(void *argument) {
+    session *s = argument;
+    int bytes = stack_used_by(take_tasks, s), most = 0;
+    while (bytes > most && !atomic_compare_exchange_weak(&s->worker_stack_bytes, &most, bytes)) {
+    }
+    return NULL;
+}
+
 static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
     session *s = pool;
     s->task = task;
@@ -97,7 +107,7 @@ static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
     fenv_t library_mode;
     fegetenv(&library_mode);
     if (s->host.schedule == THREADED)
-        run_on_threads(context_of(s->host, s->isa).threads, take_tasks, s);
+        run_on_threads(context_of(s->host, s->isa).threads, work, s);
     else
         take_tasks(s);
     fesetenv(&library_mode);
@@ -123,11 +133,18 @@ static void *make_call(void *argument) {
     return NULL;
 }
 
+static void *measure_call(void *argument) {
+    session *s = argument;
+    int bytes = stack_used_by(make_call, s);
+    s->outcome.stack_bytes = bytes > s->worker_stack_bytes ? bytes : s->worker_stack_bytes;
+    return NULL;
+}
+
 outcome invoke_from(host h, lq_isa isa, const call *c) {
     session s = {.host = h, .isa = isa, .call = c};
     if (h.schedule == THREADED)
-        run_on_threads(1, make_call, &s);
+        run_on_threads(1, measure_call, &s);
     else
-        make_call(&s);
+        measure_call(&s);
     return s.outcome;
 }

@@ -2,7 +2,7 @@
 #ifndef TESTS_HOST_H
 #define TESTS_HOST_H
 
-#include "support/call.h"
+#include "support/invoke.h"
 
 typedef enum schedule {
     NO_POOL,
@@ -20,7 +20,7 @@ typedef enum fp_mode {
     FP_MODES
 } fp_mode;
 
-enum { MOST_THREADS = 16 };
+enum { MOST_THREADS = 16, STACK_LIMIT = 32 << 10 };
 
 typedef struct host {
     schedule schedule;
@@ -33,6 +33,7 @@ typedef struct outcome {
     lq_error error;
     int64_t most_tasks; /* in one parallel_for */
     bool changed_mode;  /* the call or a task left its thread in another mode */
+    int stack_bytes;    /* the most that the call or a task used; 0 where that isn't measured */
 } outcome;
 
 /* Enough for size queries: its `pool` is not set. */

@@ -89,6 +89,9 @@ static void choose_attributes(call *c, lq_type x_type, lq_type y_type) {
     case BLOCK_QUANT:
     case BLOCK_DEQUANT: choose_block_attributes(c, is_float(y_type) ? x_type : y_type); break;
     case MX_QUANT: c->dst_type_max = largest_value(y_type) * PICK_REAL(0, 0, 1, 1.25f, 2); break;
+    case NV_QUANT:
+        if (one_in(2)) c->tensor_scale = one_in(4) ? random_f32(-149, 127) : random_f32(-14, 2);
+        break;
     case ANTI_QUANT:
     case QUANT: c->sqrt_mode = !is_fp8(x_type) && one_in(3); break;
     case AMCT_QUANT: c->quant_bits = (int)between(2, 16); /* fall through */
@@ -167,6 +170,8 @@ static call random_elementwise(operator_id op, int64_t rows, int64_t cols) {
     case QUANT: y_type = any_static_format(); break;
     case BLOCK_DEQUANT: x_type = any_format(); break;
     case MX_QUANT: y_type = PICK(LQ_E2M1, LQ_E4M3, LQ_E5M2); break;
+    case NV_QUANT: y_type = LQ_E2M1; break;
+    case AMAX: y_type = LQ_F32; break;
     case GROUPED_QUANT_MAX: y_type = PICK(LQ_E4M3, LQ_E5M2, LQ_HIF8); break;
     case ANTI_QUANT: x_type = any_static_format(); break;
     default: y_type = any_amct_type(); x_type = op == AMCT_WEIGHT_QUANT ? LQ_INT8 : y_type;
@@ -261,20 +266,119 @@ call random_matmul(int64_t m, int64_t n, int64_t k) {
     return c;
 }
 
-call random_call_of(operator_id op, int64_t rows, int64_t cols) {
+static void add_linear_weights(call *c, lq_tensor w) {
+    lq_tensor *t = c->t;
+    t[W] = ordinary(w, 0);
+    if (one_in(3)) t[W_TENSOR_SCALE] = ordinary(TENSOR(LQ_F32, one_in(2) ? 1 : rows_of(&w)), 0);
+    if (is_float(w.type)) return;
+    lq_type scale_type = one_in(5) ? LQ_E4M3 : any_scale_type();
+    if (!c->null_options && w.type == LQ_E2M1 && one_in(2)) { /* MXFP4 or NVFP4 */
+        c->row_block = 1;
+        c->col_block = PICK(16, 32);
+        scale_type = c->col_block == 16 ? LQ_E4M3 : LQ_E8M0;
+    }
+    t[W_SCALE] = ordinary(new_block_scale(&w, NULL, c->row_block, c->col_block, scale_type), -4);
+    if (is_integer(w.type) && one_in(3))
+        t[W_SHIFT] = ordinary(tensor_like(&t[W_SCALE], any_float()), -1);
+}
+
+call random_linear(int64_t m, int64_t n, int64_t k) {
+    call c = new_call(LINEAR);
+    lq_tensor *t = c.t;
+    const lq_type x_type = one_in(4) ? PICK(LQ_INT8, LQ_INT4, LQ_E2M1) : any_float();
+    const lq_type w_type = PICK(QUANTISED, LQ_E2M1, LQ_INT4, LQ_INT8, LQ_F16, LQ_BF16);
+    k = packable(packable(k, x_type), w_type);
+    c.null_options = one_in(10);
+    if (!c.null_options) {
+        c.row_block = any_height();
+        c.col_block = PICK(0, 16, 32, 32, 32, 64, 96, 128, 256, INT64_MAX - 31);
+        c.a_col_block = PICK(32, 32, 32, 0, 64, 96, 128, INT64_MAX - 31);
+        c.precise = one_in(4);
+    }
+    const int64_t experts = one_in(4) ? between(1, 5) : 0;
+    add_linear_weights(&c, experts ? TENSOR(w_type, experts, n, k) : TENSOR(w_type, n, k));
+    if (one_in(2)) {
+        const lq_type type = any_float();
+        t[BIAS] = ordinary(experts ? TENSOR(type, experts, n) : TENSOR(type, n), 2);
+    }
+
+    t[X] = TENSOR(x_type, m, k);
+    if (experts) {
+        const int64_t chosen = between(1, 3);
+        t[EXPERT_IDS] = TENSOR(PICK(LQ_INT32, LQ_INT64), m, chosen);
+        for (int64_t i = 0; i < m * chosen; i++)
+            put_bits(&t[EXPERT_IDS], i, between(-1, experts - 1));
+        if (one_in(2)) t[X] = TENSOR(x_type, m, chosen, k);
+    } else if (one_in(4)) {
+        t[X] = any_rank(x_type, m, k, 1, LQ_MAX_RANK);
+    }
+    t[X] = ordinary(t[X], any_exponent(x_type));
+    if (!is_float(x_type))
+        t[SCALE] = ordinary(new_row_scale(&t[X], c.a_col_block, any_scale_type()), 0);
+    add_outputs(&c, any_float());
+    return c;
+}
+
+void add_channel_scale(call *c) {
+    c->null_options = false;
+    c->t[CHANNEL_SCALE] = ordinary(TENSOR(LQ_F32, c->t[X].shape[1] * c->t[X].shape[2]), 2);
+}
+
+void add_e4m3_scales(call *c) {
+    lq_tensor *scale = &c->t[c->op == MATMUL ? W_SCALE : SCALE];
+    *scale = ordinary(tensor_like(scale, LQ_E4M3), 0);
+}
+
+void add_search(call *c) {
+    lq_tensor *x = &c->t[X], *importance = &c->t[IMPORTANCE];
+    c->null_options = false;
+    c->search = true;
+    c->round_mode = LQ_ROUND_DEFAULT;
+    c->row_block = 1;
+    c->col_block -= c->col_block % 2;
+    c->dst_type_max = c->op == MX_QUANT ? PICK_REAL(0, 0, 6, 7, 12) : 0;
+    if (cols_of(x) % 2) x->shape[x->rank - 1]--;
+    add_outputs(c, c->op == BLOCK_QUANT ? LQ_INT4 : LQ_E2M1);
+    if (one_in(2)) return;
+    *importance = TENSOR(LQ_F32, cols_of(x));
+    const int exponent = (int)PICK(0, 0, 0, -60, 60);
+    for (int64_t i = 0; i < cols_of(x); i++)
+        put(importance, i, one_in(8) ? 0 : random_f32(exponent - 10, exponent + 10));
+}
+
+static call with_newer_options(call c) {
+    if (is_flat(c.op) && one_in(3)) add_channel_scale(&c);
+    if ((c.op == BLOCK_DEQUANT || c.op == MATMUL) && one_in(5)) add_e4m3_scales(&c);
+    if (c.op == BLOCK_DEQUANT && !c.null_options && one_in(3))
+        c.tensor_scale = one_in(2) ? random_f32(-20, 4) : PICK_REAL(0, -3, 1e-40f, FLT_MAX);
+    if ((c.op == BLOCK_QUANT || c.op == MX_QUANT || c.op == NV_QUANT) && one_in(5)) add_search(&c);
+    return c;
+}
+
+static call call_of_shape(operator_id op, int64_t rows, int64_t cols) {
+    if (op == LINEAR) return random_linear(PICK(1, 1, 2, 3, 5, 9, 20), rows, cols);
     if (op == MATMUL) return random_matmul(PICK(1, 1, 2, 3, 5, 9, 20), rows, cols);
     if (!is_flat(op)) return random_elementwise(op, rows, cols);
     int64_t n = cols > 80 ? 1 + cols % 80 : cols, m = between(1, 20);
     return random_flat(op, ceil_div(rows * cols, m * (n + 1) * 2), m, n);
 }
 
-call random_call(operator_id op, int64_t elements) {
+call random_call_for_0_1(operator_id op, int64_t elements) {
     if (elements == 0) {
         int64_t length = PICK(0, 1, 6, 130);
         if (op == MATMUL && one_in(3)) return random_matmul(0, 3, length);
-        return one_in(2) ? random_call_of(op, 0, length) : random_call_of(op, length, 0);
+        if (op == LINEAR && one_in(3)) return random_linear(0, 3, length);
+        return one_in(2) ? call_of_shape(op, 0, length) : call_of_shape(op, length, 0);
     }
     int64_t cols = one_in(2) ? between(1, 600) : PICK(1, 2, 32, 64, 128, 256, 384, 1024, 4096);
     if (cols > elements || one_in(10)) cols = between(elements / 2 + 1, elements);
-    return random_call_of(op, between(elements / cols / 2 + 1, elements / cols + 1), cols);
+    return call_of_shape(op, between(elements / cols / 2 + 1, elements / cols + 1), cols);
+}
+
+call random_call(operator_id op, int64_t elements) {
+    return with_newer_options(random_call_for_0_1(op, elements));
+}
+
+call random_call_of(operator_id op, int64_t rows, int64_t cols) {
+    return with_newer_options(call_of_shape(op, rows, cols));
 }

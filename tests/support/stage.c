@@ -1,10 +1,11 @@
 #include "support/stage.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+
+#include "support/invoke.h"
 
 /* The guard is a whole number of pages on every system. The margin is the filler that is checked
  * beside each row. As a float of any width the filler is huge, so reading it shows. */
@@ -92,24 +93,15 @@ call stage(const call *shapes, const call *pattern, layout l, const lq_context *
     call staged = *shapes;
     for (slot s = 0; s < SLOTS; s++)
         if (is_present(&staged.t[s])) stage_tensor(&staged.t[s], s, &pattern->t[s], l);
-    staged.workspace = stage_buffer(WORKSPACE, workspace_size(shapes, context), l);
-    staged.packed = stage_buffer(PACKED, packed_size(shapes), l);
+    staged.workspace = stage_buffer(WORKSPACE, workspace_size(&staged, context), l);
+    staged.packed = stage_buffer(PACKED, packed_size(&staged, context), l);
     return staged;
-}
-
-/* The first column at which two single rows differ, or -1. */
-static int64_t first_difference(const lq_tensor *got, const lq_tensor *want) {
-    if (memcmp(got->data, want->data, row_bytes(want)) == 0) return -1;
-    for (int64_t i = 0; i < cols_of(want); i++)
-        if (get_bits(got, i) != get_bits(want, i) && !(isnan(get(got, i)) && isnan(get(want, i))))
-            return i;
-    return -1;
 }
 
 static bool row_holds(const call *staged, slot s, int64_t row, const lq_tensor *pattern) {
     const lq_tensor *t = &staged->t[s], *x = &staged->t[X];
-    lq_tensor got = *pattern, want = *pattern;
-    want.data = row_at(pattern, row % rows_of(pattern));
+    lq_tensor want = lq_vector(row_at(pattern, row % rows_of(pattern)), t->type, cols_of(pattern));
+    lq_tensor got = want;
     for (int64_t first = 0; first < cols_of(t); first += cols_of(pattern)) {
         got.data = row_at(t, row) + first * bits_of(t->type) / 8;
         int64_t i = first_difference(&got, &want);

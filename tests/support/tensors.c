@@ -51,6 +51,31 @@ void set_all(const lq_tensor *t, double value) {
     for (int64_t i = 0, count = count_of(t); i < count; i++) put(t, i, value);
 }
 
+lq_tensor filled(lq_tensor t, double value) {
+    set_all(&t, value);
+    return t;
+}
+
+lq_tensor slice(const lq_tensor *t, int64_t first, int64_t count) {
+    lq_tensor part = *t;
+    part.shape[0] = 1;
+    part.data = (uint8_t *)t->data + first * count_of(&part) * bits_of(t->type) / 8;
+    part.shape[0] = count;
+    return part;
+}
+
+lq_tensor as_rows(const lq_tensor *t) {
+    return (lq_tensor){t->data, t->type, 2, {rows_of(t), cols_of(t)}, 0};
+}
+
+int64_t first_difference(const lq_tensor *got, const lq_tensor *want) {
+    if (memcmp(got->data, want->data, rows_of(want) * row_bytes(want)) == 0) return -1;
+    for (int64_t i = 0, count = count_of(want); i < count; i++)
+        if (get_bits(got, i) != get_bits(want, i) && !(isnan(get(got, i)) && isnan(get(want, i))))
+            return i;
+    return -1;
+}
+
 void put(const lq_tensor *t, int64_t i, double value) {
     uint64_t bits;
     switch (t->type) {

@@ -26,6 +26,15 @@ lq_tensor tensor_like(const lq_tensor *model, lq_type type);
     set_values(tensor, COUNT(((double[]){__VA_ARGS__})), (double[]){__VA_ARGS__})
 void set_values(const lq_tensor *t, int count, const double *values);
 void set_all(const lq_tensor *t, double value);
+lq_tensor filled(lq_tensor t, double value);
+
+/* A view of `count` entries of the first axis, from `first` on. */
+lq_tensor slice(const lq_tensor *t, int64_t first, int64_t count);
+/* A view of t as a matrix. */
+lq_tensor as_rows(const lq_tensor *t);
+
+/* The first element at which two tensors of one shape differ, or -1. Any NaN equals any other. */
+int64_t first_difference(const lq_tensor *got, const lq_tensor *want);
 
 int64_t rows_of(const lq_tensor *t);
 
