@@ -24,6 +24,13 @@ configure_native() {
     configure native -Dtests=enabled -Dtool=enabled ${CI:+-Dwerror=true}
 }
 
+# The tests' own compiler script stands in for gcc. The command is there to run operators.
+configure_emulated_x86() {
+    install_for_this_machine
+    CC=$PWD/tests/emulated-x86/cc configure emulated-x86 -Dtests=enabled -Dtool=enabled \
+        -Dbench=disabled ${CI:+-Dwerror=true}
+}
+
 install_peers() {
     scripts/install-packages g++ libhwy-dev libopenblas0
     [ "$(uname -m)" != x86_64 ] || scripts/install-packages libxsmm-dev

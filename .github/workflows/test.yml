@@ -18,9 +18,10 @@ jobs:
       fail-fast: false
       matrix:
         targets: # those on one line share a build
-          - highway native haswell nehalem haswell-no-xsave
+          - highway native haswell nehalem haswell-no-xsave dhyana
+          - emulated-x86
           - clang
-          - aarch64 cortex-a53
+          - aarch64 neoverse-n1 cortex-a53
           - riscv64
           - s390x
           - mingw
@@ -28,6 +29,7 @@ jobs:
           - threads
           - consumers
           - python
+          - llama-cpp
           - lint
     steps:
       - &git
