@@ -1,0 +1,143 @@
+"""Measures the inputs of a model's layers on sample text."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import nn
+from tqdm.auto import tqdm
+
+from ._models import Site, checkpoint_rows, expert_weights, float_sites
+
+# An expert that few tokens chose is pulled towards its layer's mean, by this many tokens' worth.
+PRIOR_TOKENS = 16
+
+
+class Statistics(dict[str, torch.Tensor]):
+    """The mean square of each input channel, for each weight by its name in the checkpoint."""
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Writes a file for the command's `--importance`."""
+        save_file({name: vector.clone() for name, vector in self.items()}, path)
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> "Statistics":
+        return cls(load_file(path))
+
+
+class Squares:
+    """Sums of the squares of a weight's inputs, for each expert. A linear layer is one expert."""
+
+    def __init__(self, site: Site) -> None:
+        experts = site.shape[0] if len(site.shape) == 3 else 1
+        self.sums = torch.zeros(experts, site.shape[-1], dtype=torch.float64)
+        self.tokens = torch.zeros(experts, 1, dtype=torch.float64)
+
+    def add(self, x: torch.Tensor, expert: int = 0) -> None:
+        x = x.reshape(-1, x.shape[-1])
+        self.sums[expert] += x.float().square().sum(0).cpu()
+        self.tokens[expert] += len(x)
+
+    def means(self) -> torch.Tensor:
+        overall = self.sums.sum(0) / self.tokens.sum()
+        return ((self.sums + PRIOR_TOKENS * overall) / (self.tokens + PRIOR_TOKENS)).float()
+
+
+def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
+    """Runs a float model on the batches, and returns statistics for `quantize_` or the command.
+
+    A batch is the model's first argument, such as token ids [batch, length], or a mapping of its
+    keyword arguments, such as a tokeniser's result. Layers that never run are left out.
+    """
+    sites = float_sites(model)
+    squares = {site: Squares(site) for site in sites.values()}
+    padding = Padding()
+    with ExitStack() as restore, torch.no_grad():
+        for module in model.modules():
+            restore.callback(setattr, module, "training", module.training)
+        model.eval()
+        for module in {site.module for site in sites.values()}:
+            watch = _watch_linear if isinstance(module, nn.Linear) else _watch_experts
+            hook = partial(watch, squares, padding)
+            restore.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
+        for batch in tqdm(batches, desc="Calibrating", disable=None, delay=1):
+            if isinstance(batch, Mapping):
+                padding.mask = batch.get("attention_mask")
+                model(**batch)
+            else:
+                padding.mask = None
+                model(batch[None] if batch.ndim == 1 and not batch.is_floating_point() else batch)
+
+    statistics = Statistics()
+    for name, site in sites.items():
+        if not squares[site].tokens.any():
+            continue
+        means = squares[site].means()
+        if not means.isfinite().all():
+            raise ValueError(f"the input of {name} is not finite on these batches")
+        for key, rows in (checkpoint_rows(model, name, site) or {name: None}).items():
+            experts = slice(None) if rows is None else _experts_of(rows, site)
+            statistics[key] = means[experts].mean(0)
+    if not statistics:
+        raise ValueError("no float linear layer ran: give a float model and at least one batch")
+    return statistics
+
+
+def importance_of(
+    statistics: Mapping[str, torch.Tensor], model: nn.Module, name: str, site: Site
+) -> torch.Tensor | None:
+    """The weight's statistics as [K], or [G, K] for experts. None if any are missing."""
+    *experts, _, columns = site.shape
+    importance = torch.empty(experts[0] if experts else 1, columns)
+    for key, rows in (checkpoint_rows(model, name, site) or {name: None}).items():
+        if key not in statistics:
+            return None
+        vector = statistics[key]
+        if vector.shape != (columns,) or not (vector.isfinite() & (vector >= 0)).all():
+            raise ValueError(f"the statistics of {key} must be {columns} finite values, 0 or more")
+        importance[slice(None) if rows is None else _experts_of(rows, site)] = vector.float()
+    return importance.view(*experts, columns)
+
+
+def _experts_of(rows: torch.Tensor, site: Site) -> torch.Tensor:
+    return (rows // site.shape[-2]).unique()
+
+
+class Padding:
+    """Leaves out the tokens that the current batch's attention mask hides."""
+
+    mask: torch.Tensor | None = None
+
+    def drop(self, x: torch.Tensor) -> torch.Tensor:
+        x = x.reshape(-1, x.shape[-1])
+        if self.mask is None or self.mask.numel() != len(x):
+            return x
+        return x[self.mask.flatten() != 0]
+
+
+def _watch_linear(
+    squares: dict[Site, Squares], padding: Padding, layer: nn.Module, args: Any, kwargs: Any
+) -> None:
+    x = args[0] if args else kwargs["input"]
+    squares[Site(layer, "weight")].add(padding.drop(x))
+
+
+def _watch_experts(
+    squares: dict[Site, Squares], padding: Padding, experts: nn.Module, args: Any, kwargs: Any
+) -> None:
+    """No hook sees the second weight's input, so this computes it again."""
+    x, chosen = map(padding.drop, [*args, *kwargs.values()][:2])
+    first, second = (Site(experts, attribute) for attribute in expert_weights(experts))
+    for expert in chosen.unique().tolist():
+        tokens = x[(chosen == expert).any(1)]
+        weight = first.weight[expert]
+        hidden = tokens @ (weight if first.transposed else weight.T)
+        if experts.has_bias:
+            hidden += getattr(experts, f"{first.attribute}_bias")[expert]
+        hidden = experts._apply_gate(hidden) if experts.has_gate else experts.act_fn(hidden)
+        squares[first].add(tokens, expert)
+        squares[second].add(hidden, expert)

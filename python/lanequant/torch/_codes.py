@@ -1,0 +1,126 @@
+"""A quantised weight as plain tensors, which are the same on every CPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+import lanequant as lq
+
+# PyTorch can do little with these types, so their tensors are held as bytes.
+_HELD_AS_BYTES = (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu)
+
+
+@dataclass
+class Codes:
+    """A weight is (code * scale + shift) * tensor_scale.
+
+    `tensors` has the arguments of `lanequant.linear_pack` by their names: `w`, `w_scale`, and maybe
+    `w_shift` and `w_tensor_scale`. In `block_size`, 0 is the whole axis.
+    """
+
+    type: str
+    block_size: tuple[int, int]
+    tensors: Mapping[str, torch.Tensor]
+
+    def __post_init__(self) -> None:
+        self.tensors = {
+            name: tensor.view(torch.uint8) if tensor.dtype in _HELD_AS_BYTES else tensor
+            for name, tensor in self.tensors.items()
+        }
+
+    @classmethod
+    def unpack(cls, packed: lq.PackedWeights, **part: Any) -> "Codes":
+        """All of the packed weights, or the `expert` or `rows` that is given."""
+        block_size = packed.w_row_block_size, packed.w_col_block_size
+        return cls(packed.w_type, block_size, packed.unpack(**part))
+
+    def pack(self) -> lq.PackedWeights:
+        return lq.linear_pack(
+            self.tensors["w"],
+            self.tensors["w_scale"],
+            w_shift=self.tensors.get("w_shift"),
+            w_tensor_scale=self.tensors.get("w_tensor_scale"),
+            w_type=self.type,
+            w_row_block_size=self.block_size[0],
+            w_col_block_size=self.block_size[1],
+            threads=torch.get_num_threads(),
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        *rows, columns = self.tensors["w"].shape
+        return (*rows, 2 * columns if self.type in ("int4", "e2m1") else columns)
+
+    def decode(self) -> torch.Tensor:
+        """The values, as f32."""
+        values = lq.block_dequant(
+            self.tensors["w"],
+            self.tensors["w_scale"],
+            src_type=self.type,
+            row_block_size=self.block_size[0],
+            col_block_size=self.block_size[1],
+            threads=torch.get_num_threads(),
+        )
+        if (shift := self.tensors.get("w_shift")) is not None:
+            values += spread(shift, self.block_size, values.shape)
+        if (scale := self.tensors.get("w_tensor_scale")) is not None:
+            values *= scale if len(scale) == 1 else scale.view(*values.shape[:-1], 1)
+        return values
+
+    def take(self, rows: torch.Tensor, keep_blocks: bool = True) -> "Codes":
+        """The rows with the given numbers, which run on through all experts, in their shape.
+
+        Each row gets scales of its own if that cuts through blocks, or without `keep_blocks`.
+        """
+        height = self.shape[-2]
+        block_height = self.block_size[0] or height
+        blocks = rows // height * -(-height // block_height) + rows % height // block_height
+        firsts = blocks[..., ::block_height]
+        if_whole = firsts[..., torch.arange(rows.shape[-1]) // block_height]
+        keep_blocks = keep_blocks and blocks.equal(if_whole)
+
+        tensors = {}
+        for name, tensor in self.tensors.items():
+            if name == "w_tensor_scale":
+                scales = tensor if len(tensor) == 1 else tensor[rows.flatten()]
+                tensors[name] = scales[:1] if (scales == scales[0]).all() else scales
+            else:
+                wanted = rows if name == "w" else firsts if keep_blocks else blocks
+                tensors[name] = tensor.flatten(0, -2)[wanted]
+        return Codes(self.type, (block_height if keep_blocks else 1, self.block_size[1]), tensors)
+
+
+def spread(blocks: torch.Tensor, block_size: tuple[int, int], shape: Sequence[int]) -> torch.Tensor:
+    """Repeats a value for each block over the block's elements."""
+    for axis, size in zip((-2, -1), block_size, strict=True):
+        if size > 1:
+            blocks = blocks.repeat_interleave(size, axis).narrow(axis, 0, shape[axis])
+    return blocks
+
+
+def can_stack(parts: Sequence[Codes]) -> bool:
+    """Whether the matrices are alike in all but their values."""
+
+    def layout(part: Codes) -> object:
+        types = {name: tensor.dtype for name, tensor in part.tensors.items()}
+        return part.type, part.block_size, part.shape, types
+
+    return all(layout(part) == layout(parts[0]) for part in parts)
+
+
+def stack(parts: Sequence[Codes], experts: int) -> Codes:
+    """Joins matrices into [G, N, K]. Each expert's matrices follow each other along N."""
+    first = parts[0]
+    height = first.shape[0]
+    tensors = {}
+    for name in first.tensors:
+        if name == "w_tensor_scale":
+            tensors[name] = torch.cat([part.tensors[name].expand(height) for part in parts])
+        else:
+            tensors[name] = torch.stack([part.tensors[name] for part in parts])
+    stacked = Codes(first.type, first.block_size, tensors)
+    if len(parts) == experts:
+        return stacked
+    return stacked.take(torch.arange(len(parts) * height).view(experts, -1))

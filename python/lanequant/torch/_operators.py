@@ -1,0 +1,238 @@
+"""The operators that our layers run, registered so that autograd and the tracers can see them.
+
+An operator's arguments can't be Python objects, so packed weights arrive as their buffer and a
+`layout`, which is the rest of a `lanequant.PackedWeights` as text.
+"""
+
+import json
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import lanequant as lq
+
+from .. import _native
+from ._codes import Codes
+
+_FLOATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
+_TYPES = {**_FLOATS, torch.int32: "int32", torch.int64: "int64"}
+_PRECISE = {"precise": True}
+
+
+def layout_of(packed: lq.PackedWeights) -> str:
+    return json.dumps([packed.parts, packed.w_row_block_size, packed.w_col_block_size])
+
+
+def packed_weights(buffer: Tensor, layout: str) -> lq.PackedWeights:
+    parts, block_rows, block_columns = json.loads(layout)
+    parts = {name: (held, tuple(shape)) for name, (held, shape) in parts.items()}
+    return lq.PackedWeights(buffer, parts, block_rows, block_columns, "auto")
+
+
+def is_watched(x: Tensor, bias: Tensor | None) -> bool:
+    """Whether anything in PyTorch needs to see a call on x.
+
+    Going through the dispatcher takes longer than a small product, so layers do it only then.
+    """
+    return (
+        torch.compiler.is_compiling()
+        or (
+            torch.is_grad_enabled()
+            and (x.requires_grad or (bias is not None and bias.requires_grad))
+        )
+        or type(x) is not Tensor
+        or torch._C._is_torch_function_mode_enabled()
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._is_tracing()
+    )
+
+
+def _view(name: str, tensor: Tensor) -> tuple[int, str, Any, int]:
+    """Describes a contiguous tensor to the library."""
+    held = _TYPES.get(tensor.dtype)
+    if held is None or not tensor.is_cpu:
+        raise ValueError(
+            f"{name} is {tensor.dtype} on {tensor.device}, not f32, bf16 or f16 on the CPU"
+        )
+    return tensor.data_ptr(), held, tensor.shape, 0
+
+
+def _run(tensors: dict[str, Any], packed: Tensor, bias: Tensor | None, options: Any) -> None:
+    if not packed.is_cpu:
+        raise ValueError(f"the weights are on {packed.device}, but lanequant runs on the CPU")
+    tensors["packed"] = packed.data_ptr(), "int8", packed.shape, 0
+    if bias is not None:
+        bias = bias.contiguous()
+        tensors["bias"] = _view("bias", bias)
+    _native.run("linear_packed", tensors, options, torch.get_num_threads(), "auto")
+
+
+def _output(x: Tensor, outputs: int, expert_ids: Tensor | None = None) -> Tensor:
+    rows = x.shape[:-1] if expert_ids is None else expert_ids.shape
+    return x.new_empty((*rows, outputs))
+
+
+def linear(
+    x: Tensor,
+    packed: Tensor,
+    bias: Tensor | None,
+    expert_ids: Tensor | None,
+    layout: str,
+    outputs: int,
+    precise: bool,
+) -> Tensor:
+    """x @ w.T + bias in x's type, for one matrix or for each row's chosen experts."""
+    x = x.contiguous()
+    y = _output(x, outputs, expert_ids)
+    if x.ndim > 8:  # LQ_MAX_RANK
+        tensors = {"x": _view("x", x.flatten(0, -2)), "y": _view("y", y.flatten(0, -2))}
+    else:
+        tensors = {"x": _view("x", x), "y": _view("y", y)}
+    if expert_ids is not None:
+        expert_ids = expert_ids.contiguous()
+        tensors["expert_ids"] = _view("expert_ids", expert_ids)
+    _run(tensors, packed, bias, _PRECISE if precise else {})
+    return y
+
+
+def flat_linear(
+    x: Tensor,
+    packed: Tensor,
+    bias: Tensor | None,
+    left: Tensor,
+    right: Tensor,
+    channel_scale: Tensor,
+    clip_ratio: float,
+    layout: str,
+    outputs: int,
+) -> Tensor:
+    """W4A4: each token goes through FlatQuant to int4, and is then multiplied by int4 weights."""
+    channels = len(channel_scale)
+    if x.shape[-1:] != (channels,) or x.dtype not in _FLOATS:
+        raise ValueError(f"x is {x.dtype} {list(x.shape)}, not f32, bf16 or f16 [..., {channels}]")
+    tokens = x.float().contiguous().view(-1, len(left), len(right))
+    count = len(tokens)
+    codes, scale = x.new_empty((count, channels // 2), dtype=torch.uint8), tokens.new_empty(count)
+    left, right, channel_scale = left.contiguous(), right.contiguous(), channel_scale.contiguous()
+    tensors = {
+        "x": _view("x", tokens),
+        "kronecker_p1": _view("left", left),
+        "kronecker_p2": _view("right", right),
+        "channel_scale": _view("channel_scale", channel_scale),
+        "y": (codes.data_ptr(), "int4", tokens.shape, 0),
+        "scale": _view("scale", scale),
+    }
+    options = {"clip_ratio": clip_ratio, "p1_transposed": True}
+    _native.run("flat_quant", tensors, options, torch.get_num_threads(), "auto")
+
+    y = _output(x, outputs)
+    tensors = {
+        "x": (codes.data_ptr(), "int4", (count, channels), 0),
+        "x_scale": (scale.data_ptr(), "f32", (count, 1), 0),
+        "y": _view("y", y.view(count, outputs)),
+    }
+    _run(tensors, packed, bias, {"x_col_block_size": 0})
+    return y
+
+
+def decode(packed: Tensor, layout: str) -> Tensor:
+    """The weights, as f32."""
+    return Codes.unpack(packed_weights(packed, layout)).decode()
+
+
+def embedding(ids: Tensor, packed: Tensor, layout: str) -> Tensor:
+    """The rows that ids names, as f32. Each row must have scales of its own."""
+    weights = packed_weights(packed, layout)
+    height, width = weights.shape
+    wanted, places = ids.unique(return_inverse=True)
+    rows = torch.empty(len(wanted), width, dtype=torch.float32)
+    if len(wanted) and not 0 <= wanted[0] <= wanted[-1] < height:
+        raise IndexError(f"the ids run from {wanted[0]} to {wanted[-1]}, in {height} embeddings")
+    # A call costs as much as decoding dozens of rows, so neighbours share one.
+    done = 0
+    for run in wanted.split((wanted // 64).unique_consecutive(return_counts=True)[1].tolist()):
+        span = range(int(run[0]), int(run[-1]) + 1)
+        rows[done : done + len(run)] = Codes.unpack(weights, rows=span).decode()[run - span.start]
+        done += len(run)
+    return rows[places]
+
+
+def linear_backward(
+    gradient: Tensor, packed: Tensor, expert_ids: Tensor | None, layout: str
+) -> Tensor:
+    """gradient @ w, as f32. Only one matrix at a time is decoded."""
+    if expert_ids is None:
+        return gradient.float() @ decode(packed, layout)
+    weights = packed_weights(packed, layout)
+    result = torch.zeros(*expert_ids.shape, weights.shape[-1], dtype=torch.float32)
+    for expert in expert_ids[expert_ids >= 0].unique().tolist():
+        chosen = expert_ids == expert
+        result[chosen] = gradient[chosen].float() @ Codes.unpack(weights, expert=expert).decode()
+    return result
+
+
+def _register(function: Any, shape: Any) -> Any:
+    name = f"lanequant::{function.__name__}"
+    operator = torch.library.custom_op(name, function, mutates_args=())
+    operator.register_fake(shape)
+    return operator
+
+
+def _floats(like: Tensor, shape: Any, layout: str) -> Tensor:
+    """An f32 tensor with a row of the weights' width for each element of `shape`."""
+    return like.new_empty((*shape, packed_weights(like, layout).shape[-1]), dtype=torch.float32)
+
+
+_register(decode, lambda w, layout: _floats(w, packed_weights(w, layout).shape[:-1], layout))
+_register(embedding, lambda ids, _, layout: _floats(ids, ids.shape, layout))
+_register(linear_backward, lambda g, _, ids, layout: _floats(g, g.shape[:-1], layout))
+_linear = _register(linear, lambda x, _, bias, ids, layout, n, precise: _output(x, n, ids))
+_flat_linear = _register(flat_linear, lambda x, *others: _output(x, others[-1]))
+
+
+# Gradients go straight through the rounding of the input. The weights get none.
+
+
+def _remember_linear(ctx: Any, inputs: Any, output: Tensor) -> None:
+    x, packed, bias, expert_ids, ctx.layout, *_ = inputs
+    ctx.x_rank = x.ndim
+    ctx.save_for_backward(packed, bias, expert_ids)
+
+
+def _linear_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    packed, bias, expert_ids = ctx.saved_tensors
+    for_x = None
+    if ctx.needs_input_grad[0]:
+        for_x = torch.ops.lanequant.linear_backward(gradient, packed, expert_ids, ctx.layout)
+        if for_x.ndim > ctx.x_rank:  # a row's experts shared their input
+            for_x = for_x.sum(1)
+    for_bias = _bias_gradient(gradient, bias, expert_ids) if ctx.needs_input_grad[2] else None
+    return for_x, None, for_bias, *[None] * 4
+
+
+def _remember_flat_linear(ctx: Any, inputs: Any, output: Tensor) -> None:
+    ctx.layout = inputs[7]
+    ctx.save_for_backward(*inputs[1:6])
+
+
+def _flat_linear_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    packed, bias, left, right, channel_scale = ctx.saved_tensors
+    for_z = torch.ops.lanequant.linear_backward(gradient, packed, None, ctx.layout)
+    for_x = (left @ for_z.unflatten(-1, (len(left), len(right))) @ right.T).flatten(-2)
+    for_bias = _bias_gradient(gradient, bias, None) if ctx.needs_input_grad[2] else None
+    return for_x * channel_scale, None, for_bias, *[None] * 6
+
+
+def _bias_gradient(gradient: Tensor, bias: Tensor, expert_ids: Tensor | None) -> Tensor:
+    rows = gradient.float().reshape(-1, bias.shape[-1])
+    if expert_ids is None:
+        return rows.sum(0)
+    # The extra first row collects the id -1.
+    sums = rows.new_zeros(len(bias) + 1, bias.shape[-1])
+    return sums.index_add(0, expert_ids.flatten() + 1, rows)[1:]
+
+
+_linear.register_autograd(_linear_gradients, setup_context=_remember_linear)
+_flat_linear.register_autograd(_flat_linear_gradients, setup_context=_remember_flat_linear)

@@ -1,0 +1,76 @@
+"""Small random models of each family, and their float twins."""
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+import lanequant.torch as lqt
+
+SCHEMES = ["int4", "nvfp4", "mxfp4", "int8", "fp8", "mxfp8", "hif8", "w4a4"]
+
+COMMON = {
+    "vocab_size": 160,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "initializer_range": 0.1,
+    "pad_token_id": 0,
+    "bos_token_id": 1,
+    "eos_token_id": 2,
+}
+EXPERTS = {"num_experts_per_tok": 2}
+FAMILIES = {
+    "llama": {"tie_word_embeddings": True},
+    "qwen3": {"head_dim": 32},
+    "gemma": {"head_dim": 32},
+    "gemma3_text": {"head_dim": 32},
+    "phi3": {},
+    "mixtral": {**EXPERTS, "num_local_experts": 4},
+    "qwen3_moe": {**EXPERTS, "num_experts": 12, "moe_intermediate_size": 32},
+    "deepseek_v3": {
+        **EXPERTS,
+        "n_routed_experts": 4,
+        "moe_intermediate_size": 32,
+        "first_k_dense_replace": 1,
+        "n_group": 1,
+        "topk_group": 1,
+        "q_lora_rank": 32,
+        "kv_lora_rank": 32,
+        "qk_rope_head_dim": 32,
+        "qk_nope_head_dim": 32,
+        "v_head_dim": 32,
+    },
+    "gpt_oss": {**EXPERTS, "num_local_experts": 4, "head_dim": 32},
+}
+
+
+def tiny(family, dtype=torch.float32, **changes):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(family, **{**COMMON, **FAMILIES.get(family, {}), **changes})
+    model = AutoModelForCausalLM.from_config(config, dtype=dtype)
+    for name, parameter in model.named_parameters():
+        if name.endswith("_proj_bias") or name.endswith("gate.weight"):
+            parameter.data.normal_(std=0.1)  # these start at zero
+    return model.eval()
+
+
+def tokens():
+    return torch.randint(3, 160, (2, 12), generator=torch.Generator().manual_seed(0))
+
+
+def quantised_weights(model):
+    modules = model.named_modules(remove_duplicate=False)
+    return {name: module for name, module in modules if isinstance(module, lqt.QuantizedWeight)}
+
+
+def decoded(model, twin):
+    """Gives the float twin the quantised model's weights."""
+    for name, weight in quantised_weights(model).items():
+        twin.get_parameter(name).data.copy_(weight.decode())
+    return twin
+
+
+def assert_near(got, want, tolerance):
+    assert got.shape == want.shape
+    assert (got - want).float().norm() <= tolerance * want.float().norm()
