@@ -3,6 +3,7 @@
 #define LQ_DISPATCH_REGISTRY_H
 
 #include "kernels/flat/table.h"
+#include "kernels/gemv/table.h"
 #include "kernels/products/table.h"
 #include "kernels/search/table.h"
 #include "kernels/table.h"
@@ -14,7 +15,12 @@ typedef struct lq_registry {
     const lq_flat_pair_kernel *flat_pairs; /* or NULL */
     const lq_panel_kernels *panels;
     const lq_microkernel *integer, *floats;
-    const lq_microkernel *bf16_pairs; /* or NULL */
+    const lq_gemv_kernel *gemv_integer, *gemv_float;
+
+    /* These multiply pairs of bf16, and may be NULL. */
+    const lq_microkernel *bf16_pairs;
+    const lq_gemv_kernel *gemv_bf16;
+    bool (*suits_bf16_pairs)(const lq_tile *x);
 } lq_registry;
 
 /* The best kernels for a set of lq_cpu_feature. */

@@ -63,7 +63,6 @@ foreach name, flags : backends
   ).extract_all_objects(recursive: false)
 endforeach
 
-subdir('matrix')
 subdir('products')
 subdir('flat')
 subdir('search')

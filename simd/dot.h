@@ -12,6 +12,9 @@
  *   dot_start(small, excess)     the sums to start from
  *   dot(small, sums, w, rows, i) adds the products with values i and up of each row
  *   dot_total(small, parts, row, half)   one row's sums for the first or second LANES outputs
+ *   dot_along(small, sums, w, values)    the same for a vector of one output's weights, and as many
+ *                                activations: if they are widened, the even ones and then the odd
+ *   adds_in_16_bits(small)       whether the limit of eight calls applies
  *
  * x86 multiplies unsigned by signed bytes, so with DOT_IS_UNSIGNED the weights carry a bias. The
  * bias times the sum of the activations is the excess, and the sums start from its negative.

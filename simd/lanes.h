@@ -53,4 +53,28 @@ INLINE vf f32_load_splat(const uint8_t *source) {
     return f32_splat(value);
 }
 
+/* A vector in at most four equal parts, of which part i is table[index[i]]. The indices rise by 0 or
+ * 1, and four floats from the first must be readable. */
+INLINE vf f32_by_parts(int parts, const float *table, const uint16_t *index) {
+#if defined(LQ_AVX512)
+    if (parts == 4) {
+        int64_t four;
+        memcpy(&four, index, sizeof four);
+        const vi shifts = _mm512_setr_epi64(0, 0, 16, 16, 32, 32, 48, 48);
+        vi indices = _mm512_srlv_epi64(_mm512_set1_epi64(four), shifts);
+        indices = u16_sub(_mm512_shuffle_epi32(indices, _MM_PERM_AAAA), u16_splat(index[0]));
+        return _mm512_permutexvar_ps(indices,
+                                     _mm512_castps128_ps512(_mm_loadu_ps(table + index[0])));
+    }
+#endif
+    const vf first = f32_splat(table[index[0]]);
+    if (parts <= 1) return first;
+    return (vf)vi_halves((vi)first, (vi)f32_splat(table[index[1]]));
+}
+
+/* It takes any address. */
+INLINE void prefetch(uintptr_t address) {
+    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
 #endif

@@ -140,12 +140,11 @@ static void copy_tensor_scales(const transfer *t, int64_t index, bool to_buffer)
 /* The rows of a part are panels, counted through all the experts. */
 static void pack_part(void *job, lq_part part) {
     const transfer *t = job;
-    const int64_t panels = divide_up(t->rows, t->packed.layout.kernels->nr);
-    for (int64_t at = part.row, count; at < part.row + part.rows; at += count) {
-        const lq_operand w = expert_of(t, at / panels);
-        count = min_i64(panels - at % panels, part.row + part.rows - at);
-        lq_pack_panels(&t->packed.layout, &w, at % panels, count,
-                       expert_at(&t->packed, t->first_expert + at / panels));
+    const int64_t nr = t->packed.layout.kernels->nr, panels = divide_up(t->rows, nr);
+    for (int64_t i = part.row; i < part.row + part.rows; i++) {
+        const lq_operand w = expert_of(t, i / panels);
+        lq_pack_panel(&t->packed.layout, &w, lq_grid_at(w.values, i % panels * nr, 0), i % panels,
+                      expert_at(&t->packed, t->first_expert + i / panels));
     }
 }
 

@@ -100,7 +100,6 @@ static void clear_unrouted_rows(const lq_linear_call *c) {
 }
 
 void lq_run_linear(const lq_linear_call *c, void *workspace) {
-    enum { LEAST_VALUES_TO_SHARE = 1 << 15 };
     const workspace_map map = map_workspace(c);
     uint8_t *room = aligned_start(workspace);
     linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared,
@@ -120,8 +119,7 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     if (job.routes.row_count < c->y_rows) clear_unrouted_rows(c);
     if (!job.routes.row_count) return;
 
-    job.tasks =
-        min_i64(tasks_for(&c->runner, c->x.rows, c->x.cols, LEAST_VALUES_TO_SHARE), c->x.rows);
+    job.tasks = lq_plan_preparing_tasks(&c->runner, c->x.rows, c->x.cols);
     lq_run_tasks(&c->runner, job.tasks, prepare_rows, &job);
 
     const int64_t segments = job.routes.segment_count;

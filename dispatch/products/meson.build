@@ -1,6 +1,8 @@
 library_sources += files(
   'activations.c',
+  'gemv.c',
   'linear.c',
+  'matmul.c',
   'multiply.c',
   'packed.c',
   'panels.c',

@@ -41,38 +41,32 @@ static lq_panel_rows rows_for(const lq_plane *plane) {
                            .flip = plane->flip};
 }
 
-/* `from` has a row for each `height` rows of the matrix. */
-static void pack_plane(const lq_layout *l, const lq_plane *plane, lq_grid from, int64_t height,
-                       int64_t panel, uint8_t *matrix) {
-    const int64_t nr = l->kernels->nr, first = l->first_row + panel * nr;
+/* `from` has a row for each `height` rows of the matrix, and starts with that of row `first`. */
+static void pack_plane(const lq_layout *l, const lq_plane *plane, lq_grid from, int64_t first,
+                       int64_t height, int64_t panel, uint8_t *matrix) {
     if (!plane->row_bytes) return;
     if (plane->is_shared) {
-        if (first % height) return;
         uint8_t *to = matrix + plane->offset + first / height * plane->padded_bytes;
-        memcpy(to, from.data + first / height * from.stride, (size_t)plane->row_bytes);
+        if (first % height == 0) memcpy(to, from.data, (size_t)plane->row_bytes);
         return;
     }
     /* A short last panel repeats its last row. */
     lq_panel_rows rows = rows_for(plane);
-    const int64_t last = min_i64(nr, l->rows - panel * nr) - 1;
-    uint8_t *row = from.data + first / height * from.stride;
+    const int64_t nr = l->kernels->nr, last = min_i64(nr, l->rows - panel * nr) - 1;
     for (int64_t i = 0, inside = first % height; i < nr; i++) {
-        rows.rows[i] = row;
-        if (i < last && ++inside == height) inside = 0, row += from.stride;
+        rows.rows[i] = from.data;
+        if (i < last && ++inside == height) inside = 0, from.data += from.stride;
     }
     l->kernels->pack(&rows, matrix + panel_offset(l, plane, panel));
 }
 
-void lq_pack_panels(const lq_layout *l, const lq_operand *w, int64_t first, int64_t count,
-                    uint8_t *matrix) {
-    if (!l->cols) return;
-    const int64_t block = l->first_col / l->block.width, height = l->block.height;
-    const lq_grid codes = {values_at(w, 0, l->first_col), w->values.stride, w->values.type};
-    for (int64_t panel = first; panel < first + count; panel++) {
-        pack_plane(l, &l->scale, lq_grid_at(w->scale, 0, block), height, panel, matrix);
-        pack_plane(l, &l->shift, lq_grid_at(w->shift, 0, block), height, panel, matrix);
-        pack_plane(l, &l->codes, codes, 1, panel, matrix);
-    }
+void lq_pack_panel(const lq_layout *l, const lq_operand *w, lq_grid codes, int64_t panel,
+                   uint8_t *matrix) {
+    const int64_t height = l->block.height, first = l->first_row + panel * l->kernels->nr;
+    const int64_t row = first / height, col = l->first_col / l->block.width;
+    pack_plane(l, &l->scale, lq_grid_at(w->scale, row, col), first, height, panel, matrix);
+    pack_plane(l, &l->shift, lq_grid_at(w->shift, row, col), first, height, panel, matrix);
+    pack_plane(l, &l->codes, codes, first, 1, panel, matrix);
 }
 
 /* Row i of `to` comes from row first + i * height of the matrix. */

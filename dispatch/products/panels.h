@@ -31,9 +31,9 @@ typedef struct lq_layout {
 lq_layout lq_lay_out(const lq_panel_kernels *kernels, const lq_microkernel *microkernel,
                      const lq_operand *w, lq_part part, int64_t start);
 
-/* Fills `count` panels from w, from panel `first` on. */
-void lq_pack_panels(const lq_layout *layout, const lq_operand *w, int64_t first, int64_t count,
-                    uint8_t *matrix);
+/* Fills one panel with w's scales and shifts, and with the codes whose corner is given. */
+void lq_pack_panel(const lq_layout *layout, const lq_operand *w, lq_grid codes, int64_t panel,
+                   uint8_t *matrix);
 
 /* The reverse, for all rows of w, which start at `first_row` of the matrix. */
 void lq_unpack_rows(const lq_layout *layout, const uint8_t *matrix, int64_t first_row,

@@ -1,7 +1,5 @@
 #include "dispatch/products/plan.h"
 
-#include "dispatch/workspace.h"
-
 static const lq_microkernel *find(const lq_microkernel *list, lq_type weights) {
     for (; list && list->name; list++)
         if (list->weights == weights) return list;
@@ -13,6 +11,12 @@ const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weight
     return integer ? integer : find(runner->registry.floats, weights);
 }
 
+static bool suits_bf16_pairs(const lq_runner *runner, const lq_operand *x) {
+    const lq_tile tile = {
+        .x = x->values.data, .rows = x->rows, .cols = x->cols, .x_stride = x->values.stride};
+    return x->values.type == LQ_BF16 && tile.x && runner->registry.suits_bf16_pairs(&tile);
+}
+
 /* Codes are exact in bf16, and so are their products. */
 static const lq_microkernel *find_bf16_pairs(const lq_runner *runner, const lq_operand *x,
                                              const lq_operand *w, lq_type packed, int64_t rows) {
@@ -20,27 +24,48 @@ static const lq_microkernel *find_bf16_pairs(const lq_runner *runner, const lq_o
     const lq_microkernel *pairs = find(runner->registry.bf16_pairs, packed);
     if (!pairs || rows < LEAST_ROWS || is_float(w->values.type) || !x->values.data) return NULL;
     if (!is_float(x->values.type)) return changes_only_at(SHORT_RUN, x) ? pairs : NULL;
-    const lq_tile tile = {
-        .x = x->values.data, .rows = x->rows, .cols = x->cols, .x_stride = x->values.stride};
-    return x->values.type == LQ_BF16 && pairs->accepts(&tile) ? pairs : NULL;
+    return suits_bf16_pairs(runner, x) ? pairs : NULL;
 }
 
 lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
                         lq_type packed, int64_t rows, int64_t cols, bool precise) {
     const lq_microkernel *kernel = find_bf16_pairs(runner, x, w, packed, rows);
     if (!kernel) kernel = lq_microkernel_for(runner, packed);
-    const int run =
-        changes_only_at(LONG_RUN, w) && changes_only_at(LONG_RUN, x) ? LONG_RUN : SHORT_RUN;
-    /* An odd number of cache lines keeps the rows of a tile out of each other's sets. */
-    const int64_t lines =
-        divide_up(divide_up(cols, run) * run_bytes(run, kernel->value_bytes), LINE_BYTES) | 1;
-    return (lq_plan){.elementwise = runner->kernels,
-                     .panels = runner->registry.panels,
-                     .microkernel = kernel,
-                     .run = run,
-                     .planes =
-                         precise && kernel->takes_integers && is_float(x->values.type) ? 2 : 1,
-                     .x_stride = lines * LINE_BYTES};
+    const bool is_long = changes_only_at(LONG_RUN, w) && changes_only_at(LONG_RUN, x);
+    const bool has_two_planes = precise && kernel->takes_integers && is_float(x->values.type);
+    lq_plan plan = {.elementwise = runner->kernels,
+                    .panels = runner->registry.panels,
+                    .microkernel = kernel,
+                    .run = is_long ? LONG_RUN : SHORT_RUN,
+                    .planes = has_two_planes ? 2 : 1};
+    plan.x_stride = prepared_stride(&plan, cols);
+    return plan;
+}
+
+lq_gemv_plan lq_plan_gemv(const lq_runner *runner, const lq_operand *a, const lq_operand *w) {
+    const lq_registry *kernels = &runner->registry;
+    const lq_type type = w->values.type;
+    lq_gemv_plan plan = {kernels->elementwise, kernels->panels, .kernel = kernels->gemv_integer};
+    if (is_integer(a->values.type) && is_integer(type)) {
+        plan.form = plan.kernel->form_for(type);
+        const int shortest = (int)max_i64(plan.form.order.step, GEMV_FLOAT_RUN);
+        for (plan.run = plan.form.longest_run; plan.run >= shortest; plan.run /= 2)
+            if (changes_only_at(plan.run, a) && changes_only_at(plan.run, w)) return plan;
+    }
+    if (!changes_only_at(GEMV_FLOAT_RUN, w)) return (lq_gemv_plan){0};
+    const bool in_pairs = kernels->gemv_bf16 && type != LQ_INT8 && suits_bf16_pairs(runner, a);
+    plan.kernel = in_pairs ? kernels->gemv_bf16 : kernels->gemv_float;
+    plan.form = plan.kernel->form_for(type);
+    plan.run = GEMV_FLOAT_RUN;
+    return plan;
+}
+
+static bool is_whole_numbers(lq_type type) { return is_integer(type) || type == LQ_E2M1; }
+
+lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w) {
+    if (!changes_only_at(SHORT_RUN, w)) return LQ_F32;
+    const bool has_integers = is_whole_numbers(a->values.type) && changes_only_at(SHORT_RUN, a);
+    return is_whole_numbers(w->values.type) && !has_integers ? LQ_BF16 : w->values.type;
 }
 
 lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows) {
@@ -69,6 +94,11 @@ int64_t lq_work_of(int64_t x_rows, int64_t segments, int64_t w_rows, int64_t col
 int64_t lq_plan_tasks(const lq_runner *runner, int64_t work) {
     enum { LEAST_WORK = 1 << 18 }; /* about the cost of waking a thread that spins */
     return tasks_for(runner, work, 1, LEAST_WORK);
+}
+
+int64_t lq_plan_preparing_tasks(const lq_runner *runner, int64_t rows, int64_t cols) {
+    enum { LEAST_VALUES = 1 << 15 };
+    return min_i64(tasks_for(runner, rows, cols, LEAST_VALUES), rows);
 }
 
 int64_t lq_plan_item_rows(int64_t w_rows, int64_t segments, int64_t tasks, int64_t work) {

@@ -2,8 +2,8 @@
 #ifndef LQ_DISPATCH_PRODUCTS_PLAN_H
 #define LQ_DISPATCH_PRODUCTS_PLAN_H
 
-#include "dispatch/backend.h"
 #include "dispatch/products/operand.h"
+#include "dispatch/workspace.h"
 
 enum {
     MC = 256,       /* prepared rows that pass by a panel together, at most */
@@ -29,6 +29,34 @@ const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weight
 lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
                         lq_type packed, int64_t rows, int64_t cols, bool precise);
 
+/* An odd number of cache lines keeps the rows of a tile out of each other's sets. */
+static inline int64_t odd_lines(int64_t bytes) {
+    return (divide_up(bytes, LINE_BYTES) | 1) * LINE_BYTES;
+}
+
+static inline int64_t prepared_stride(const lq_plan *plan, int64_t cols) {
+    return odd_lines(divide_up(cols, plan->run) *
+                     run_bytes(plan->run, plan->microkernel->value_bytes));
+}
+
+/* The same for the few rows that lq_matmul multiplies without packing. */
+typedef struct lq_gemv_plan {
+    const lq_kernels *elementwise;
+    const lq_panel_kernels *panels;
+    const lq_gemv_kernel *kernel; /* NULL if w's scales change too often for any */
+    lq_gemv_form form;
+    int run;
+} lq_gemv_plan;
+
+/* The prepared rows that meet one matrix stay in the level-2 cache. */
+enum { MOST_GEMV_A_BYTES = 576 << 10 };
+
+/* If a has no data, the plan suits any values. */
+lq_gemv_plan lq_plan_gemv(const lq_runner *runner, const lq_operand *a, const lq_operand *w);
+
+/* What lq_matmul's panels hold. Unlike lq_linear, it never quantises a. */
+lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w);
+
 /* How some prepared rows are multiplied. None of this changes a result. */
 typedef struct lq_blocking {
     bool expands;
@@ -45,5 +73,6 @@ int64_t lq_plan_item_rows(int64_t w_rows, int64_t segments, int64_t tasks, int64
 /* The work of a product, in a unit that lq_plan_tasks takes. */
 int64_t lq_work_of(int64_t x_rows, int64_t segments, int64_t w_rows, int64_t cols);
 int64_t lq_plan_tasks(const lq_runner *runner, int64_t work);
+int64_t lq_plan_preparing_tasks(const lq_runner *runner, int64_t rows, int64_t cols);
 
 #endif

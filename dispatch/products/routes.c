@@ -1,12 +1,8 @@
 #include "dispatch/products/routes.h"
 
-#include "dispatch/workspace.h"
-
 void lq_add_segments(lq_routes *routes, int64_t expert, int64_t rows, int64_t most) {
-    if (!rows) return;
-    const int64_t even = multiple_of(MOST_MR, divide_up(rows, divide_up(rows, most)));
     for (int64_t count; rows; rows -= count, routes->row_count += count) {
-        count = min_i64(even, rows);
+        count = even_share(rows, most);
         routes->segments[routes->segment_count++] = (lq_segment){expert, routes->row_count, count};
     }
 }

@@ -17,6 +17,11 @@ typedef struct lq_routes {
     int64_t row_count; /* in all segments */
 } lq_routes;
 
+/* The first of the fewest equal shares of some rows, none longer than `most`, in whole tiles. */
+static inline int64_t even_share(int64_t rows, int64_t most) {
+    return min_i64(divide_up(divide_up(rows, divide_up(rows, most)), MOST_MR) * MOST_MR, rows);
+}
+
 /* Adds an expert's rows as segments of about equal length, none longer than `most`. */
 void lq_add_segments(lq_routes *routes, int64_t expert, int64_t rows, int64_t most);
 

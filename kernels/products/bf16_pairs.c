@@ -6,7 +6,7 @@
  * of any size, so the microkernel for bf16 serves only codes that were decoded to it. */
 #include "kernels/products/float_tile.h"
 
-static bool accepts(const lq_tile *x) {
+bool lq_suits_bf16_pairs_avx512(const lq_tile *x) {
     const vi least = u16_splat((int)(power_of_two(-80) >> 16));
     const vi most = u16_splat((int)(power_of_two(80) >> 16));
     __mmask32 outside = 0;
@@ -76,13 +76,12 @@ static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
      .prepare = prepare,                            \
      .expanded_bytes = 2,                           \
      .expand = expand_##format,                     \
-     .multiply_expanded = multiply,                 \
-     .accepts = accepts}
+     .multiply_expanded = multiply}
 
-const lq_microkernel LQ_MICROKERNELS[] = {MICROKERNEL(e4m3, LQ_E4M3),
-                                          MICROKERNEL(e5m2, LQ_E5M2),
-                                          MICROKERNEL(hif8, LQ_HIF8),
-                                          {"decoded_bf16_pairs", LQ_BF16, .unit = 4,
-                                           .value_bytes = 2, .factor = 1, .prepare = prepare,
-                                           .multiply = multiply, .accepts = accepts},
-                                          {0}};
+const lq_microkernel LQ_DESCRIPTORS[] = {MICROKERNEL(e4m3, LQ_E4M3),
+                                         MICROKERNEL(e5m2, LQ_E5M2),
+                                         MICROKERNEL(hif8, LQ_HIF8),
+                                         {"decoded_bf16_pairs", LQ_BF16, .unit = 4,
+                                          .value_bytes = 2, .factor = 1, .prepare = prepare,
+                                          .multiply = multiply},
+                                         {0}};

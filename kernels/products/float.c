@@ -107,12 +107,12 @@ FUNCTIONS_FOR(bf16, LQ_BF16)
      .expand = expand_##format,                     \
      .multiply_expanded = multiply_f32}
 
-const lq_microkernel LQ_MICROKERNELS[] = {MICROKERNEL(e4m3, LQ_E4M3, 2),
-                                          MICROKERNEL(e5m2, LQ_E5M2, 2),
-                                          MICROKERNEL(hif8, LQ_HIF8, 2),
-                                          MICROKERNEL(f16, LQ_F16, 2),
-                                          MICROKERNEL(bf16, LQ_BF16, 4),
-                                          {"f32_" TIER_NAME, LQ_F32, .unit = 4, .value_bytes = 4,
-                                           .factor = 1, .prepare = prepare,
-                                           .multiply = multiply_f32},
-                                          {0}};
+const lq_microkernel LQ_DESCRIPTORS[] = {MICROKERNEL(e4m3, LQ_E4M3, 2),
+                                         MICROKERNEL(e5m2, LQ_E5M2, 2),
+                                         MICROKERNEL(hif8, LQ_HIF8, 2),
+                                         MICROKERNEL(f16, LQ_F16, 2),
+                                         MICROKERNEL(bf16, LQ_BF16, 4),
+                                         {"f32_" TIER_NAME, LQ_F32, .unit = 4, .value_bytes = 4,
+                                          .factor = 1, .prepare = prepare,
+                                          .multiply = multiply_f32},
+                                         {0}};

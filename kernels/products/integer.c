@@ -256,7 +256,7 @@ static void expand_e2m1(const uint8_t *codes, int64_t cols, uint8_t *to) {
     .expand_from = 3 * TALL, .expanded_bytes = 1, .expand = expand_##format, \
     .multiply_expanded = multiply_small_bytes
 
-const lq_microkernel LQ_MICROKERNELS[] = {
+const lq_microkernel LQ_DESCRIPTORS[] = {
     {MICROKERNEL(int8, LQ_INT8, 0x80, DOT_VALUE_BYTES)},
     {MICROKERNEL(int4, LQ_INT4, 0x88, DOT_SMALL_VALUE_BYTES), EXPANDING(int4)},
     {MICROKERNEL(e2m1, LQ_E2M1, 0, DOT_SMALL_VALUE_BYTES), EXPANDING(e2m1)},

@@ -26,21 +26,32 @@ if 'neon' in backends and cc.get_id() == 'gcc'
   product_args += '-fno-schedule-insns'
 endif
 
-foreach source, tiers : {
-  'panels': base_tiers,
-  'integer': integer_tiers,
-  'float': backends,
-  'bf16_pairs': bf16_tiers,
+# Matmul's kernels for few rows have no use for I8MM.
+gemv_integer_tiers = {}
+foreach name, flags : integer_tiers
+  if name != 'neon_i8mm'
+    gemv_integer_tiers += {name: flags}
+  endif
+endforeach
+
+foreach kind, build : {
+  'panels': ['panels.c', base_tiers],
+  'integer': ['integer.c', integer_tiers],
+  'float': ['float.c', backends],
+  'bf16_pairs': ['bf16_pairs.c', bf16_tiers],
+  'gemv_integer': ['../gemv/integer.c', gemv_integer_tiers],
+  'gemv_float': ['../gemv/float.c', backends],
+  'gemv_bf16': ['../gemv/bf16.c', bf16_tiers],
 }
-  foreach name, flags : tiers
+  foreach name, flags : build[1]
     kernel_objects += static_library(
-      source + '_' + name,
-      source + '.c',
+      kind + '_' + name,
+      build[0],
       c_args: [
         flags,
         product_args,
         '-DLQ_TIER="@0@"'.format(name),
-        '-DLQ_MICROKERNELS=lq_@0@_@1@'.format(source, name),
+        '-DLQ_DESCRIPTORS=lq_@0@_@1@'.format(kind, name),
       ],
       include_directories: library_include,
       gnu_symbol_visibility: 'hidden',

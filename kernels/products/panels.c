@@ -88,7 +88,7 @@ INLINE void widen_scales_of(lq_type type, const uint8_t *panel, int64_t blocks, 
     for (int64_t at = 0; at < blocks * NR; at += BATCH) {
         const uint8_t *source = panel + bytes_of(type, at);
         UNROLLED for (int64_t i = 0; i < bytes_of(type, BATCH); i += LINE)
-            __builtin_prefetch((void *)((uintptr_t)source + AHEAD + i)); // NOLINT(performance-*)
+            prefetch((uintptr_t)source + AHEAD + i);
         store_floats(LQ_F32, (uint8_t *)(to + at),
                      is_float(type) ? load_floats(type, source)
                                     : split_bf16_pairs(load_bf16_pairs(type, source)));

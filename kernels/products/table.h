@@ -101,9 +101,6 @@ typedef struct lq_microkernel {
     int expand_from, expanded_bytes;
     void (*expand)(const uint8_t *codes, int64_t cols, uint8_t *to);
     lq_multiply *multiply_expanded;
-
-    /* Whether it can take this bf16 x. NULL if it takes any x. */
-    bool (*accepts)(const lq_tile *x);
 } lq_microkernel;
 
 /* Each tier's microkernels are an array, which ends with one that has no name. */
@@ -112,8 +109,10 @@ extern const lq_microkernel lq_integer_portable[], lq_integer_avx2[], lq_integer
     lq_integer_neon_i8mm[];
 extern const lq_microkernel lq_float_portable[], lq_float_avx2[], lq_float_avx512[],
     lq_float_avx512_vbmi[], lq_float_neon[];
-/* These read the panels of the float microkernels, and give the same bytes. */
+/* These read the panels of the float microkernels, and give the same bytes. They take codes, or
+ * a bf16 x that passes the test below. */
 extern const lq_microkernel lq_bf16_pairs_avx512[];
+bool lq_suits_bf16_pairs_avx512(const lq_tile *x);
 
 /* ---- Around the microkernels ---- */
 

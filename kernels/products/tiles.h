@@ -30,8 +30,7 @@ INLINE tile start_tile(const lq_microkernel_call *p, int64_t row, int rows) {
 INLINE void prefetch_codes(tile *t, int64_t bytes) {
     enum { LINE = 64 };
     if (!t->ahead) return;
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    UNROLLED for (int64_t i = 0; i < bytes; i += LINE) __builtin_prefetch((void *)(t->ahead + i));
+    UNROLLED for (int64_t i = 0; i < bytes; i += LINE) prefetch(t->ahead + i);
     t->ahead += bytes;
 }
 

@@ -18,6 +18,12 @@ typedef struct {
     int32x4_t first, second;
 } dot_sums;
 
+#if defined(LQ_DOTPROD)
+INLINE bool adds_in_16_bits(bool small) { return (void)small, false; }
+#else
+INLINE bool adds_in_16_bits(bool small) { return small; }
+#endif
+
 INLINE int dot_value_bytes(bool small) { return (void)small, 1; }
 INLINE int dot_value_at(bool small, int place) { return (void)small, place; }
 
@@ -59,20 +65,33 @@ INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows,
     return sums;
 }
 
+INLINE dot_sums dot_along(bool small, dot_sums sums, vi w, const uint8_t *values) {
+    (void)small;
+    sums.first = vdotq_s32(sums.first, (int8x16_t)w, (int8x16_t)vi_load(values));
+    return sums;
+}
+
 INLINE vi dot_total(bool small, const dot_sums *parts, int row, int half) {
     return (void)small, (void)row, (vi)parts[half].first;
 }
 
 #else
 /* Two products of int8 can overflow 16 bits, so those are widened again at once. */
-INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
-    const int8x16_t a = (int8x16_t)w, b = (int8x16_t)i32_load_splat(rows[0] + first);
+INLINE dot_sums add_products(bool small, dot_sums sums, int8x16_t a, int8x16_t b) {
     if (small)
         return (dot_sums){
             (int32x4_t)vmlal_s8((int16x8_t)sums.first, vget_low_s8(a), vget_low_s8(b)),
             (int32x4_t)vmlal_high_s8((int16x8_t)sums.second, a, b)};
     return (dot_sums){vpadalq_s16(sums.first, vmull_s8(vget_low_s8(a), vget_low_s8(b))),
                       vpadalq_s16(sums.second, vmull_high_s8(a, b))};
+}
+
+INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
+    return add_products(small, sums, (int8x16_t)w, (int8x16_t)i32_load_splat(rows[0] + first));
+}
+
+INLINE dot_sums dot_along(bool small, dot_sums sums, vi w, const uint8_t *values) {
+    return add_products(small, sums, (int8x16_t)w, (int8x16_t)vi_load(values));
 }
 
 INLINE vi dot_total(bool small, const dot_sums *parts, int row, int half) {

@@ -46,24 +46,38 @@ INLINE dot_sums dot_start(bool small, const uint8_t *excess) {
                                   : (dot_sums){.wide = (i32_lanes)start};
 }
 
-INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
-    const uint8_t *values = rows[0] + first * dot_value_bytes(small);
+/* `odd_values` matter only where the weights are widened. */
+INLINE dot_sums add_products(bool small, dot_sums sums, vi w, vi values, vi odd_values) {
+    (void)small, (void)odd_values;
 #if defined(LQ_VNNI) && defined(LQ_AVX512)
-    i32_lanes wide = (i32_lanes)_mm512_dpbusd_epi32((vi)sums.wide, w, i32_load_splat(values));
+    i32_lanes wide = (i32_lanes)_mm512_dpbusd_epi32((vi)sums.wide, w, values);
 #elif defined(LQ_VNNI)
-    i32_lanes wide = (i32_lanes)_mm256_dpbusd_avx_epi32((vi)sums.wide, w, i32_load_splat(values));
+    i32_lanes wide = (i32_lanes)_mm256_dpbusd_avx_epi32((vi)sums.wide, w, values);
 #else
     if (adds_in_16_bits(small)) {
-        u16_lanes narrow = sums.narrow + (u16_lanes)MM(maddubs_epi16)(w, i32_load_splat(values));
+        u16_lanes narrow = sums.narrow + (u16_lanes)MM(maddubs_epi16)(w, values);
         COMPUTE_NOW(narrow);
         return (dot_sums){.narrow = narrow};
     }
-    i32_lanes wide = sums.wide + (i32_lanes)MM(madd_epi16)(u16_byte(w, 0), i32_load_splat(values));
+    i32_lanes wide = sums.wide + (i32_lanes)MM(madd_epi16)(u16_byte(w, 0), values);
     COMPUTE_NOW(wide);
-    wide += (i32_lanes)MM(madd_epi16)(u16_byte(w, 1), i32_load_splat(values + 4));
+    wide += (i32_lanes)MM(madd_epi16)(u16_byte(w, 1), odd_values);
 #endif
     COMPUTE_NOW(wide);
     return (dot_sums){.wide = wide};
+}
+
+INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
+    const int64_t size = dot_value_bytes(small);
+    const uint8_t *values = rows[0] + first * size;
+    return add_products(small, sums, w, i32_load_splat(values),
+                        i32_load_splat(values + (size - 1) * DOT_DEPTH));
+}
+
+INLINE dot_sums dot_along(bool small, dot_sums sums, vi w, const uint8_t *values) {
+    const int64_t size = dot_value_bytes(small);
+    return add_products(small, sums, w, vi_load(values),
+                        vi_load(values + (size - 1) * VECTOR_BYTES));
 }
 
 INLINE vi dot_total(bool small, const dot_sums *parts, int row, int half) {

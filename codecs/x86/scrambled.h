@@ -1,32 +1,35 @@
-/* The decoders of kernels/matrix/weights.h for AVX2 and AVX-512. */
-#ifndef LQ_KERNELS_MATRIX_WEIGHTS_X86_H
-#define LQ_KERNELS_MATRIX_WEIGHTS_X86_H
+/* codecs/scrambled.h for AVX2 and AVX-512. */
+#ifndef LQ_CODECS_X86_SCRAMBLED_H
+#define LQ_CODECS_X86_SCRAMBLED_H
+
+#include "codecs/steps.h"
 
 typedef enum {
-    AS_BF16,        /* the vocabulary's way */
+    AS_BF16,        /* by decode_to_bf16 */
     AS_F16,         /* x86 converts f16 at full speed, subnormals too */
     AS_INTEGERS,    /* int8 */
     BY_BYTE_TABLES, /* VBMI looks up both bf16 bytes of all 128 magnitudes */
     BY_VALUE_TABLE  /* one AVX-512 vector holds all 16 values of a 4-bit format */
 } route;
 
-INLINE route route_of(lq_type codec) {
-    if (codec == LQ_INT8) return AS_INTEGERS;
-    if (format_of(codec).bits == 4) return LANES == 16 ? BY_VALUE_TABLE : AS_BF16;
+INLINE route route_of(lq_type type) {
+    if (type == LQ_INT8) return AS_INTEGERS;
+    if (format_of(type).bits == 4) return LANES == 16 ? BY_VALUE_TABLE : AS_BF16;
 #if defined(LQ_VBMI)
     return BY_BYTE_TABLES;
 #else
-    return codec == LQ_HIF8 ? AS_BF16 : AS_F16;
+    return type == LQ_HIF8 ? AS_BF16 : AS_F16;
 #endif
 }
 
 /* Gives the even codes, and the odd ones. e5m2 is an f16's high byte. With its sign repeated and
  * the copy cleared, e4m3 is an f16 that is 2^8 too small, unless it is NaN. */
-INLINE shorts read_as_f16(lq_type codec, decoder *state, vi codes) {
-#if defined(LQ_AVX512) /* each half must hold a part of both runs */
+INLINE shorts read_as_f16(lq_type type, decoder *state, vi codes) {
+#if defined( \
+    LQ_AVX512) /* each half must hold some of the first 32 columns, and some of the second */
     codes = _mm512_shuffle_i32x4(codes, codes, _MM_SHUFFLE(3, 1, 2, 0));
 #endif
-    if (codec == LQ_E5M2) return (shorts){{u16_shift_left(codes, 8), codes & u16_splat(0xFF00)}};
+    if (type == LQ_E5M2) return (shorts){{u16_shift_left(codes, 8), codes & u16_splat(0xFF00)}};
     state->watch = u8_max(state->watch, codes | u8_splat(0x80));
     vi even = MM(maddubs_epi16)(u16_splat(0x80), codes), odd = i16_shift_right(codes, 1);
     return (shorts){{even & u16_splat(0xBF80), odd & u16_splat(0xBF80)}};
@@ -48,42 +51,42 @@ INLINE void make_byte_tables(decoder *state) {
     }
 }
 
-INLINE shorts read_by_byte_tables(lq_type codec, decoder *state, vi codes) {
+INLINE shorts read_by_byte_tables(lq_type type, decoder *state, vi codes) {
     /* hif8's NaN would pass for -0. */
-    if (codec == LQ_HIF8) state->watch = u8_max(state->watch, codes ^ u8_splat(0x7F));
+    if (type == LQ_HIF8) state->watch = u8_max(state->watch, codes ^ u8_splat(0x7F));
     vi low = _mm512_permutex2var_epi8(state->tables[0], codes, state->tables[1]);
     vi high = _mm512_permutex2var_epi8(state->tables[2], codes, state->tables[3]);
     return interleave(low, high | (codes & u8_splat(0x80)));
 }
 #endif
 
-INLINE decoder make_decoder(lq_type codec, const uint16_t *values) {
+INLINE decoder make_decoder(lq_type type, const uint16_t *values) {
     decoder state = {.values = values};
-    if (route_of(codec) == BY_VALUE_TABLE) state.tables[0] = (vi)load_bf16(base_values(codec));
+    if (route_of(type) == BY_VALUE_TABLE) state.tables[0] = (vi)load_bf16(base_values(type));
 #if defined(LQ_VBMI)
-    if (route_of(codec) == BY_BYTE_TABLES) make_byte_tables(&state);
+    if (route_of(type) == BY_BYTE_TABLES) make_byte_tables(&state);
 #endif
     return state;
 }
 
-INLINE shorts read_batch(lq_type codec, decoder *state, const uint8_t *source, int half) {
+INLINE shorts read_batch(lq_type type, decoder *state, const uint8_t *source, int half) {
     const vi codes = vi_load(source);
-    switch (route_of(codec)) {
-    case AS_F16: return read_as_f16(codec, state, codes);
+    switch (route_of(type)) {
+    case AS_F16: return read_as_f16(type, state, codes);
     case AS_INTEGERS:
         return (shorts){{MM(maddubs_epi16)(u16_splat(1), codes), i16_shift_right(codes, 8)}};
     case BY_VALUE_TABLE: return (shorts){{i32_shift_right(codes, 4 * half), vi_zero()}};
 #if defined(LQ_VBMI)
-    case BY_BYTE_TABLES: return read_by_byte_tables(codec, state, codes);
+    case BY_BYTE_TABLES: return read_by_byte_tables(type, state, codes);
 #endif
-    default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
+    default: return decode_to_bf16(type, codes_of_batch(type, source, half));
     }
 }
 
-INLINE vf weights_at(lq_type codec, const decoder *state, shorts batch, const uint8_t *source,
+INLINE vf weights_at(lq_type type, const decoder *state, shorts batch, const uint8_t *source,
                      int v) {
     (void)state, (void)source;
-    switch (route_of(codec)) {
+    switch (route_of(type)) {
     case AS_F16: return widen_f16_half(batch.v[v % 2], v / 2);
 #if defined(LQ_AVX512)
     case AS_INTEGERS:
@@ -98,8 +101,8 @@ INLINE vf weights_at(lq_type codec, const decoder *state, shorts batch, const ui
     }
 }
 
-INLINE int byte_at(lq_type codec, int v, int lane) {
-    switch (route_of(codec)) {
+INLINE int byte_at(lq_type type, int v, int lane) {
+    switch (route_of(type)) {
     case AS_F16: return lane / 8 * 32 + v / 2 * 16 + lane % 8 * 2 + v % 2;
     case AS_INTEGERS: return LANES == 16 ? 4 * lane + v : v * LANES + lane;
     case BY_VALUE_TABLE: return 4 * lane + v;
@@ -107,26 +110,8 @@ INLINE int byte_at(lq_type codec, int v, int lane) {
     }
 }
 
-INLINE float missing_factor(lq_type codec) {
-    return route_of(codec) == AS_F16 && codec == LQ_E4M3 ? 0x1p8F : 1;
-}
-
-INLINE vf step_scales(lq_type codec, const float *scales, const uint16_t *block_of) {
-    const int runs = step_of(codec) / FLOAT_RUN;
-#if defined(LQ_AVX512)
-    if (runs == 4) {
-        int64_t blocks;
-        memcpy(&blocks, block_of, sizeof blocks);
-        vi quarters = _mm512_setr_epi64(0, 0, 16, 16, 32, 32, 48, 48);
-        vi block = _mm512_srlv_epi64(_mm512_set1_epi64(blocks), quarters);
-        block = u16_sub(_mm512_shuffle_epi32(block, _MM_PERM_AAAA), u16_splat(block_of[0]));
-        return _mm512_permutexvar_ps(block,
-                                     _mm512_castps128_ps512(_mm_loadu_ps(scales + block_of[0])));
-    }
-#endif
-    vf first = f32_splat(scales[block_of[0]]);
-    if (runs == 1) return first;
-    return (vf)vi_halves((vi)first, (vi)f32_splat(scales[block_of[1]]));
+INLINE float missing_factor(lq_type type) {
+    return route_of(type) == AS_F16 && type == LQ_E4M3 ? 0x1p8F : 1;
 }
 
 #endif

@@ -1,7 +1,8 @@
-/* The decoders of kernels/matrix/weights.h for NEON and the portable back end. They keep the
- * weights' order within a batch. */
-#ifndef LQ_KERNELS_MATRIX_WEIGHTS_128_H
-#define LQ_KERNELS_MATRIX_WEIGHTS_128_H
+/* codecs/scrambled.h for NEON and the portable back end. These keep the order within a batch. */
+#ifndef LQ_CODECS_SCRAMBLED_128_H
+#define LQ_CODECS_SCRAMBLED_128_H
+
+#include "codecs/steps.h"
 
 #if defined(LQ_NEON)
 /* A normal e4m3 code becomes a bf16 by moving its bits and adding a bias. Adding 1 brings NaN next
@@ -17,18 +18,18 @@ INLINE shorts read_e4m3(vi codes) {
     return interleave(low, vi_select(u8_splat(0x80), codes, high));
 }
 
-INLINE shorts read_batch(lq_type codec, decoder *state, const uint8_t *source, int half) {
+INLINE shorts read_batch(lq_type type, decoder *state, const uint8_t *source, int half) {
     (void)state;
-    switch (codec) {
+    switch (type) {
     case LQ_INT8: return (shorts){0};
     case LQ_E4M3: return read_e4m3(vi_load(source));
     case LQ_E5M2: return interleave(vi_zero(), vi_load(source)); /* an f16's high byte */
-    default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
+    default: return decode_to_bf16(type, codes_of_batch(type, source, half));
     }
 }
 
-INLINE vf widen_weights(lq_type codec, shorts batch, int v) {
-    if (codec == LQ_E5M2) return load_floats(LQ_F16, (const uint8_t *)&batch).v[v];
+INLINE vf widen_weights(lq_type type, shorts batch, int v) {
+    if (type == LQ_E5M2) return load_floats(LQ_F16, (const uint8_t *)&batch).v[v];
     return widen_bf16(batch).v[v];
 }
 
@@ -41,50 +42,45 @@ INLINE vi look_up_eight(const uint16_t *values, const uint8_t *codes) {
     return (vi)found;
 }
 
-INLINE shorts read_batch(lq_type codec, decoder *state, const uint8_t *source, int half) {
-    switch (codec) {
+INLINE shorts read_batch(lq_type type, decoder *state, const uint8_t *source, int half) {
+    switch (type) {
     case LQ_INT8: return (shorts){0};
     case LQ_HIF8:
         return (shorts){
             {look_up_eight(state->values, source), look_up_eight(state->values, source + 8)}};
     case LQ_INT4: /* each code goes to the top of its lane */
         return interleave(vi_zero(), u16_shift_left(vi_load(source), half ? 0 : 4));
-    default: return decode_to_bf16(codec, codes_of_batch(codec, source, half));
+    default: return decode_to_bf16(type, codes_of_batch(type, source, half));
     }
 }
 
-INLINE vf widen_weights(lq_type codec, shorts batch, int v) {
+INLINE vf widen_weights(lq_type type, shorts batch, int v) {
     const vf widened = widen_bf16(batch).v[v];
-    if (codec == LQ_INT4) return MM(cvtepi32_ps)(i32_shift_right((vi)widened, 28));
+    if (type == LQ_INT4) return MM(cvtepi32_ps)(i32_shift_right((vi)widened, 28));
     return widened;
 }
 #endif
 
-INLINE decoder make_decoder(lq_type codec, const uint16_t *values) {
-    (void)codec;
+INLINE decoder make_decoder(lq_type type, const uint16_t *values) {
+    (void)type;
     return (decoder){.values = values};
 }
 
-INLINE vf weights_at(lq_type codec, const decoder *state, shorts batch, const uint8_t *source,
+INLINE vf weights_at(lq_type type, const decoder *state, shorts batch, const uint8_t *source,
                      int v) {
     (void)state;
-    if (codec == LQ_INT8) return load_int8(source).v[v];
-    return widen_weights(codec, batch, v);
+    if (type == LQ_INT8) return load_int8(source).v[v];
+    return widen_weights(type, batch, v);
 }
 
-INLINE int byte_at(lq_type codec, int v, int lane) {
-    (void)codec;
+INLINE int byte_at(lq_type type, int v, int lane) {
+    (void)type;
     return usual_byte_at(v, lane);
 }
 
-INLINE float missing_factor(lq_type codec) {
-    (void)codec;
+INLINE float missing_factor(lq_type type) {
+    (void)type;
     return 1;
-}
-
-INLINE vf step_scales(lq_type codec, const float *scales, const uint16_t *block_of) {
-    (void)codec;
-    return f32_splat(scales[*block_of]);
 }
 
 #endif
