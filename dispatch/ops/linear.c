@@ -61,7 +61,11 @@ size_t lq_linear_workspace_size(const lq_context *context, const lq_tensor *x, l
     lq_linear_call call = {0};
     lq_arg input;
     if (check_shapes(context, x, packed, expert_ids, options, &call, &input, error)) return 0;
-    return lq_linear_room(&call);
+    const size_t size = lq_linear_room(&call);
+    if (size != SIZE_MAX) return size;
+    lq_describe(error, "x has shape %s, for which the workspace's size overflows",
+                lq_format_shape(input.rank, input.shape).text);
+    return 0;
 }
 
 /* The scales are [..., blocks]. lq_flat_quant's leave out that axis if there is one block, and

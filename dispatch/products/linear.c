@@ -47,6 +47,7 @@ static workspace_map map_workspace(const lq_linear_call *c) {
 }
 
 size_t lq_linear_room(const lq_linear_call *call) {
+    if (!call->packed.w.rows || !call->y_rows) return LINE_BYTES;
     const int64_t bytes = map_workspace(call).bytes;
     return bytes > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)bytes;
 }
@@ -100,12 +101,12 @@ static void clear_unrouted_rows(const lq_linear_call *c) {
 }
 
 void lq_run_linear(const lq_linear_call *c, void *workspace) {
+    if (!c->y.rows) return;
     const workspace_map map = map_workspace(c);
     uint8_t *room = aligned_start(workspace);
     linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared,
                       .slots = room + map.slots, .slot_bytes = map.slot_bytes};
     lq_report_kernel(&c->runner, job.plan.microkernel->name);
-    if (!c->y.rows) return;
 
     const int64_t most_rows = MC / job.plan.planes;
     job.routes.segments = (lq_segment *)(room + map.segments);

@@ -13,7 +13,8 @@ typedef struct lq_linear_call {
     bool precise;
 } lq_linear_call;
 
-/* It needs only the runner, `packed`, `y_rows`, `precise`, and x's shape and type. */
+/* It needs only the runner, `packed`, `y_rows`, `precise`, and x's shape and type. SIZE_MAX if it
+ * overflows. */
 size_t lq_linear_room(const lq_linear_call *call);
 
 void lq_run_linear(const lq_linear_call *call, void *workspace);
