@@ -81,6 +81,15 @@ static bool read_parameters(PyObject *dict, op_call *call, const op_parameter *f
     return true;
 }
 
+static bool has_required_inputs(op_call *call) {
+    for (const op_parameter *input = call->op->inputs; input->name; input++) {
+        if (!input->required || op_tensor(call, input)->type != LQ_NO_TYPE) continue;
+        PyErr_Format(PyExc_TypeError, "%s must not be None", input->name);
+        return false;
+    }
+    return true;
+}
+
 bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject *isa,
                op_call *call) {
     const char *op_name = PyUnicode_AsUTF8(name);
@@ -97,7 +106,7 @@ bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject
         PyErr_Format(PyExc_ValueError, "isa is %R, which names no back end", isa);
         return false;
     }
-    return read_parameters(tensors, call, op->inputs, op->outputs) &&
+    return read_parameters(tensors, call, op->inputs, op->outputs) && has_required_inputs(call) &&
            read_parameters(attributes, call, op->attributes, NULL);
 }
 

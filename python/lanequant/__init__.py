@@ -11,12 +11,12 @@ int4 and e2m1 go two to a byte. Codes for which there is no dtype come back as u
 """
 
 from . import _native, _types
-from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant, nv_tensor_scale
+from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant
 from ._flat import PackedFactors, flat_pack, flat_quant, flat_transform
+from ._numbers import amct_deq_scale, nv_tensor_scale
 from ._products import PackedWeights, linear, linear_pack, matmul
 from ._scaled import (
     amct_anti_quant,
-    amct_deq_scale,
     amct_dequant,
     amct_quant,
     amct_weight_quant,

@@ -1,6 +1,5 @@
 """Casts, and quantisation that finds its own scales."""
 
-from . import _native
 from ._arrays import Array, ArrayT, Groups, Operand, block_scales, groups, operand, optional, scales
 from ._call import call
 from ._types import TypeLike
@@ -141,11 +140,6 @@ def nv_quant(
 def amax(x: ArrayT, *, threads: int = 1, isa: str = "auto", out: ArrayT | None = None) -> ArrayT:
     """Returns the largest magnitude in x, as one f32: NaN if x holds one, and 0 if it is empty."""
     return call("amax", {"x": operand("x", x)}, {}, threads, isa, out)
-
-
-def nv_tensor_scale(amax: float | Array) -> float:
-    """The `tensor_scale` that `nv_quant` would find for a tensor of this largest magnitude."""
-    return _native.nv_tensor_scale(amax if isinstance(amax, (int, float)) else amax.item())
 
 
 def _tensor_scale(value: float | Array, like: Array) -> Operand:

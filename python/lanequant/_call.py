@@ -21,10 +21,12 @@ def call(
 
     The first input decides whether those are NumPy arrays or PyTorch tensors.
     """
-    named = {
-        key: _types.type_name(key, value) if key in ("dst_type", "out_type") else value
-        for key, value in attributes.items()
-    }
+    named = dict(attributes)
+    for key, value in attributes.items():
+        if key in ("dst_type", "out_type"):
+            named[key] = _types.type_name(key, value)
+        elif value is None and key != "round_mode":
+            raise TypeError(f"{key} must not be None")
     outs = None if out is None else _out_arrays(out, len(_memory.SIGNATURES[name].outputs))
     first = next(iter(inputs.values()))
     if first is not None and _types.is_tensor(first.array):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from . import _native
 from ._arrays import Array, ArrayT, Groups, Operand, Scales, element_shape, groups, operand, scales
 from ._call import call
 from ._types import TypeLike
@@ -129,11 +128,6 @@ def amct_dequant(
     inputs = {"x": operand("x", x), "deq_scale": operand("deq_scale", deq_scale)}
     attributes = {"data_format": data_format, "ksize": tuple(ksize)}
     return call("amct_dequant", inputs, attributes, threads, isa, out)
-
-
-def amct_deq_scale(scale: float, shift: int = 0) -> int:
-    """Packs one word of `amct_dequant`'s deq_scale."""
-    return _native.amct_deq_scale(scale, shift)
 
 
 def _with_scale_and_offset(

@@ -90,9 +90,7 @@ def run(
     tensors = [None if given is None else as_tensor(*given) for given in operands]
     types = ",".join(["" if given is None else given.type for given in operands])
     values = [attributes.get(key) for key in operator.attributes]
-    for key, value in attributes.items():
-        if isinstance(value, torch.Tensor) and _needs_autograd([value]):
-            raise ValueError(f"{key} must be a number, so it can't have a gradient: detach it")
+    _refuse_lost_derivatives(tensors, attributes)
     arguments = (*tensors, types, *values, threads, isa)
 
     if outs is not None and not _needs_autograd([*tensors, *outs]):
@@ -120,6 +118,18 @@ def as_tensor(array: Any, held: str | None = None) -> torch.Tensor:
 
 def _needs_autograd(tensors: Sequence[torch.Tensor | None]) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+
+
+def _refuse_lost_derivatives(
+    tensors: Sequence[torch.Tensor | None], attributes: Mapping[str, Any]
+) -> None:
+    """PyTorch would drop these without a word."""
+    for key, value in attributes.items():
+        if isinstance(value, torch.Tensor) and _needs_autograd([value]):
+            raise ValueError(f"{key} must be a number, so it can't have a gradient: detach it")
+    for tensor in tensors:
+        if tensor is not None and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+            raise NotImplementedError("lanequant's operators have no forward-mode derivatives")
 
 
 def _copy_out(results: Sequence[torch.Tensor], outs: Sequence[torch.Tensor]) -> list[torch.Tensor]:

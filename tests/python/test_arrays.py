@@ -178,6 +178,14 @@ def test_other_objects_are_type_errors():
         lq.block_quant(X, out=BYTES)
 
 
+@pytest.mark.parametrize("kind", [np.asarray, to_torch])
+def test_none_is_no_default(kind):
+    with pytest.raises(TypeError, match="scale must not be None"):
+        lq.quant(kind(X), None)
+    with pytest.raises(TypeError, match="offset must not be None"):
+        lq.amct_quant(kind(X), 1, None)
+
+
 def test_a_refused_call_writes_nothing():
     out = np.zeros((4, 6), np.uint8), np.zeros((3, 1), np.float32)
     with pytest.raises(ValueError, match="scale"):

@@ -109,6 +109,16 @@ def test_compile_needs_one_graph():
     assert_same_results(compiled, rows(13))  # compiles again, with a symbol for the rows
 
 
+def test_functions_of_numbers_can_be_compiled():
+    def scaled(x, amax):
+        return x * lq.nv_tensor_scale(amax) + (lq.amct_deq_scale(1, 5) >> 32)
+
+    assert torch.compile(scaled, fullgraph=True, backend="eager")(torch.ones(1), 2688.0) == 6
+    compiled = torch.compile(scaled, backend="eager")
+    for amax, want in [(5376.0, 7), (8064.0, 8), (torch.tensor(2688.0), 6), (torch.tensor(0.0), 5)]:
+        assert compiled(torch.ones(1), amax) == want
+
+
 def test_the_first_call_may_be_compiled_and_pytorch_is_not_imported_before():
     program = """
 import sys, lanequant
@@ -153,6 +163,11 @@ def test_an_attribute_cannot_be_learnt():
     with pytest.raises(ValueError, match="scale must be a number"):
         lq.amct_quant(rows(1), scale, 0)
     assert_same_bytes(lq.amct_quant(rows(1), scale.detach(), 0), lq.amct_quant(rows(1), 2, 0))
+
+
+def test_forward_mode_is_refused():
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(CALLS["matmul"], (rows(1),), (rows(1),))
 
 
 def test_attributes_may_be_numpy_scalars():
