@@ -2,21 +2,10 @@
 
 #include "codecs/scalar.h"
 
-const lq_search_kernels *lq_search_kernels_for(const lq_runner *runner) {
-#if defined(LQ_HAVE_X86)
-    if (runner->features & CPU_AVX512) return &lq_search_avx512;
-    if (runner->features & CPU_AVX2) return &lq_search_avx2;
-#elif defined(LQ_HAVE_NEON)
-    if (runner->features & CPU_NEON) return &lq_search_neon;
-#endif
-    (void)runner;
-    return &lq_search_portable;
-}
-
 lq_status lq_check_search(bool search, const lq_tensor *importance, const lq_arg *y,
                           lq_type searchable, const lq_runner *runner, lq_search_plan *plan,
                           lq_error *error) {
-    *plan = (lq_search_plan){.kernels = search ? lq_search_kernels_for(runner) : NULL};
+    *plan = (lq_search_plan){.kernels = search ? runner->registry.search : NULL};
     if (importance && !search)
         return lq_fail(error, LQ_BAD_VALUE, "importance is given, but search is false");
     if (search && y->type != searchable)
@@ -53,6 +42,7 @@ lq_status lq_plan_search(lq_search search, lq_search_plan *plan, lq_error *error
     if (!plan->kernels) return LQ_OK;
     search.importance = plan->importance.data;
     LQ_TRY(find_largest(&plan->importance, &search.largest_importance, error));
+    search.tensor_scale = 1;
     plan->search = search;
     return LQ_OK;
 }

@@ -6,8 +6,6 @@
 #include "dispatch/check.h"
 #include "kernels/search/table.h"
 
-const lq_search_kernels *lq_search_kernels_for(const lq_runner *runner);
-
 typedef struct lq_search_plan {
     const lq_search_kernels *kernels; /* NULL without a search */
     lq_arg importance;
@@ -23,8 +21,8 @@ lq_status lq_check_search(bool search, const lq_tensor *importance, const lq_arg
 /* Checks the values of the importance, and completes the plan from the operator's `search`. */
 lq_status lq_plan_search(lq_search search, lq_search_plan *plan, lq_error *error);
 
-/* If the plan has a search, betters the scales of a tile that the plain rule has quantised. The tile
- * starts at column `col` of x. */
+/* If the plan has a search, betters the scales of a tile that the plain rule has quantised. The
+ * tile starts at column `col` of x. */
 void lq_run_search(const lq_search_plan *plan, const lq_tile *tile, int64_t col, lq_grid scale);
 
 #endif

@@ -4,8 +4,8 @@
 
 #include "simd/simd.h"
 
-/* sums + a * b, as f32_fma gives it. With LQ_BF16_PAIRS, each lane of a and b instead holds two bf16, and
- * the product of the high halves is added first.
+/* sums + a * b, as f32_fma gives it. With LQ_BF16_PAIRS, each lane of a and b instead holds two
+ * bf16, and the product of the high halves is added first.
  *
  * Given the intrinsics, gcc moves the sums from register to register in an unrolled loop. */
 INLINE vf accumulate(vf sums, vf a, vf b) {

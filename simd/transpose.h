@@ -9,8 +9,10 @@ enum { SIXTEENS = VECTOR_BYTES / 16 };
 /* Within each 16 bytes, interleaves the first or the second halves of a and b. */
 INLINE vi zip_units(int unit, vi a, vi b, bool second) {
 #if defined(LQ_NEON)
-    if (unit == 2) return (vi)(second ? vzip2q_u16 : vzip1q_u16)((uint16x8_t)a, (uint16x8_t)b);
-    if (unit == 4) return (vi)(second ? vzip2q_u32 : vzip1q_u32)((uint32x4_t)a, (uint32x4_t)b);
+    const uint16x8_t a16 = (uint16x8_t)a, b16 = (uint16x8_t)b;
+    const uint32x4_t a32 = (uint32x4_t)a, b32 = (uint32x4_t)b;
+    if (unit == 2) return (vi)(second ? vzip2q_u16(a16, b16) : vzip1q_u16(a16, b16));
+    if (unit == 4) return (vi)(second ? vzip2q_u32(a32, b32) : vzip1q_u32(a32, b32));
     return second ? join_second_eights(a, b) : join_first_eights(a, b);
 #else
     if (unit == 2) return second ? MM(unpackhi_epi16)(a, b) : MM(unpacklo_epi16)(a, b);

@@ -1,6 +1,7 @@
 #include "dispatch/flat/factors.h"
 
 #include "dispatch/tasks.h"
+#include "dispatch/workspace.h"
 
 /* The start of a packed buffer. It has no padding, and is read and written with memcpy. */
 typedef struct {
@@ -10,7 +11,7 @@ typedef struct {
     uint32_t checksum;
 } packed_header;
 
-enum { HEADER_ROOM = sizeof(packed_header) + WIDEST_VECTOR_BYTES };
+enum { HEADER_ROOM = sizeof(packed_header) + LINE_BYTES };
 
 #define MAKER "lanequant " LQ_VERSION
 
@@ -143,7 +144,7 @@ size_t lq_flat_packed_size(int64_t m, int64_t n) {
 }
 
 void lq_save_factors(const lq_runner *runner, lq_factors *factors, uint8_t *buffer) {
-    uint8_t *to = first_aligned(buffer + sizeof(packed_header));
+    uint8_t *to = aligned_start(buffer + sizeof(packed_header));
     /* Callers copy the buffer, so the parts that are never read are defined too. */
     memset(buffer, 0, lq_flat_packed_size(factors->m, factors->n));
     lq_pack_factors(runner, factors, to);

@@ -17,11 +17,6 @@ static inline bool is_flat_side(int64_t length) {
     return length >= 0 && length <= LQ_FLAT_MAX_SIDE;
 }
 
-/* The first address in a buffer at which no vector spans two cache lines. */
-static inline uint8_t *first_aligned(void *data) {
-    return (uint8_t *)data + (-(uintptr_t)data & (WIDEST_VECTOR_BYTES - 1));
-}
-
 /* Checks the factors for the tokens of x, or alone if x is NULL. */
 lq_status lq_check_factors(const lq_tensor *p1, const lq_tensor *p2, bool p1_transposed,
                            const lq_arg *x, lq_factors *factors, lq_error *error);

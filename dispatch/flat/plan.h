@@ -6,9 +6,6 @@
 #include "dispatch/backend.h"
 #include "kernels/flat/table.h"
 
-const lq_flat_kernel *lq_flat_kernel_for(const lq_runner *runner);
-const lq_flat_pair_kernel *lq_flat_pair_kernel_for(const lq_runner *runner); /* or NULL */
-
 /* The bytes of a row of entries, padded to whole vectors on any tier. */
 static inline int64_t padded_row(int64_t entries) {
     return divide_up(entries * ENTRY_BYTES, WIDEST_VECTOR_BYTES) * WIDEST_VECTOR_BYTES;
@@ -27,8 +24,8 @@ static inline lq_factor_layout factor_layout(int64_t m, int64_t n) {
     return (lq_factor_layout){p2, pairs, pairs + pairs_in(n) * padded_row(n)};
 }
 
-/* A thread's slot of the workspace holds three matrices: x, one panel of x * P2, and z. Each has room
- * for a vector after its last row. */
+/* A thread's slot of the workspace holds three matrices: x, one panel of x * P2, and z. Each has
+ * room for a vector after its last row. */
 enum { SLOT_MATRICES = 3 };
 
 static inline int64_t slot_matrix_bytes(int64_t m, int64_t n) {

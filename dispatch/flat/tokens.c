@@ -2,9 +2,8 @@
  * is still in cache. */
 #include "dispatch/flat/tokens.h"
 
-#include <stdatomic.h>
-
 #include "dispatch/tasks.h"
+#include "dispatch/workspace.h"
 
 /* A thread's slot of the workspace. */
 typedef struct {
@@ -152,8 +151,7 @@ static void store(const lq_flat_job *job, int64_t token, const uint8_t *z) {
 
 /* ---- Threads ---- */
 
-/* parallel_for names no threads, so there is one task for each slot. These take turns of a few tokens
- * from a queue until it is empty. */
+/* Each task takes turns of a few tokens from this queue. */
 typedef struct {
     const lq_flat_job *job;
     uint8_t *slots;
@@ -167,10 +165,7 @@ static void work_through(void *opaque, int64_t index) {
     const int64_t matrix = slot_matrix_bytes(job->m, job->n);
     uint8_t *start = queue->slots + index * SLOT_MATRICES * matrix;
     const slot at = {start, start + matrix, start + 2 * matrix};
-    for (;;) {
-        const size_t turn = atomic_fetch_add_explicit(&queue->turns_taken, 1, memory_order_relaxed);
-        const int64_t first = (int64_t)turn * queue->turn;
-        if (first >= job->tokens) return;
+    for (int64_t first; (first = next_item(&queue->turns_taken) * queue->turn) < job->tokens;) {
         for (int64_t token = first; token < min_i64(first + queue->turn, job->tokens); token++) {
             transform(job, token, &at);
             store(job, token, at.z);
@@ -182,8 +177,9 @@ void lq_run_tokens(const lq_flat_job *job, uint8_t *slots) {
     /* Waking a thread costs about LEAST_WORK multiply-adds. A turn has several tokens, so that
      * threads seldom share a cache line. */
     enum { LEAST_WORK = 1 << 19, LONGEST_TURN = 16, TURNS_PER_THREAD = 16 };
-    const int64_t least_tokens = divide_up(LEAST_WORK, job->m * job->n * (job->m + job->n));
-    const int64_t tasks = max_i64(min_i64(job->tokens / least_tokens, job->runner.threads), 1);
+    const int64_t work = job->m * job->n * (job->m + job->n);
+    const int64_t tasks =
+        min_i64(tasks_for(&job->runner, job->tokens, work, LEAST_WORK), job->tokens);
     const int64_t turn = min_i64(job->tokens / tasks / TURNS_PER_THREAD, LONGEST_TURN);
     token_queue queue = {job, slots, tasks == 1 ? job->tokens : max_i64(turn, 1), 0};
     lq_run_tasks(&job->runner, tasks, work_through, &queue);

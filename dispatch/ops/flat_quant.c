@@ -1,5 +1,6 @@
 /* FlatQuant's entry points, and their checks. The work is done in dispatch/flat/. */
 #include "dispatch/flat/tokens.h"
+#include "dispatch/workspace.h"
 
 static lq_status check_options(const lq_flat_options *options, lq_flat_options *checked,
                                lq_error *error) {
@@ -12,9 +13,9 @@ static lq_status check_options(const lq_flat_options *options, lq_flat_options *
     return lq_check_zero_or_within("dst_type_max", checked->dst_type_max, 6, 12, error);
 }
 
-/* Room to align, the packed factors, and then a slot for each thread. SIZE_MAX if that overflows. */
+/* Room to align, the packed factors, and a slot for each thread. SIZE_MAX if that overflows. */
 static size_t workspace_size(const lq_runner *runner, int64_t m, int64_t n) {
-    const uint64_t size = (uint64_t)(WIDEST_VECTOR_BYTES + factor_layout(m, n).end +
+    const uint64_t size = (uint64_t)(LINE_BYTES + factor_layout(m, n).end +
                                      slot_matrix_bytes(m, n) * SLOT_MATRICES * runner->threads);
     return size == (size_t)size ? (size_t)size : SIZE_MAX;
 }
@@ -104,7 +105,7 @@ static lq_status run(const lq_context *context, flat_call call, lq_buffer worksp
         if (job.scale.bytes) memset(job.scale.data, 0, (size_t)job.scale.bytes);
         return LQ_OK;
     }
-    uint8_t *start = first_aligned(workspace.data);
+    uint8_t *start = aligned_start(workspace.data);
     if (!call.packed) lq_pack_factors(&job.runner, factors, start);
     /* A bf16 times a channel scale is no bf16. */
     job.plan = lq_plan_flat(&job.runner, n,

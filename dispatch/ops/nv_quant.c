@@ -112,7 +112,7 @@ lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_te
         is_zero(o.tensor_scale) ? lq_nv_tensor_scale(find_amax(&runner, &input)) : o.tensor_scale;
     memcpy(g_output.data, &g, sizeof g);
     search.search.tensor_scale = g;
-    nv_job job = {lq_search_kernels_for(&runner), lq_tile_of(&input, &output, ROUND_NEAREST),
+    nv_job job = {runner.registry.search, lq_tile_of(&input, &output, ROUND_NEAREST),
                   lq_grid_of(&scales), g, search};
     lq_report_kernel(&runner, job.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, NV_BLOCK}, quantise_part, &job);

@@ -23,8 +23,8 @@ INLINE float amax_of(const uint8_t *z, int64_t count) {
  *
  * Floats from 128 to 256 have 16 bits after the point. So z * reciprocal + 192.5 has the rounded
  * quotient, plus a constant, in its high half, and in its low half the distance from the tie below.
- * The sum is less than one step from what a true division would give. We add one more step, and a low
- * half of 2 or more then proves that the division rounds the same way. Otherwise we divide. */
+ * The sum is less than one step from what a true division would give. We add one more step, and a
+ * low half of 2 or more then proves that the division rounds the same way. Otherwise we divide. */
 INLINE vi round_quotients(floats z, float scale, vf reciprocal) {
     const float offset = 192.5F + 0x1p-16F;
     floats sums;

@@ -5,6 +5,7 @@
 #include "kernels/flat/prefetch.h"
 #include "kernels/flat/table.h"
 #include "simd/accumulate.h"
+#include "simd/lanes.h"
 
 /* MR for panels that are 1, 2, ... vectors wide. A tile needs BUSY_SUMS sums to hide the latency of
  * a multiply-add, and must leave a register for each vector of the panel and one for A.
@@ -27,18 +28,12 @@ enum { UNROLL = 1 };
 
 enum { MOST_VECTORS = sizeof((char[]){MR_BY_WIDTH}), MOST_MR = 8, SHORT_MR = 4, BUSY_SUMS = 8 };
 
-/* With `shares_last`, only half of the last vector holds columns, and each two rows share one vector
- * of sums for it. That saves a quarter of the work on 24 columns of AVX-512. */
+/* With `shares_last`, only half of the last vector holds columns, and each two rows share one
+ * vector of sums for it. That saves a quarter of the work on 24 columns of AVX-512. */
 typedef struct {
     int rows, vectors;
     bool shares_last;
 } tile_shape;
-
-INLINE vf splat_entry(const uint8_t *source) {
-    float entry;
-    memcpy(&entry, source, sizeof entry);
-    return f32_splat(entry);
-}
 
 INLINE void add_step(tile_shape tile, const uint8_t *a, int64_t a_stride, const uint8_t *panel,
                      vf sums[][MOST_VECTORS]) {
@@ -47,7 +42,7 @@ INLINE void add_step(tile_shape tile, const uint8_t *a, int64_t a_stride, const 
     UNROLLED for (int64_t v = 0; v < tile.vectors; v++) b[v] =
         v < whole ? f32_load(panel + v * VECTOR_BYTES) : f32_load_twice(panel + v * VECTOR_BYTES);
     UNROLLED for (int r = 0; r < tile.rows; r++) {
-        const vf entry = splat_entry(a + r * a_stride);
+        const vf entry = f32_load_splat(a + r * a_stride);
         UNROLLED for (int v = 0; v < whole; v++) sums[r][v] = accumulate(sums[r][v], entry, b[v]);
         if (tile.shares_last && r % 2)
             sums[r][whole] =

@@ -46,10 +46,10 @@ typedef struct lq_flat_kernel {
 /* x * P2 for bf16, on CPUs that take two steps of a sum in the time of one multiply-add. Its panels
  * are as wide as those of AVX-512's f32 kernel.
  *
- * vdpbf16ps is two fused multiply-adds, the high halves first. With the earlier step there, it gives
- * the f32 kernel's bytes, except that it flushes subnormals. None can arise if every magnitude is 0
- * or at least 2^-56: values are then multiples of 2^-63, and products and sums of 2^-126. Both
- * functions that make pairs return whether that holds, and pad with zeros. */
+ * vdpbf16ps is two fused multiply-adds, the high halves first. With the earlier step there, it
+ * gives the f32 kernel's bytes, except that it flushes subnormals. None can arise if every
+ * magnitude is 0 or at least 2^-56: values are then multiples of 2^-63, and products and sums of
+ * 2^-126. Both functions that make pairs return whether that holds, and pad with zeros. */
 typedef struct lq_flat_pair_kernel {
     const char *name;
     /* Makes A from bf16. Like `widen`, it writes whole vectors. */

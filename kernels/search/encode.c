@@ -1,5 +1,7 @@
 #include "kernels/search/encode.h"
 
+#include "kernels/search/table.h"
+
 /* Which divisor comes next, and how many more elements it serves. */
 typedef struct {
     const float *divisor;
@@ -45,7 +47,7 @@ INLINE void encode_row_to(lq_type to, const lq_tile *row, int64_t width, const f
         encode_row(LQ_F32, to, row, width, divisors);
 }
 
-void encode_quotients(const piece *p, const float *divisors) {
+static void encode_by_division(const piece *p, const float *divisors) {
     const int64_t width = p->block.width, cols = p->tile.cols;
     /* Blocks that end inside a vector go one at a time. */
     const int64_t step = width % LANES ? width : cols;
@@ -58,4 +60,24 @@ void encode_quotients(const piece *p, const float *divisors) {
                 encode_row_to(LQ_E2M1, &part, width, divisors + block);
         }
     }
+}
+
+void encode_piece(const scale_encoder *encoder, const piece *p, uint8_t *scales) {
+    const lq_type type = encoder->scale_type;
+    const int64_t count = block_count(p);
+    /* This byte makes a large, finite scale in each type. */
+    memset(scales + bytes_of(type, count), 0x7E, (size_t)bytes_of(type, SCALE_SLACK));
+    if (encoder->has_ties && p->block.width == NV_BLOCK &&
+        encode_by_ties(p, &encoder->ties, scales))
+        return;
+    _Alignas(CACHE_LINE) float divisors[MOST_BLOCKS + SLACK];
+    for (int64_t i = 0; i < count + 4; i += BATCH) { /* a padded tail reads up to 4 more */
+        const uint8_t *from = scales + bytes_of(type, i);
+        const floats values = type == LQ_F32    ? load_batch(LQ_F32, from)
+                              : type == LQ_E8M0 ? load_batch(LQ_E8M0, from)
+                                                : load_batch(LQ_E4M3, from);
+        UNROLLED for (int64_t v = 0; v < 4; v++)
+            f32_store(divisors + i + v * LANES, values.v[v] * encoder->tensor_scale);
+    }
+    encode_by_division(p, divisors);
 }

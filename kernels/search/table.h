@@ -23,7 +23,7 @@ typedef struct lq_search {
     const uint8_t *importance; /* an f32 for each column of the tile, or NULL for ones */
     float largest_importance;  /* no less than any of them */
     lq_scale_rule rule;        /* int4's limits on a scale's magnitude */
-    float tensor_scale;        /* NVFP4's g */
+    float tensor_scale;        /* NVFP4's g, and 1 for the others */
 } lq_search;
 
 typedef struct lq_search_kernels {

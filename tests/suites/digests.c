@@ -57,9 +57,9 @@ static record records[] = {
     {"flat_quant/channel_scale", FLAT_QUANT, with_channel_scale, 0x45836534E3692CB1},
     {"flat_transform/channel_scale", FLAT_TRANSFORM, with_channel_scale, 0x562C26985553292E},
     /* No formula fixes the bytes of these, so they change whenever the method does. */
-    {"block_quant/search", BLOCK_QUANT, with_search, 0xF2972BEB6954169B},
+    {"block_quant/search", BLOCK_QUANT, with_search, 0x90145F4E72D192A4},
     {"mx_quant/search", MX_QUANT, with_search, 0xA2C63566A56E285D},
-    {"nv_quant/search", NV_QUANT, with_search, 0x45A1DB697A3CE9A3},
+    {"nv_quant/search", NV_QUANT, with_search, 0xB5BCEFDBEFD2B301},
     {"linear", LINEAR, with_integer_weights, 0xDA3BEC409B607093},
 };
 
