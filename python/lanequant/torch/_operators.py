@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 import lanequant as lq
 
@@ -18,6 +19,7 @@ from ._codes import Codes
 _FLOATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 _TYPES = {**_FLOATS, torch.int32: "int32", torch.int64: "int64"}
 _PRECISE = {"precise": True}
+_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # PyTorch is dropping TorchScript
 
 
 def layout_of(packed: lq.PackedWeights) -> str:
@@ -35,18 +37,26 @@ def is_watched(x: Tensor, bias: Tensor | None) -> bool:
 
     Going through the dispatcher takes longer than a small product, so layers do it only then.
     """
+    refuse_tangent(x)
     return (
         torch.compiler.is_compiling()
-        or (
-            torch.is_grad_enabled()
-            and (x.requires_grad or (bias is not None and bias.requires_grad))
-        )
         or type(x) is not Tensor
+        or (
+            (x.requires_grad or (bias is not None and bias.requires_grad))
+            and torch.is_grad_enabled()
+        )
+        or x.is_neg()
         or torch._C._is_torch_function_mode_enabled()
         or torch._C._len_torch_dispatch_stack() > 0
         or torch._C._are_functorch_transforms_active()
-        or torch._C._is_tracing()
+        or _is_jit_tracing()
     )
+
+
+def refuse_tangent(x: Tensor) -> None:
+    """Forward-mode differentiation would take a registered operator's derivative for zero."""
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
+        raise NotImplementedError("lanequant has no forward-mode derivatives")
 
 
 def _view(name: str, tensor: Tensor) -> tuple[int, str, Any, int]:

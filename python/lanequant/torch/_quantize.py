@@ -14,7 +14,7 @@ import lanequant as lq
 from ._calibrate import importance_of
 from ._codes import stack
 from ._layers import install
-from ._models import Site, float_sites, is_transformers_model, listing, tied_sites
+from ._models import Site, float_sites, is_transformers_model, join, listing, tied_sites
 from ._schemes import FLOAT_TYPES, FOUR_BIT, BlockSize, block_of, check_scheme, encode
 from ._transform import MAX_SIDE, Transform, sides_of
 from ._weights import QuantizedWeight
@@ -71,6 +71,7 @@ def quantize_(
     heads = _fitting(heads, four_bit=False) if head else {}
     if not layers and not heads:
         raise ValueError("the model has no float linear layer that can be quantised")
+    _warn_if_mostly_unknown(model)
 
     amax = _shared_amax(layers | heads)
     importance = {}
@@ -149,6 +150,23 @@ def _fitting(sites: dict[str, Site], four_bit: bool) -> dict[str, Site]:
         warnings.warn(f"These weights stay float:{listing(problems)}", stacklevel=3)
     unfit = {sites[name].module for name in problems}
     return {name: site for name, site in sites.items() if site.module not in unfit}
+
+
+def _warn_if_mostly_unknown(model: nn.Module) -> None:
+    """Small matrices in other modules are usual. Large ones mean that little is saved."""
+    known = {site.module for site in float_sites(model).values()}
+    unknown, balance = {}, 0
+    for name, module in model.named_modules():
+        if isinstance(module, QuantizedWeight):
+            balance += module.shape.numel()
+        for attribute, weight in module.named_parameters(recurse=False):
+            if weight.ndim < 2 or isinstance(module, nn.Embedding):
+                continue
+            balance += weight.numel() if module in known else -weight.numel()
+            if module not in known:
+                unknown[join(name, attribute)] = f"it is in a {type(module).__name__}"
+    if balance < 0:
+        warnings.warn(f"Most of the model stays float:{listing(unknown)}", stacklevel=3)
 
 
 def _fused_sets(sites: Mapping[str, Site]) -> list[list[str]]:

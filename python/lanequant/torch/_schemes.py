@@ -8,6 +8,7 @@ import torch
 import lanequant as lq
 
 from ._codes import Codes, spread
+from ._operators import refuse_tangent
 
 FLOAT_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 CODE_TYPES = {
@@ -113,6 +114,7 @@ def fake_quant(
     if x.dtype not in FLOAT_TYPES or x.ndim == 0:
         raise ValueError(f"x is {x.dtype} {list(x.shape)}, not f32, bf16 or f16 with an axis")
     block = None if block_size is None else block_of(scheme, block_size, x.shape)
+    refuse_tangent(x)
     return torch.ops.lanequant.fake_quant(x, scheme, block, search)
 
 

@@ -127,7 +127,14 @@ class QuantizedWeight(nn.Module):
     def float(self) -> Any:
         return self.decode(torch.float32)
 
-    # ---- Saving and copying ----
+    # ---- Converting, copying and saving ----
+
+    def _apply(self, *args: Any, **kwargs: Any) -> "QuantizedWeight":
+        packed = self._buffers["packed"]
+        super()._apply(*args, **kwargs)
+        if self._buffers["packed"].dtype != packed.dtype:  # `Module.type` converts integers too.
+            self._buffers["packed"] = packed
+        return self
 
     def __getstate__(self) -> dict[str, Any]:
         packed = _operators.packed_weights(self.packed, self.layout)

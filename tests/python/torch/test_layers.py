@@ -54,6 +54,7 @@ def test_any_leading_shape_and_view(dtype, gradient):
         assert_sums(layer(ones.expand(*leading, 32)), leading, dtype)
     assert_sums(layer(ones.repeat(32, 5).T), (5,), dtype)
     assert_sums(layer(ones.repeat(5, 64)[:, ::2]), (5,), dtype)
+    assert_sums(layer(torch._neg_view(-ones.repeat(32))), (), dtype)
 
 
 @pytest.mark.parametrize("scheme", ["int4", "w4a4"])
@@ -129,7 +130,7 @@ def test_scales_keep_their_type():
     layer = constant_layer(7e-8, bias=False).half().float()
     torch.testing.assert_close(layer(torch.ones(32)), torch.full([3], 2.24e-6), atol=0, rtol=1e-5)
     flat, x = quantised_mlp("w4a4")[2], torch.randn(96)
-    assert copy.deepcopy(flat).bfloat16().float()(x).equal(flat(x))
+    assert copy.deepcopy(flat).bfloat16().type(torch.float32)(x).equal(flat(x))
 
 
 def test_holds_each_weight_once():
@@ -207,6 +208,12 @@ def test_layers_that_stay_float():
     with pytest.warns(UserWarning, match="odd.weight: its width is odd"):
         lqt.quantize_(model, "nvfp4", skip="b.w")
     assert [name for name, layer in model.items() if isinstance(layer, lqt.Linear)] == ["a"]
+
+
+def test_a_mostly_float_result_is_reported():
+    model = nn.Sequential(nn.Conv1d(32, 32, 3), nn.Linear(32, 8))
+    with pytest.warns(UserWarning, match=r"stays float:\n  0.weight: it is in a Conv1d"):
+        lqt.quantize_(model, "int4")
 
 
 @pytest.mark.parametrize(

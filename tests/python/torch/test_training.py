@@ -26,6 +26,12 @@ def test_gradient_is_that_of_the_decoded_weight(scheme):
     assert_near(x.grad, upstream @ layer.weight.decode(), 1e-5)
 
 
+def test_forward_mode_is_refused():
+    for function in (constant_layer(), lambda x: lqt.fake_quant(x, "int8")):
+        with pytest.raises(NotImplementedError, match="forward-mode"):
+            torch.func.jvp(function, (torch.ones(32),), (torch.ones(32),))
+
+
 def test_gradients_through_experts():
     model = tiny("gpt_oss")
     lqt.quantize_(model, "fp8")
@@ -58,6 +64,7 @@ def test_tracers_record_the_layers(scheme):
     example, x = torch.randn(3, 64), torch.randn(3, 64)
     want = model(x)
     assert make_fx(model)(example)(x).equal(want)
+    assert torch.fx.symbolic_trace(model)(x).equal(want)
     rows = ({0: torch.export.Dim("rows")},)
     for strict in (False, True):
         exported = torch.export.export(model, (example,), dynamic_shapes=rows, strict=strict)
