@@ -2,7 +2,6 @@
 
 #include <libgen.h>
 #include <stdlib.h>
-#include <string.h>
 #include <strings.h>
 
 #include "checkpoints/layouts/own.h"
@@ -73,10 +72,10 @@ static json_t *first_member(const json_t *object, const char *const *keys) {
 /* Mistral's folders hold the model twice, and params.json describes the consolidated files. */
 static json_t *config_in_documents(const checkpoint *model, const json_t *config,
                                    const json_t *params) {
-    const char *path = model->shards->file.path, *slash = strrchr(path, '/');
     json_t *found = first_member(config, config_keys);
     if (!found) found = first_member(json_object_get(config, NESTED_CONFIG), config_keys);
-    bool prefers_params = !config || starts_with(slash ? slash + 1 : path, "consolidated");
+    bool prefers_params =
+        !config || starts_with(file_name(model->shards->file.path), "consolidated");
     json_t *in_params = prefers_params ? first_member(params, params_keys) : NULL;
     return in_params ? in_params : found;
 }

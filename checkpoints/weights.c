@@ -9,15 +9,10 @@
 
 /* Whether the name is one that quantisers give to a weight's parts, and no real parameter has. */
 static bool is_scale_name(const char *name) {
-    static const char *const parts[] = {"scale_weight",
-                                        "qscale_weight",
-                                        "weight_scale_2",
-                                        "qzeros",
-                                        "weight_global_scale",
-                                        "comfy_quant",
-                                        NULL};
+    const char *const *parts = LIST("scale_weight", "qscale_weight", "weight_scale_2", "qzeros",
+                                    "weight_global_scale", "comfy_quant");
     return ends_with(name, "weight_scale") || ends_with(name, "_scale_inv") ||
-           is_listed(last_part(name), parts);
+           ends_with(name, "_proj_scales") || is_listed(last_part(name), parts);
 }
 
 static bool is_plain_float(const tensor *t) { return is_float(t->type) || t->type == LQ_F64; }
@@ -76,7 +71,8 @@ static bool is_for_runtime(const checkpoint *model, const declaration *d, const 
 /* Claims the tensors that belong to no weight, and notes whether there is a scale anywhere. */
 static void claim_extras(candidate *c, bool is_quantised, weights *found) {
     const checkpoint *model = c->model;
-    c->has_scales = !model->is_folder && strstr(model->path, "-of-0"); /* it is one shard of many */
+    /* The scales of one shard among many may be in the others. */
+    c->has_scales = !model->is_folder && strstr(file_name(model->path), "-of-0");
     for (const stored *s = model->by_name; s < model->by_name + model->tensor_count; s++) {
         bool for_runtime = is_quantised && is_for_runtime(model, c->declared, s->tensor);
         if (for_runtime || is_comfy_flag(s->tensor->name)) claim(c, s);
@@ -179,7 +175,13 @@ static bool check_neighbours(const weights *found, const weight *w, ptrdiff_t st
     return true;
 }
 
-static bool check_leftovers(const weights *found, const layout *declared, problem *why) {
+static bool is_stray_scale(const weight *w, const declaration *d) {
+    const char *own_name = d->layout->scale_name;
+    return is_scale_name(w->name) || (own_name && same_text(last_part(w->name), own_name)) ||
+           (d->config && w->data.tensor->type == LQ_E8M0);
+}
+
+static bool check_leftovers(const weights *found, const declaration *d, problem *why) {
     const weight *end = found->items + found->count;
     for (const weight *w = found->items; w < end; w++) {
         if (w + 1 < end && by_name(w, w + 1) == 0)
@@ -189,8 +191,7 @@ static bool check_leftovers(const weights *found, const layout *declared, proble
             return false;
     }
     for (const weight *w = found->items; w < end; w++)
-        if (is_scale_name(w->name) ||
-            (declared->scale_name && same_text(last_part(w->name), declared->scale_name)))
+        if (is_stray_scale(w, d))
             return refuse(why, "%s is a scale or marker, but there are no codes for it", w->name);
     return true;
 }
@@ -213,7 +214,7 @@ static bool find_declared(candidate *c, bool has_codes, weights *found) {
     valid = valid && recognise_all(c, found);
     free(c->claimed);
     if (valid) qsort(found->items, found->count, sizeof(weight), by_name);
-    return valid && check_leftovers(found, c->declared->layout, c->why);
+    return valid && check_leftovers(found, c->declared, c->why);
 }
 
 bool weights_find(const checkpoint *model, const block *given, weights *found, problem *why) {

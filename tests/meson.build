@@ -103,6 +103,7 @@ if get_option('default_library') == 'both' and get_option('b_sanitize') == 'none
 endif
 
 subdir('tool')
+subdir('checkpoints')
 if get_option('fuzz')
   subdir('fuzz')
 endif

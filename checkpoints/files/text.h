@@ -7,11 +7,15 @@
 bool same_text(const char *a, const char *b);
 bool starts_with(const char *text, const char *prefix);
 bool ends_with(const char *text, const char *suffix);
-/* Whether the text is in the list, which ends with NULL. */
+
+/* A list of texts, which ends with NULL. */
+#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
 bool is_listed(const char *text, const char *const *list);
 /* Whether one of the shell patterns, which end with NULL, matches the whole text. */
 bool matches_any(const char *text, const char *const *patterns);
 /* "weight" of "mlp.up_proj.weight". */
 const char *last_part(const char *name);
+/* "config.json" of "model/config.json". */
+const char *file_name(const char *path);
 
 #endif

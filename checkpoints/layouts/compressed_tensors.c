@@ -41,7 +41,7 @@ static bool declare_weights(declaration *d, const json_t *weights, problem *why)
     if (bits && !four && json_integer_value(bits) != 8)
         return refuse_setting(weights, "num_bits", why);
     if (sym && !json_is_boolean(sym)) return refuse_setting(weights, "symmetric", why);
-    if (!check_setting(weights, "type", METHODS("int", "float"), why) ||
+    if (!check_setting(weights, "type", LIST("int", "float"), why) ||
         !read_block(weights, &f.block, why))
         return false;
 
@@ -66,8 +66,7 @@ static bool declare_groups(declaration *d, problem *why) {
     const json_t *transforms = json_member(d->config, "transform_config");
     if (transforms && !(json_is_object(transforms) && json_object_size(transforms) == 0))
         return refuse(why, "it has a transform_config");
-    if (!check_setting(json_member(d->config, "sparsity_config"), "format", METHODS("dense"),
-                       why) ||
+    if (!check_setting(json_member(d->config, "sparsity_config"), "format", LIST("dense"), why) ||
         !check_setting(d->config, "format", known_formats, why))
         return false;
     const char *name;
@@ -134,6 +133,6 @@ bool recognise_compressed(candidate *c) {
 }
 
 const layout compressed_tensors_layout = {
-    "compressed-tensors", METHODS("compressed-tensors", "compressed_tensors"),
+    "compressed-tensors", LIST("compressed-tensors", "compressed_tensors"),
     .scale_name = "qscale_weight", /* in Mistral's own folders */
     .declare = declare_groups, .recognise = recognise_compressed};

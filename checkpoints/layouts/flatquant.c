@@ -28,7 +28,7 @@ static bool take_factors(candidate *c) {
 static bool recognise_flatquant(candidate *c) {
     static const format formats[] = {{{1, 0}, .codes = LQ_INT8}, {{1, 0}, .codes = LQ_INT4}};
     const json_t *config = c->declared->config;
-    if (!check_setting(config, c->name, METHODS("W4A4_FLATQUANT_DYNAMIC"), c->why))
+    if (!check_setting(config, c->name, LIST("W4A4_FLATQUANT_DYNAMIC"), c->why))
         return refuse(c->why, UNKNOWN_SCHEME "in the model's description, %s", c->name,
                       c->why->message);
     if (c->codes->tensor->rank != 2) return refuse_codes(c);
@@ -40,5 +40,5 @@ static bool recognise_flatquant(candidate *c) {
     return take_factors(c) && take_channel_scale(c, "channel_scale");
 }
 
-const layout flatquant_layout = {"flatquant", METHODS("ascend"), "quant_model_description.json",
+const layout flatquant_layout = {"flatquant", LIST("ascend"), "quant_model_description.json",
                                  .marks = has_factors, .recognise = recognise_flatquant};

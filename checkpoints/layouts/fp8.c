@@ -26,7 +26,7 @@ static bool recognise_fp8(candidate *c) {
            fit_formats(c, c->declared->formats, c->declared->format_count);
 }
 
-const layout fp8_layout = {"fp8", METHODS("fp8", "fbgemm_fp8", "mxfp8"), .declare = declare_fp8,
+const layout fp8_layout = {"fp8", LIST("fp8", "fbgemm_fp8", "mxfp8"), .declare = declare_fp8,
                            .recognise = recognise_fp8};
 
 static bool declare_mistral(declaration *d, problem *why) {

@@ -21,4 +21,4 @@ static bool recognise_gpt_oss(candidate *c) {
     return check_part(c, e->scale, stored_as, 3, t->shape);
 }
 
-const layout gpt_oss_layout = {"gpt-oss", METHODS("mxfp4"), .recognise = recognise_gpt_oss};
+const layout gpt_oss_layout = {"gpt-oss", LIST("mxfp4"), .recognise = recognise_gpt_oss};

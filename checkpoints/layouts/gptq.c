@@ -44,7 +44,7 @@ static bool check_overrides(const json_t *config, problem *why) {
 
 static bool declare_gptq(declaration *d, problem *why) {
     const json_t *config = d->config;
-    const char *const *formats = METHODS("gptq", "gptq_v2");
+    const char *const *formats = LIST("gptq", "gptq_v2");
     if (!check_setting(config, "checkpoint_format", formats, why) ||
         !check_setting(config, "format", formats, why) || !check_overrides(config, why))
         return false;
@@ -121,7 +121,15 @@ static bool recognise_gptq(candidate *c) {
 
 static bool recognise_awq(candidate *c) { return recognise_transposed(c, CODES_AWQ, ZEROS_AWQ); }
 
-const layout gptq_layout = {"gptq",   METHODS("gptq"),         "quantize_config.json",
-                            "scales", .declare = declare_gptq, .recognise = recognise_gptq};
-const layout awq_layout = {"awq",    METHODS("awq"),         "quant_config.json",
-                           "scales", .declare = declare_awq, .recognise = recognise_awq};
+const layout gptq_layout = {"gptq",
+                            LIST("gptq"),
+                            "quantize_config.json",
+                            "scales",
+                            .declare = declare_gptq,
+                            .recognise = recognise_gptq};
+const layout awq_layout = {"awq",
+                           LIST("awq"),
+                           "quant_config.json",
+                           "scales",
+                           .declare = declare_awq,
+                           .recognise = recognise_awq};

@@ -120,8 +120,6 @@ struct layout {
     bool (*recognise)(candidate *c);
 };
 
-#define METHODS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 extern const layout awq_layout, comfy_layout, compressed_tensors_layout, described_layout,
     flatquant_layout, fp8_layout, gpt_oss_layout, gptq_layout, mistral_layout, modelopt_layout,
     own_layout, quark_layout, undeclared_layout;

@@ -6,7 +6,7 @@ static bool declare_algorithm(declaration *d, const json_t *settings, problem *w
     if (same_text(name, "FP8")) return add_format(d, PER_TENSOR, why);
     if (same_text(name, "FP8_PER_CHANNEL_PER_TOKEN")) return add_format(d, PER_ROW, why);
     if (same_text(name, "FP8_PB_WO")) return add_format(d, (format){.block = {128, 128}}, why);
-    if (!is_listed(name, METHODS("NVFP4", "W4A16_NVFP4", "NVFP4_AWQ")))
+    if (!is_listed(name, LIST("NVFP4", "W4A16_NVFP4", "NVFP4_AWQ")))
         return refuse_setting(settings, "quant_algo", why);
     /* Its files for ComfyUI may have tiled scales, and don't record whether they do. */
     format tiled = NVFP4;
@@ -33,5 +33,5 @@ static bool recognise_modelopt(candidate *c) {
            (c->e->code_type != LQ_E2M1 || take_tensor_scale(c, "_scale_2", false));
 }
 
-const layout modelopt_layout = {"modelopt", METHODS("modelopt"), "hf_quant_config.json",
+const layout modelopt_layout = {"modelopt", LIST("modelopt"), "hf_quant_config.json",
                                 .declare = declare_modelopt, .recognise = recognise_modelopt};

@@ -14,7 +14,7 @@ static bool format_of_scheme(const char *scheme, format *f) {
     if (same_text(scheme, "nvfp4")) *f = NVFP4;
     if (same_text(scheme, "int8")) *f = (format){.codes = LQ_INT8};
     if (same_text(scheme, "int4")) *f = (format){.codes = LQ_INT4, .packing = IN_WORDS};
-    return f->codes || is_listed(scheme, METHODS("", "fp8", "hif8", "mxfp8"));
+    return f->codes || is_listed(scheme, LIST("", "fp8", "hif8", "mxfp8"));
 }
 
 bool declare_recorded(declaration *d, const json_t *metadata, problem *why) {

@@ -42,5 +42,5 @@ static bool recognise_quark(candidate *c) {
     return recognise_scaled(c);
 }
 
-const layout quark_layout = {"quark", METHODS("quark"), .declare = declare_quark,
+const layout quark_layout = {"quark", LIST("quark"), .declare = declare_quark,
                              .recognise = recognise_quark};

@@ -1,11 +1,11 @@
-/* Fuzzes the command's safetensors reader. Whatever it accepts must lie inside the file, and must
- * come back the same after being written out. */
+/* Fuzzes the reader of safetensors headers. Whatever it accepts must lie inside the file, and
+ * must come back the same after being written out. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "io/safetensors.h"
+#include "checkpoints/files/safetensors.h"
 
 static void require(bool condition) {
     if (!condition) abort();
@@ -24,19 +24,27 @@ static void resize(file *target, int64_t size) {
     target->size = size;
 }
 
+static void put(const file *target, const void *data, size_t size, int64_t offset) {
+    require(pwrite(target->descriptor, data, size, offset) == (ssize_t)size);
+}
+
 static int by_name(const void *left, const void *right) {
     return strcmp(((const tensor *)left)->name, ((const tensor *)right)->name);
 }
 
 static void check_round_trip(header *first) {
     file copy = fresh_file();
-    header_write(&copy, first);
-    int64_t size = lseek(copy.descriptor, 0, SEEK_END);
+    problem why;
+    size_t length;
+    char *bytes = header_bytes(first, &length, &why);
+    require(bytes);
+    put(&copy, bytes, length, 0);
+    free(bytes);
+    int64_t size = (int64_t)length;
     for (size_t i = 0; i < first->count; i++) size += first->tensors[i].bytes;
     resize(&copy, size);
 
     header second;
-    problem why;
     require(header_read(&copy, &second, &why));
     require(second.count == first->count && json_equal(second.metadata, first->metadata));
     qsort(first->tensors, first->count, sizeof(tensor), by_name);
@@ -52,7 +60,7 @@ static void check_round_trip(header *first) {
 
 static void check_file(const file *source) {
     header parsed;
-    problem why = {""};
+    problem why = {0};
     if (header_read(source, &parsed, &why)) {
         for (const tensor *t = parsed.tensors; t < parsed.tensors + parsed.count; t++) {
             require(t->offset > 8 && t->bytes >= 0 && t->offset + t->bytes <= source->size);
@@ -68,7 +76,7 @@ static void check_file(const file *source) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     file source = fresh_file();
-    file_write(&source, data, (int64_t)size, 0);
+    put(&source, data, size, 0);
     resize(&source, (int64_t)size);
     check_file(&source);
 
@@ -77,8 +85,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     if (size == 0) return 0;
     int64_t length = (int64_t)size - 1;
     source = fresh_file();
-    file_write(&source, &length, 8, 0);
-    file_write(&source, data + 1, length, 8);
+    put(&source, &length, 8, 0);
+    put(&source, data + 1, length, 8);
     resize(&source, 8 + length + data[0]);
     check_file(&source);
     return 0;

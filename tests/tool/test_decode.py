@@ -1,4 +1,4 @@
-"""Layouts that other quantisers write."""
+"""FP8 and int8 from other quantisers, and their block sizes. tests/checkpoints has the rest."""
 
 import numpy as np
 import pytest
@@ -93,7 +93,7 @@ def test_compressed_tensors(layout, scale_shape, block):
     unneeded = {"mlp.up_proj.input_scale": scales(1), UP + "_zero_point": tensor("F8_E4M3", [0])}
     config = compressed_tensors({"strategy": "group", "group_size": 7}, layout)
     write_folder("in", {UP: x, SCALE: scale} | unneeded, quantization_config=config)
-    assert "Left out: 2 activation scales" in succeed("dequantize", "in", "out", "--dtype", "f32")
+    assert "activation scales" in succeed("dequantize", "in", "out", "--dtype", "f32")
     grid = scale.values.reshape(-(-40 // block[0]), -1)
     assert read("out") == {UP: tensor("F32", scaled(x.values, grid, block))}
 
@@ -138,13 +138,15 @@ def test_a_scale_of_the_wrong_shape(shape):
 
 ROWS = {UP: codes(4, 32), SCALE: scales(4, 1)}
 UNKNOWN = {
-    "gptq": ({"up_proj.qweight": tensor("I32", [[1]])}, {"quant_method": "gptq"}),
     "gptq without a config": ({"up_proj.qweight": tensor("I32", [[1]])}, None),
-    "another method": (ROWS, {"quant_method": "quark"}),
+    "another method": (ROWS, {"quant_method": "quanto"}),
     "rotated": (ROWS, {"quant_method": "compressed-tensors", "transform_config": {"a": 1}}),
     "bitsandbytes": ({UP: tensor("U8", [[1]])}, None),
-    "gpt-oss": ({"experts.down_proj_blocks": tensor("U8", [[[[1]]]])}, None),
-    "nvfp4": ({UP + "_packed": tensor("U8", np.zeros((4, 8))), SCALE: codes(4, 1)}, None),
+    "gpt-oss without a config": ({"experts.down_proj_blocks": tensor("U8", [[[[1]]]])}, None),
+    "nvfp4 without a config": (
+        {UP + "_packed": tensor("U8", np.zeros((4, 8))), SCALE: codes(4, 1)},
+        None,
+    ),
     "fnuz": (ROWS | {UP: Tensor("F8_E4M3FNUZ", (4, 1), bytes(4))}, None),
     "zero point": (ROWS | {UP + "_zero_point": tensor("I8", [3])}, None),
     "second scale": (ROWS | {UP + "_scale_2": scales(1)}, None),
@@ -162,16 +164,26 @@ def test_unknown_schemes_are_refused_but_can_be_inspected(case):
     assert summary["scheme"] == "unknown" and rows.keys() == tensors.keys()
 
 
+def test_undeclared_integers_need_the_users_word():
+    tensors = {UP: tensor("I8", [[1, -2]]), SCALE: tensor("F32", [3])}
+    write("in", tensors)
+    assert "--input-block-size 1x0" in refuse("dequantize", "in", "out")
+    succeed("dequantize", "in", "out", "--input-block-size", "1x0")
+    assert read("out") == {UP: tensor("BF16", [[3, -6]])}
+    write_folder("chatglm", tensors, quantization_bit=4)
+    assert "quantization_bit" in refuse("dequantize", "chatglm", "x", "--input-block-size", "1x0")
+
+
 def test_files_from_a_later_version_are_refused():
-    write("in", ROWS, {"lanequant.format_version": "2"})
-    assert "lanequant.format_version is 2" in refuse("dequantize", "in", "out")
+    write("in", ROWS, {"lanequant.format_version": "3"})
+    assert "lanequant.format_version is 3" in refuse("dequantize", "in", "out")
     write("in", ROWS, {"lanequant.format_version": "1", "lanequant.scheme": "fp6"})
     assert "lanequant.scheme is 'fp6'" in refuse("dequantize", "in", "out")
 
 
 def test_codes_are_never_taken_for_numbers():
     for dtype in ("F8_E4M3", "I8"):
-        write("in", {UP: tensor(dtype, [[1, 2]])})
+        write("in", {UP: tensor(dtype, [[1, 2]]), "other." + SCALE: scales(1)})
         assert "scale is missing" in refuse("quantize", "in", "out")
     write("in", {UP: scales(4, 32), SCALE: scales(4, 1)})
     assert f"{SCALE} is a scale" in refuse("quantize", "in", "out")

@@ -6,7 +6,7 @@ import resource
 from pathlib import Path
 
 import pytest
-from support import INDEX, SANITIZED, UP, llama, refuse, succeed, write_folder, write_header
+from support import INDEX, SANITIZED, UP, llama, start, succeed, write_folder, write_header
 
 EMPTY = {"dtype": "U8", "shape": [0], "data_offsets": [0, 0]}
 
@@ -16,41 +16,57 @@ def cap_memory():
         resource.setrlimit(resource.RLIMIT_AS, (256 << 20, 256 << 20))
 
 
-def empty_tensors(count):
-    return {f"t{i}": EMPTY for i in range(count)}
+def many_tensors(count):
+    entry = json.dumps(EMPTY, separators=(",", ":"))
+    return ("{" + ",".join(f'"{i}":{entry}' for i in range(count)) + "}").encode()
 
 
 HEADERS = {
-    "size": (lambda: b"{" + b" " * (32 << 20) + b"}", "limit of 32 MiB"),
     "nesting": (lambda: b'{"a":' + b"[" * 1_000_000, "limit of 32 levels"),
-    "values": (lambda: b'{"a":[' + (b"[" + b"{}," * 99 + b"0],") * 9999, "limit of 500000 values"),
-    "tensors": (lambda: empty_tensors(50_001), "limit of 50000 in a file"),
-    "entries": (lambda: b"{" + b'"a":0,' * 400_000, "limit of 50000"),
+    "values": (lambda: b'{"a":[' + (b"[" + b"0," * 99 + b"0],") * 40_000, "of 4000000 values"),
+    "tensors": (lambda: b"{" + b'"a":0,' * 2_000_001, "limit of 2000000"),
     "rank": (lambda: {"a": EMPTY | {"shape": [0] * 9}}, "rank 9, over the limit of 8"),
 }
+
+
+def refuse_quickly(*arguments):
+    """Unlike support.refuse, this doesn't read the files, which may be large."""
+    result = start(*arguments, preexec_fn=cap_memory, timeout=60)
+    assert result.returncode == 1
+    return result.stderr
 
 
 @pytest.mark.parametrize("case", HEADERS)
 def test_headers_past_a_limit(case):
     header, message = HEADERS[case]
     write_header("in", header())
-    assert message in refuse("inspect", "in", preexec_fn=cap_memory)
+    assert message in refuse_quickly("inspect", "in")
 
 
-def test_a_header_at_the_limit():
-    write_header("in", empty_tensors(50_000))
-    assert "50000 tensors" in succeed("inspect", "in", "--threads", 2, preexec_fn=cap_memory)
+def test_a_header_that_is_too_long():
+    size = (256 << 20) + 1
+    Path("in").write_bytes(size.to_bytes(8, "little") + b"{")
+    os.truncate("in", 8 + size)
+    assert "limit of 256 MiB" in refuse_quickly("inspect", "in")
+
+
+def test_many_tensors_take_little_memory():
+    write_header("in", many_tensors(210_000))
+    assert "210000 tensors" in succeed("inspect", "in", "--threads", 2, preexec_fn=cap_memory)
 
 
 def test_a_folder_past_a_limit():
     folder = write_folder("in", *llama())
-    weight_map = dict.fromkeys(map(str, range(200_001)), "model.safetensors")
-    (folder / INDEX).write_text(json.dumps({"weight_map": weight_map}))
-    assert "limit of 200000" in refuse("inspect", "in", preexec_fn=cap_memory)
+    (folder / INDEX).write_text('{"weight_map": {' + '"a":"b",' * 2_000_000)
+    assert "limit of 2000000" in refuse_quickly("inspect", "in")
+    (folder / INDEX).unlink()
+    for shard in folder.glob("*.safetensors"):
+        write_header(shard, b"{" + b'"a":0,' * 1_000_001)
+    assert "in: its tensors are over the limit of 2000000" in refuse_quickly("inspect", "in")
     (folder / "config.json").write_text("[" * 33)
-    assert "config.json: JSON nesting" in refuse("inspect", "in", preexec_fn=cap_memory)
-    os.truncate(folder / "config.json", 33 << 20)
-    assert "limit of 32 MiB" in refuse("inspect", "in", preexec_fn=cap_memory)
+    assert "config.json: JSON nesting" in refuse_quickly("inspect", "in")
+    os.truncate(folder / "config.json", (256 << 20) + 1)
+    assert "limit of 256 MiB" in refuse_quickly("inspect", "in")
 
 
 @pytest.mark.parametrize(("scheme", "shape"), [("fp8", (128, 600_000)), ("int8", (1, 76_800_000))])

@@ -24,7 +24,15 @@ static const float *widen(const lq_context *context, const lq_tensor *values, in
     return buffer;
 }
 
+/* Nearly all tensors pass this, which is several times faster than counting. */
+static bool is_finite_float(const lq_context *context, const lq_tensor *values) {
+    float amax = 0;
+    lq_tensor result = lq_vector(&amax, LQ_F32, 1);
+    return lq_amax(context, values, &result, NULL) == LQ_OK && isfinite(amax);
+}
+
 void count_nonfinite(tally *sums, const lq_context *context, const lq_tensor *values) {
+    if (is_finite_float(context, values)) return;
     float buffer[CHUNK];
     for (int64_t first = 0, total = element_count(values); first < total; first += CHUNK) {
         int count = chunk_length(total - first), nans = 0, infinities = 0;
