@@ -59,6 +59,7 @@ static bool read_metadata(const checkpoint *model, declaration *d, problem *why)
             return false;
     }
     d->in_header = d->config;
+    d->source = d->in_header ? "its metadata" : CONFIG_NAME;
     return true;
 }
 
@@ -90,7 +91,8 @@ static const layout *layout_of(const json_t *config, const layout *otherwise) {
     }
     if (json_member(config, SCHEME_KEY) || json_member(config, VERSION_KEY)) return &own_layout;
     if (json_member(config, "qformat_weight")) return &mistral_layout;
-    return json_member(config, "quant_algo") ? &modelopt_layout : otherwise;
+    if (json_member(config, "quant_algo")) return &modelopt_layout;
+    return json_member(config, "config_groups") ? &compressed_tensors_layout : otherwise;
 }
 
 /* Shapes reveal a wrong width or group size, but not a wrong one of these. */
@@ -116,10 +118,11 @@ static bool read_side_file(declaration *d, const char *folder, const layout *own
     bool valid = check_agreement(d->config, side, owner->side_file, why);
     if (!d->config) {
         d->config = json_incref(side);
-        d->layout = layout_of(side, owner);
+        d->source = owner->side_file;
     } else if (json_object_update_missing(d->config, side)) {
         valid = refuse(why, "%s holds no object of settings", owner->side_file);
     }
+    d->layout = layout_of(d->config, owner);
     json_decref(document);
     return valid;
 }
@@ -135,13 +138,14 @@ static bool read_folder(const checkpoint *model, const char *folder, declaration
         json_decref(d->config);
         d->config = json_copy(found);
         d->layout = layout_of(found, NULL);
+        d->source = found == first_member(params, params_keys) ? PARAMS_NAME : CONFIG_NAME;
     }
     json_decref(params);
     if (found && !d->config) return refuse_for_memory(why);
-    for (const layout *const *each = layouts; *each; each++)
-        if ((*each)->side_file && (!d->config || d->layout == *each) &&
-            !read_side_file(d, folder, *each, why))
-            return false;
+    for (const layout *const *each = layouts; *each; each++) {
+        bool may_be = d->layout ? d->layout == *each : !json_member(d->config, "quant_method");
+        if (may_be && (*each)->side_file && !read_side_file(d, folder, *each, why)) return false;
+    }
     return true;
 }
 
@@ -154,28 +158,31 @@ static bool read_beside(const checkpoint *model, declaration *d, problem *why) {
 
 /* ---- Both ---------------------------------------------------------------------------------- */
 
+static bool declare_formats(declaration *d, bool recorded, problem *why) {
+    if (!d->layout) return refuse_setting(d->config, "quant_method", why);
+    if (recorded && (d->layout == &gptq_layout || d->layout == &awq_layout))
+        return refuse(why, "it says %s, but the model's files have a " BLOCK_KEY, d->layout->name);
+    return !d->layout->declare || d->layout->declare(d, why);
+}
+
 bool declaration_read(const checkpoint *model, const block *given, bool has_codes, declaration *d,
                       problem *why) {
     *d = (declaration){0};
     if (!read_metadata(model, d, why)) return false;
     if (d->config) d->layout = layout_of(d->config, NULL);
-    bool recorded = d->format_count > 0, is_comfy = d->markers || has_comfy_tensors(model);
+    size_t recorded = d->format_count;
     bool is_ours = recorded || json_object_get(model->shards->header.metadata, VERSION_KEY);
-    bool borrows = has_codes && !is_ours && !is_comfy && !d->config;
-    if (model->is_folder ? !read_folder(model, model->path, d, why)
-                         : borrows && !read_beside(model, d, why))
-        return false;
+    bool is_comfy = d->markers || has_comfy_tensors(model);
+    if (model->is_folder && !read_folder(model, model->path, d, why)) return false;
+    bool borrows = !model->is_folder && has_codes && !is_ours && !is_comfy && !d->config;
+    if (borrows && !read_beside(model, d, why)) return false;
 
     if (!d->config)
         d->layout = is_comfy ? &comfy_layout : recorded ? &own_layout : &undeclared_layout;
-    if (!d->layout) return refuse_setting(d->config, "quant_method", why);
-    if (recorded && (d->layout == &gptq_layout || d->layout == &awq_layout))
-        return refuse(why, "its config says %s, but its files have a " BLOCK_KEY, d->layout->name);
     /* The user's size overrules a config, but not what the files themselves record. */
-    size_t recorded_count = d->format_count;
     d->given = is_ours || is_comfy ? NULL : given;
-    if (d->layout->declare && !d->layout->declare(d, why)) return false;
-    if (recorded && given) d->format_count = recorded_count;
+    if (!declare_formats(d, recorded, why)) return refuse_in(why, d->source);
+    if (recorded && given) d->format_count = recorded;
     return true;
 }
 

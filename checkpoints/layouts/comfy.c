@@ -69,9 +69,15 @@ static bool read_rotation(candidate *c, const json_t *marker, bool always) {
                   (int)size);
 }
 
+/* These formats pad the weight and don't store its true size. A bias is the only sign of that. */
 static bool fit_tiled(candidate *c, format f) {
     f.scale_order = SCALES_TILED;
-    return fit_formats(c, &f, 1);
+    if (!fit_formats(c, &f, 1)) return false;
+    const stored *bias = find_sibling(c, "bias");
+    return !bias || bias->tensor->shape[0] == c->e->rows ||
+           refuse(c->why,
+                  "%s is padded, since its bias is shorter, and its true size is not stored",
+                  c->name);
 }
 
 static bool fit_marker(candidate *c, const json_t *marker, const char *name) {

@@ -81,7 +81,7 @@ static bool refuse_misfit(const candidate *c, bool types_fit, bool malformed) {
                       codes->name, codes->dtype->name, c->e->scale->tensor->dtype->name);
     if (malformed)
         return refuse_shapes(c, "the declared block size is not a pair of positive integers");
-    if (c->declared->layout != &undeclared_layout || c->declared->given)
+    if (!c->declared->is_silent || c->declared->given)
         return refuse_shapes(c, "the scale's shape doesn't fit the declared block size");
     return refuse_shapes(c, "its block size is ambiguous: give weight_block_size in " CONFIG_NAME
                             ", or pass --input-block-size");
@@ -117,4 +117,8 @@ bool fit_formats(candidate *c, const format *formats, size_t count) {
         *(f->asymmetric ? &c->fits_asymmetric : &c->fits_symmetric) = found = true;
     }
     return found || refuse_misfit(c, types_fit, malformed);
+}
+
+bool recognise_scaled(candidate *c) {
+    return take_scale(c) && fit_formats(c, c->declared->formats, c->declared->format_count);
 }

@@ -29,7 +29,7 @@ static bool recognise_flatquant(candidate *c) {
     static const format formats[] = {{{1, 0}, .codes = LQ_INT8}, {{1, 0}, .codes = LQ_INT4}};
     const json_t *config = c->declared->config;
     if (!check_setting(config, c->name, LIST("W4A4_FLATQUANT_DYNAMIC"), c->why))
-        return refuse(c->why, UNKNOWN_SCHEME "in the model's description, %s", c->name,
+        return refuse(c->why, UNKNOWN_SCHEME "%s: %s", c->name, c->declared->source,
                       c->why->message);
     if (c->codes->tensor->rank != 2) return refuse_codes(c);
     if (!take_scale(c) || !fit_formats(c, formats, COUNT(formats))) return false;

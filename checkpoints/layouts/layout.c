@@ -35,9 +35,9 @@ bool refuse_setting(const json_t *object, const char *key, problem *why) {
     size_t size;
     char *text = value ? document_text(value, &size, why) : NULL;
     if (text)
-        describe_problem(why, "its %s is %.*s", key, (int)least((int64_t)size - 1, 200), text);
+        describe_problem(why, "%s is %.*s", key, (int)least((int64_t)size - 1, 200), text);
     else
-        describe_problem(why, "its %s is missing", key);
+        describe_problem(why, "%s is missing", key);
     free(text);
     return false;
 }
@@ -159,10 +159,6 @@ bool take_groups(candidate *c, const stored *group_index) {
     if (!in_order && !unset) e->groups = group_index;
     return in_range || unset ||
            refuse(c->why, "%s names a group that has no scale", group_index->tensor->name);
-}
-
-bool recognise_scaled(candidate *c) {
-    return take_scale(c) && fit_formats(c, c->declared->formats, c->declared->format_count);
 }
 
 bool recognise_cast(candidate *c) {

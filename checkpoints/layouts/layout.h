@@ -41,6 +41,8 @@ typedef struct declaration {
     const layout *layout;
     json_t *model_config; /* all of config.json, or NULL */
     json_t *config;       /* its quantization_config, or whatever stands for that, or NULL */
+    const char *source;   /* the file that the config comes from */
+    bool is_silent;       /* nothing is declared at all */
     bool in_header;       /* the config comes from a file's metadata */
     json_t *markers;      /* ComfyUI's, from the files' metadata, by layer; or NULL */
     const block *given;   /* the user's block size, which overrules the config's; or NULL */

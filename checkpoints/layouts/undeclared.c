@@ -2,6 +2,7 @@
 #include "checkpoints/layouts/compressed_tensors.h"
 
 static bool declare_nothing(declaration *d, problem *why) {
+    d->is_silent = true;
     /* ChatGLM packs int4 into I8 with a scale for each row, which looks just like int8. */
     if (json_integer_value(json_object_get(d->model_config, "quantization_bit")))
         return refuse_setting(d->model_config, "quantization_bit", why);

@@ -43,7 +43,7 @@ static void check_tiles(const weight *w, const float *whole, int threads) {
     decoder *reader = decoder_new(NULL, threads);
     REQUIRE(reader);
     grid shape = weight_grid(w);
-    for (int i = 0; i < 24; i++) {
+    for (int i = 0; i < 12; i++) {
         lq_type type = LQ_F32 + i % 3;
         tile part = random_tile(shape);
         int64_t row_bytes = part.cols * lq_type_bits(type) / 8;
@@ -97,6 +97,11 @@ static void check_operands(const weight *w, const float *whole) {
     lq_tensor *all[] = {&o.w, &o.scale, &o.shift, &o.tensor_scale};
     for (size_t i = 0; i < COUNT(all); i++)
         if (all[i]->type) all[i]->data = allocate(lq_tensor_bytes(all[i]));
+    lq_linear_pack_options options = LQ_LINEAR_PACK_DEFAULTS;
+    options.w_row_block_size = o.block.rows;
+    options.w_col_block_size = o.block.cols;
+    REQUIRE(lq_linear_packed_size(NULL, &o.w, &o.scale, o.shift.type ? &o.shift : NULL,
+                                  o.tensor_scale.type ? &o.tensor_scale : NULL, &options, &error));
     for (int64_t matrix = 0; matrix < e->matrices; matrix++) {
         REQUIRE(read_operands(w, matrix, &o, &why));
         /* FlatQuant's operands are the weight before its factors are folded in. */

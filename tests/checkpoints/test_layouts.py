@@ -89,9 +89,15 @@ def test_a_lone_file_borrows_the_configs_beside_it():
     assert_decodes(made, source="in/model.safetensors")
 
 
+def test_a_side_file_names_the_method_that_an_early_config_lacks():
+    made = sample("gptq")
+    del made.config["quant_method"]
+    assert_decodes(made, source=made.write())
+
+
 SETTINGS = [
-    ("gptq", {"bits": 3}, "its bits is 3"),
-    ("gptq", {"group_size": "128"}, 'its group_size is "128"'),
+    ("gptq", {"bits": 3}, "config.json: bits is 3"),
+    ("gptq", {"group_size": "128"}, 'group_size is "128"'),
     ("gptq", {"group_size": 16}, "scales is F16 [1, 16], but"),
     ("gptq", {"checkpoint_format": "marlin"}, "marlin"),
     ("gptq", {"is_marlin_format": True}, "is_marlin_format"),
@@ -102,7 +108,7 @@ SETTINGS = [
     ("ct-int4", {"sparsity_config": {"format": "sparse-24-bitmask"}}, "sparse-24-bitmask"),
     ("ct-int4", {"format": "marlin-24"}, "marlin-24"),
     ("ct-int4", compressed(type="int", num_bits=8, group_size=32), "doesn't declare"),
-    ("ct-int4", compressed(type="int", num_bits=2, group_size=32), "its num_bits is 2"),
+    ("ct-int4", compressed(type="int", num_bits=2, group_size=32), "num_bits is 2"),
     ("ct-int4", compressed(type="int", num_bits=4, group_size=33), "odd size"),
     ("ct-int4-zeros", compressed(type="int", num_bits=4, group_size=32), "zero_point is not 0"),
     ("deepseek-fp4", {"expert_dtype": "fp8"}, "I8 with F8_E8M0 scales"),
@@ -133,6 +139,7 @@ PARTS = [
     ("comfy-mxfp8", {"comfy_quant": marker(format="awq_w4a16")}, "awq_w4a16"),
     ("comfy-mxfp8", {"comfy_quant": marker(format="mxfp8", convrot=True)}, "convrot"),
     ("comfy-mxfp8", {"comfy_quant": tensor("U8", [123])}, "invalid JSON"),
+    ("comfy-nvfp4", {"bias": tensor("F32", [0] * 10)}, "is padded"),
     ("comfy-rotated-4", {"comfy_quant": marker(format="convrot_w4a4")}, "runs of 256"),
 ]
 

@@ -101,8 +101,7 @@ static const char *const recipes[] = {
     "a.weight U8 3 5\n"
     "a.weight_scale_inv F32 2 2\n",
 
-    "a.weight F8_E4M3 2 3 2 2\n"
-    "a.bias F8_E5M2\n",
+    "a.weight F8_E4M3 2 3 2 2\na.bias F8_E5M2\n",
 };
 // NOLINTEND(bugprone-suspicious-missing-comma)
 

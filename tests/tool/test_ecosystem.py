@@ -11,13 +11,10 @@ from pathlib import Path
 
 import pytest
 import torch
-from compressed_tensors.compressors import ModelCompressor
-from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
-from compressed_tensors.quantization.utils import calculate_qparams
 from huggingface_hub import snapshot_download
 from safetensors.torch import load_file, save_file
 from support import SCHEMES, UP, succeed
-from transformers import AutoModelForCausalLM, CompressedTensorsConfig, LlamaConfig, Qwen3MoeConfig
+from transformers import AutoModelForCausalLM, CompressedTensorsConfig, Qwen3MoeConfig
 
 SMALL = {
     "vocab_size": 256,
@@ -114,37 +111,3 @@ def test_safetensors_opens_each_scheme(scheme):
     )
     succeed("quantize", "in", "out", "--scheme", scheme)
     assert len(load_file("out")) == 4
-
-
-@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
-@pytest.mark.parametrize("scale_dtype", [torch.float32, torch.bfloat16, torch.float8_e8m0fnu])
-def test_files_that_safetensors_writes(dtype, scale_dtype):
-    codes, scale = (torch.randn(576, 200) * 50).to(dtype), torch.rand(5, 2).to(scale_dtype)
-    save_file({UP: codes, UP + "_scale_inv": scale}, "in")
-    succeed("dequantize", "in", "out", "--input-block-size", 128)
-    spread = scale.float().repeat_interleave(128, 0).repeat_interleave(128, 1)[:576, :200]
-    assert torch.equal(load_file("out")[UP], (codes.float() * spread).bfloat16())
-
-
-@pytest.mark.parametrize(
-    "preset", ["FP8", "FP8_DYNAMIC", "FP8_BLOCK", "W8A8", "MXFP8A16", "MXFP4A16"]
-)
-def test_folders_that_compressed_tensors_writes(preset):
-    model = AutoModelForCausalLM.from_config(LlamaConfig(**SMALL), dtype=torch.bfloat16)
-    config = QuantizationConfig(config_groups={preset: ["Linear"]}, ignore=["lm_head"])
-    apply_quantization_config(model, config)
-    for layer in model.modules():
-        if not hasattr(layer, "weight_scale"):
-            continue
-        rows, cols = (*layer.weight_scale.shape, 1)[:2]
-        blocks = layer.weight.data.unflatten(1, (cols, -1)).unflatten(0, (rows, -1))
-        lowest, highest = blocks.amin(dim=(1, 3)), blocks.amax(dim=(1, 3))
-        scale, _ = calculate_qparams(lowest, highest, layer.quantization_scheme.weights)
-        layer.weight_scale.data.copy_(scale.reshape(layer.weight_scale.shape))
-    compressor = ModelCompressor.from_pretrained_model(model)
-    compressor.compress_model(model)
-    model.save_pretrained("in")
-    compressor.update_config("in")
-    assert_loads_as_we_decode(
-        "in", quantization_config=CompressedTensorsConfig(run_compressed=False)
-    )

@@ -15,7 +15,10 @@ static void print_escaped(FILE *stream, const char *format, va_list values) {
     for (const unsigned char *c = (const unsigned char *)line; *c; c++) {
         bool c1_control = c[0] == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0; /* U+0080 to U+009F */
         c += c1_control;
-        fprintf(stream, c1_control || *c < ' ' || *c == 0x7F ? "\\x%02x" : "%c", *c);
+        if (c1_control || *c < ' ' || *c == 0x7F)
+            fprintf(stream, "\\x%02x", *c);
+        else
+            fputc(*c, stream);
     }
     fputc('\n', stream);
 }
