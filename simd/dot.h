@@ -9,7 +9,8 @@
  *   dot_value_bytes(small)       the width that activations are stored in: DOT_VALUE_BYTES or
  *                                DOT_SMALL_VALUE_BYTES
  *   dot_value_at(small, place)   which activation is stored at that place
- *   dot_start(small, excess)     the sums to start from
+ *   dot_start(excess)            the sums to start from
+ *   dot_go_on(sums, excess)      adds a further excess, unless the sums have 16 bits
  *   dot(small, sums, w, rows, i) adds the products with values i and up of each row
  *   dot_total(small, parts, row, half)   one row's sums for the first or second LANES outputs
  *   dot_along(small, sums, w, values)    the same for a vector of one output's weights, and as many

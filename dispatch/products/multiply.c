@@ -11,6 +11,7 @@ typedef struct {
     uint8_t expanded[EXPANDED_BYTES];
     float scales[MOST_BLOCKS * MOST_NR], shifts[MOST_BLOCKS * MOST_NR];
     float shared[(MOST_BLOCKS + MOST_BATCH) / 16 * 16];
+    int32_t carried[MOST_MR * MOST_NR];
     float bias[NC];
     float sums[]; /* rows of NC */
 } scratch_space;
@@ -27,7 +28,7 @@ static const uint8_t *widen_blocks(const lq_product *p, const lq_plane *plane, i
     const lq_layout *l = p->layout;
     const int64_t nr = l->kernels->nr;
     if (plane->is_shared) {
-        const int64_t row = plane->offset + panel * nr / l->block.height * plane->padded_bytes;
+        const int64_t row = plane->offset + quotient(panel * nr, l->block.height) * plane->padded_bytes;
         l->kernels->widen(plane->type, p->matrix + row + bytes_of(plane->type, first), count,
                           s->shared);
         l->kernels->repeat(s->shared, count, to);
@@ -46,6 +47,12 @@ static const uint8_t *codes_at(const lq_product *p, int64_t panel, int64_t col) 
            bytes_of(l->codes.type, col * l->kernels->nr);
 }
 
+/* Codes and prepared rows are both padded to this. */
+static int64_t padded_cols(const lq_plan *plan, int64_t cols) {
+    const int64_t step = min_i64(plan->run, LONG_RUN);
+    return (cols + step - 1) & -step;
+}
+
 /* The weights' side of a call of the microkernel. */
 static lq_microkernel_call load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
                                       scratch_space *s) {
@@ -53,14 +60,16 @@ static lq_microkernel_call load_panel(const lq_product *p, int64_t panel, int64_
     const int run = p->plan->run;
     const int64_t width = l->scale.type ? l->block.width : INT64_MAX, start = l->first_col + col;
     lq_microkernel_call call = {.x_offset =
-                                    col / run * run_bytes(run, p->plan->microkernel->value_bytes),
-                                .runs = divide_up(cols, run),
+                                    quotient(col, run) * run_bytes(run, p->plan->microkernel->value_bytes),
+                                .cols = padded_cols(p->plan, cols),
                                 .run = run,
+                                .runs_together = p->plan->runs_together,
+                                .carried = s->carried,
                                 .codes = codes_at(p, panel, col),
                                 .scales = (const uint8_t *)s->scales,
-                                .blocks = cursor_at(start, width, run)};
-    const int64_t first = start / width - l->first_col / width;
-    const int64_t count = (start + cols - 1) / width + 1 - start / width;
+                                .blocks = cursor_at(start, width, run * p->plan->runs_together)};
+    const int64_t first = quotient(start, width) - quotient(l->first_col, width);
+    const int64_t count = quotient(start + cols - 1, width) + 1 - quotient(start, width);
     if (l->scale.type)
         call.scales = widen_blocks(p, &l->scale, panel, first, count, s->scales, s);
     else
@@ -75,7 +84,7 @@ static void call_microkernel(const lq_microkernel *kernel, bool expands, lq_micr
         kernel->multiply(call);
         return;
     }
-    kernel->expand(call->codes, call->runs * call->run, s->expanded);
+    kernel->expand(call->codes, call->cols, s->expanded);
     call->codes = s->expanded;
     kernel->multiply_expanded(call);
 }
@@ -87,13 +96,13 @@ static void call_microkernel(const lq_microkernel *kernel, bool expands, lq_micr
  * again: the microkernel still sums each run, but the rest is in double. */
 
 /* The sums of one run, without any scale. Floats that overflow even so are shrunk first. */
-static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x, double *sums,
+static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x, int64_t cols, double *sums,
                     scratch_space *s) {
     const lq_microkernel *kernel = plan->microkernel;
     const int nr = plan->panels->nr;
     struct {
         lq_run_header header;
-        float values[LONG_RUN];
+        float values[LONGEST_FLOAT_RUN];
     } copy;
     memcpy(&copy, x, (size_t)run_bytes(plan->run, kernel->value_bytes));
     copy.header.scale = 1;
@@ -105,9 +114,15 @@ static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x,
     double factor = kernel->factor;
     for (int attempt = 0; attempt < 3; attempt++, factor *= 0x1p68) {
         float found[MOST_NR] = {0};
-        lq_microkernel_call call = {
-            rows,         1, 0, 1, plan->run, codes, (const uint8_t *)ones, .blocks = {0, 1, 1},
-            .sums = found};
+        lq_microkernel_call call = {.x = rows,
+                                    .rows = 1,
+                                    .cols = cols,
+                                    .run = plan->run,
+                                    .runs_together = 1,
+                                    .codes = codes,
+                                    .scales = (const uint8_t *)ones,
+                                    .blocks = {0, 1, 1},
+                                    .sums = found};
         call_microkernel(kernel, !kernel->multiply, &call, s);
         bool is_done = true;
         for (int i = 0; i < nr; i++) {
@@ -132,12 +147,12 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr, run = p->plan->run;
     for (int64_t col = 0; col < cols && wanted; col += MOST_KC) {
         lq_microkernel_call w = load_panel(p, panel, col, min_i64(MOST_KC, cols - col), s);
-        for (int64_t i = 0; i < w.runs && wanted; i++) {
+        for (int64_t i = 0, block = 0; i * run < w.cols && wanted; i++) {
             lq_run_header header;
             double sums[MOST_NR];
             memcpy(&header, x, sizeof header);
-            sum_run(p->plan, codes_at(p, panel, col + i * run), x, sums, s);
-            const int64_t block = next_block(&w.blocks);
+            sum_run(p->plan, codes_at(p, panel, col + i * run), x, min_i64(run, w.cols - i * run), sums, s);
+            if (i % w.runs_together == 0) block = next_block(&w.blocks);
             for (int64_t j = 0; j < nr; j++) {
                 totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
                 if (w.shifts)
@@ -222,6 +237,7 @@ void lq_multiply_outputs(lq_product *p, int64_t first, int64_t count, uint8_t *s
     scratch_space *s = (scratch_space *)scratch;
     const int64_t rows = p->rows * p->plan->planes, nr = p->plan->panels->nr;
     const lq_blocking blocking = lq_plan_blocking(p->plan, rows);
+    memset(s->carried, 0, sizeof s->carried);
     /* A tile may take one row more than there is. */
     p->x[rows] = p->x[rows - 1];
     for (const int64_t end = first + count; first < end; first += NC) {

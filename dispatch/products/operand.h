@@ -26,16 +26,25 @@ static inline lq_operand operand_at(lq_operand stack, int64_t index) {
     return stack;
 }
 
+static inline bool blocks_end_at(int64_t step, const lq_operand *operand) {
+    return operand->block.width >= operand->cols || operand->block.width % step == 0;
+}
+
 /* Whether the operand's scales change only at multiples of `step` columns. */
 static inline bool changes_only_at(int64_t step, const lq_operand *operand) {
-    return !operand->scale.type || operand->block.width >= operand->cols ||
-           operand->block.width % step == 0;
+    return !operand->scale.type || blocks_end_at(step, operand);
+}
+
+/* a / b, for a of at least 0. Block sizes are nearly always whole axes or powers of two, and a
+ * division takes as long as a small panel's product. */
+static inline int64_t quotient(int64_t a, int64_t b) {
+    return a < b ? 0 : b & (b - 1) ? a / b : a >> __builtin_ctzll((uint64_t)b);
 }
 
 /* A cursor from column `col` on, which calls that column's block 0. */
 static inline lq_block_cursor cursor_at(int64_t col, int64_t block_width, int run) {
-    return (lq_block_cursor){0, divide_up(block_width - col % block_width, run),
-                             divide_up(block_width, run)};
+    const int64_t left = block_width - (col - quotient(col, block_width) * block_width);
+    return (lq_block_cursor){0, quotient(left - 1, run) + 1, quotient(block_width - 1, run) + 1};
 }
 
 #endif

@@ -31,13 +31,20 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
                         lq_type packed, int64_t rows, int64_t cols, bool precise) {
     const lq_microkernel *kernel = find_bf16_pairs(runner, x, w, packed, rows);
     if (!kernel) kernel = lq_microkernel_for(runner, packed);
-    const bool is_long = changes_only_at(LONG_RUN, w) && changes_only_at(LONG_RUN, x);
     const bool has_two_planes = precise && kernel->takes_integers && is_float(x->values.type);
     lq_plan plan = {.elementwise = runner->kernels,
                     .panels = runner->registry.panels,
                     .microkernel = kernel,
-                    .run = is_long ? LONG_RUN : SHORT_RUN,
+                    .run = kernel->takes_integers ? LONG_RUN : LONGEST_FLOAT_RUN,
                     .planes = has_two_planes ? 2 : 1};
+    /* Scales that suit no run are applied beforehand. */
+    const bool x_counts = changes_only_at(SHORT_RUN, x), w_counts = packed != LQ_F32;
+    while ((x_counts && !changes_only_at(plan.run, x)) || (w_counts && !changes_only_at(plan.run, w)))
+        plan.run /= 2;
+    int together = kernel->takes_integers ? MOST_COLS_TOGETHER : plan.run;
+    while (together > plan.run && !(blocks_end_at(together, w) && blocks_end_at(together, x)))
+        together /= 2;
+    plan.runs_together = together / plan.run;
     plan.x_stride = prepared_stride(&plan, cols);
     return plan;
 }

@@ -6,8 +6,9 @@
 #include "dispatch/workspace.h"
 
 enum {
-    MC = 256,       /* prepared rows that pass by a panel together, at most */
-    MOST_KC = 2048, /* columns in one call of a microkernel */
+    MC = 256,                 /* prepared rows that pass by a panel together, at most */
+    MOST_KC = 2048,           /* columns in one call of a microkernel */
+    MOST_COLS_TOGETHER = 512, /* the least KC of an integer microkernel */
     EXPANDED_BYTES = 16 << 10
 };
 
@@ -15,7 +16,7 @@ typedef struct lq_plan {
     const lq_kernels *elementwise;
     const lq_panel_kernels *panels;
     const lq_microkernel *microkernel;
-    int run;
+    int run, runs_together;
     int planes;       /* prepared rows for each row of x: 2 if it is `precise` */
     int64_t x_stride; /* between prepared rows, in bytes */
 } lq_plan;

@@ -23,27 +23,23 @@ bool lq_suits_bf16_pairs_avx512(const lq_tile *x) {
     return !outside;
 }
 
-/* Where float.c's weights are too small by a factor, the activations are here. */
 static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
-    prepare_floats(*row, LQ_BF16, weights == LQ_E4M3 ? 1.0F / E4M3_FACTOR : 1, to);
+    (void)weights;
+    prepare_floats(*row, LQ_BF16, to);
 }
 
-INLINE void add_pair(lq_type weights, const uint8_t *codes, const uint8_t *const *x, int64_t x_at,
-                     int rows, vf sums[][2], vi *watch) {
-    (void)watch;
-    const shorts w = load_bf16_pairs(weights, codes);
-    UNROLLED for (int r = 0; r < rows; r++) {
-        const vi values = i32_load_splat(x[r] + x_at);
-        UNROLLED for (int half = 0; half < 2; half++) {
-            vf sum = _mm512_dpbf16_ps(sums[r][half], (__m512bh)w.v[half], (__m512bh)values);
-            COMPUTE_NOW(sum);
-            sums[r][half] = sum;
-        }
+INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const tile *t,
+                     int64_t x_at, vf sums[][2]) {
+    const shorts w = decode_bf16_pairs(weights, decoder, codes);
+    UNROLLED for (int r = 0; r < t->rows; r++) {
+        const vi values = i32_load_splat(t->x[r] + x_at);
+        UNROLLED for (int half = 0; half < 2; half++) sums[r][half] =
+            accumulate(sums[r][half], (vf)w.v[half], (vf)values);
     }
 }
 
 INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
-    (void)multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 2});
+    multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 2});
 }
 
 static void multiply(const lq_microkernel_call *p) {
@@ -51,8 +47,10 @@ static void multiply(const lq_microkernel_call *p) {
 }
 
 INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {
+    pair_decoder decoder = start_decoder(weights);
     for (int64_t at = 0; at < cols * NR; at += BATCH)
-        store_shorts(to + bytes_of(LQ_BF16, at), load_bf16_pairs(weights, codes + at));
+        store_shorts(to + bytes_of(LQ_BF16, at), decode_bf16_pairs(weights, &decoder, codes + at));
+    end_decoder(weights, &decoder, to, 1, 0);
 }
 
 static void expand_e4m3(const uint8_t *codes, int64_t cols, uint8_t *to) {
@@ -72,7 +70,7 @@ static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
      .weights = (type),                             \
      .unit = 2,                                     \
      .value_bytes = 2,                              \
-     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, \
+     .factor = 1, \
      .prepare = prepare,                            \
      .expanded_bytes = 2,                           \
      .expand = expand_##format,                     \

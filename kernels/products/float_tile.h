@@ -5,10 +5,11 @@
 
 #include "kernels/products/pairs.h"
 #include "kernels/products/tiles.h"
+#include "simd/accumulate.h"
 
-/* Adds the products of two columns to the sums of each row. `x` points at their values. */
-typedef void pair_function(lq_type weights, const uint8_t *codes, const uint8_t *const *x,
-                           int64_t x_at, int rows, vf sums[][2], vi *watch);
+/* Adds the products of two columns to the sums of each row. Their values are at `x_at`. */
+typedef void pair_function(lq_type weights, pair_decoder *decoder, const uint8_t *codes,
+                           const tile *t, int64_t x_at, vf sums[][2]);
 
 typedef struct {
     pair_function *add_pair;
@@ -16,53 +17,48 @@ typedef struct {
     int value_bytes;
 } float_method;
 
-/* One sum waits for each multiply-add before it, so a tile with few rows takes several runs side by
- * side. */
-INLINE void multiply_runs(tile *t, float_method method, int rows, int abreast, int run,
-                          int64_t x_at, vi *watch) {
-    const int64_t x_step = run_bytes(run, method.value_bytes);
-    const int64_t pair_bytes = bytes_of(method.weights, 2 * NR), codes_step = run / 2 * pair_bytes;
+/* Takes `cols` columns of one run, or of two side by side. */
+INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, int abreast,
+                          int64_t cols, int64_t x_at) {
+    const int64_t x_step = run_bytes(cols, method.value_bytes);
+    const int64_t pair_bytes = bytes_of(method.weights, 2 * NR), codes_step = cols / 2 * pair_bytes;
     /* What is expanded was packed in a byte or two. */
     const int64_t packed_bytes = method.weights == LQ_F32 ? 2 * NR : pair_bytes;
-    vf sums[MOST_ABREAST][MOST_MR][2];
-    UNROLLED for (int i = 0; i < abreast * rows; i++) sums[i / rows][i % rows][0] =
-        sums[i / rows][i % rows][1] = f32_splat(0);
+    vf sums[2][MOST_MR][2];
+    UNROLLED for (int i = 0; i < abreast * t->rows; i++) sums[i / t->rows][i % t->rows][0] =
+        sums[i / t->rows][i % t->rows][1] = f32_splat(0);
 
     const uint8_t *codes = t->codes;
-    for (int64_t col = 0; col < run; col += 4, codes += 2 * pair_bytes) {
+    for (int64_t col = 0; col < cols; col += 4, codes += 2 * pair_bytes) {
         prefetch_codes(t, 2 * abreast * packed_bytes);
         UNROLLED for (int64_t i = 0; i < 2 * abreast; i++) {
-            const int64_t u = i % abreast, pair = i / abreast;
-            const int64_t values = sizeof(lq_run_header) + (col + 2 * pair) * method.value_bytes;
-            method.add_pair(method.weights, codes + u * codes_step + pair * pair_bytes, t->x,
-                            x_at + u * x_step + values, rows, sums[u], watch);
+            const int64_t run = i % abreast, pair = i / abreast;
+            method.add_pair(method.weights, decoder, codes + run * codes_step + pair * pair_bytes, t,
+                            x_at + run * x_step + run_bytes(col + 2 * pair, method.value_bytes), sums[run]);
         }
     }
     t->codes += abreast * codes_step;
-
-    UNROLLED for (int64_t u = 0; u < abreast; u++) {
-        const int64_t block = next_block(&t->blocks);
-        UNROLLED for (int r = 0; r < rows; r++)
-            add_run(t, r, t->x[r] + x_at + u * x_step, block, sums[u][r]);
-    }
+    UNROLLED for (int64_t run = 0; run < abreast; run++)
+        add_run(t, x_at + run * x_step, next_block(&t->blocks), sums[run]);
 }
 
-/* Returns add_pair's `watch`, whose bytes start from 1. */
-INLINE vi multiply_float_tile(const lq_microkernel_call *p, int64_t row, int rows,
-                              float_method method) {
-    const int abreast = rows < MOST_ABREAST ? MOST_ABREAST / rows : 1, run = p->run;
-    const int64_t x_step = run_bytes(run, method.value_bytes), end = p->runs * x_step;
+/* Each multiply-add waits for the one before it, so a low tile takes two runs side by side. */
+INLINE void multiply_float_tile(const lq_microkernel_call *p, int64_t row, int rows,
+                                float_method method) {
+    const int64_t run = p->run, x_step = run_bytes(run, method.value_bytes);
     tile t = start_tile(p, row, rows);
-    vi watch = u8_splat(1);
-    int64_t x_at = 0;
-    for (; abreast > 1 && x_at + abreast * x_step <= end; x_at += abreast * x_step)
-        multiply_runs(&t, method, rows, abreast, run, x_at, &watch);
-    for (; x_at < end; x_at += x_step) multiply_runs(&t, method, rows, 1, run, x_at, &watch);
-    return watch;
+    pair_decoder decoder = start_decoder(method.weights);
+    int64_t x_at = 0, left = p->cols;
+    for (; rows <= 2 && left >= 2 * run; left -= 2 * run, x_at += 2 * x_step)
+        multiply_runs(&t, method, &decoder, 2, run, x_at);
+    for (; left > 0; left -= run, x_at += x_step)
+        multiply_runs(&t, method, &decoder, 1, min_i64(run, left), x_at);
+    end_tile(&t);
+    end_decoder(method.weights, &decoder, t.outputs, rows, bytes_of(LQ_F32, NC));
 }
 
-/* Stores the f32 values of a row as `type`, after multiplying them by `factor`. */
-INLINE void prepare_floats(lq_x_row row, lq_type type, float factor, uint8_t *to) {
+/* Stores the f32 values of a row as `type`. */
+INLINE void prepare_floats(lq_x_row row, lq_type type, uint8_t *to) {
     enum { STRETCH = 256 };
     const int64_t size = bytes_of(type, 1);
     for (int64_t first = 0; first < row.cols; first += STRETCH) {
@@ -73,11 +69,8 @@ INLINE void prepare_floats(lq_x_row row, lq_type type, float factor, uint8_t *to
             memset(copy, 0, sizeof copy);
             values = memcpy(copy, values, (size_t)bytes_of(LQ_F32, cols));
         }
-        for (int64_t col = 0; type != LQ_F32 && col < STRETCH; col += BATCH) {
-            floats f = load_floats(LQ_F32, values + bytes_of(LQ_F32, col));
-            UNROLLED for (int i = 0; i < 4; i++) f.v[i] *= f32_splat(factor);
-            store_floats(type, copy + col * size, f);
-        }
+        for (int64_t col = 0; type != LQ_F32 && col < STRETCH; col += BATCH)
+            store_floats(type, copy + col * size, load_floats(LQ_F32, values + bytes_of(LQ_F32, col)));
         if (type != LQ_F32) values = copy;
 
         for (int64_t col = 0; col < cols; col += row.run, to += run_bytes(row.run, size)) {

@@ -43,20 +43,13 @@ INLINE vi decode_nibbles(lq_type weights, vi packed, bool high) {
     return weights == LQ_E2M1 ? doubled_e2m1(codes, bias_of(weights)) : codes;
 }
 
-/* The weights that meet DOT_DEPTH prepared values, from number `step * DOT_DEPTH` on. */
-INLINE vi load_weights(lq_type weights, const uint8_t *codes, int64_t step, int64_t part) {
-    if (!has_nibbles(weights)) return vi_load(codes + step * SLAB_BYTES + part * VECTOR_BYTES);
-    const vi packed = vi_load(codes + step / 2 * SLAB_BYTES + part * VECTOR_BYTES);
-    return decode_nibbles(weights, packed, step % 2);
-}
-
 INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {
-    for (int64_t col = 0; col < cols; col += 2 * DOT_DEPTH, codes += SLAB_BYTES) {
-        vi bytes[2][DOT_PARTS];
-        UNROLLED for (int i = 0; i < 2 * DOT_PARTS; i++) bytes[i / DOT_PARTS][i % DOT_PARTS] =
-            load_weights(weights, codes, i / DOT_PARTS, i % DOT_PARTS);
-        UNROLLED for (int64_t i = 0; i < 2 * DOT_PARTS; i++)
-            vi_store(to + col * NR + i * VECTOR_BYTES, bytes[i / DOT_PARTS][i % DOT_PARTS]);
+    for (int64_t at = 0; at < cols * NR / 2; at += SLAB_BYTES) {
+        UNROLLED for (int64_t i = 0; i < SLAB_BYTES; i += VECTOR_BYTES) {
+            const vi packed = vi_load(codes + at + i);
+            vi_store(to + 2 * at + i, decode_nibbles(weights, packed, false));
+            vi_store(to + 2 * at + SLAB_BYTES + i, decode_nibbles(weights, packed, true));
+        }
     }
 }
 
@@ -155,7 +148,16 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
 
 /* ---- Multiplying ---- */
 
-typedef dot_sums run_sums[MOST_MR / DOT_ROWS][DOT_PARTS];
+/* One row alone has too few sums to keep the multipliers busy, so it splits each between its even and
+ * its odd steps. */
+typedef struct {
+    dot_sums rows[MOST_MR / DOT_ROWS][DOT_PARTS];
+    dot_sums odd_steps[DOT_PARTS];
+} run_sums;
+
+INLINE bool splits_sums(lq_type weights, int rows) {
+    return rows == 1 && DOT_PARTS == 2 && !adds_in_16_bits(is_small(weights));
+}
 
 /* The bytes of SHORT_RUN columns of a panel. */
 INLINE int64_t short_run_bytes(lq_type weights) {
@@ -163,81 +165,158 @@ INLINE int64_t short_run_bytes(lq_type weights) {
 }
 
 /* Adds the first or the second SHORT_RUN columns of a run, whose header is at `x_at`. */
-INLINE void add_columns(const tile *t, lq_type weights, int rows, int64_t x_at,
-                        const uint8_t *codes, int64_t half, run_sums sums) {
+INLINE void add_columns(tile *t, lq_type weights, int64_t x_at, int64_t half, run_sums *sums) {
     enum { STEPS = SHORT_RUN / DOT_DEPTH };
+    /* Expanded codes were packed two to a byte. */
+    prefetch_codes(t, short_run_bytes(is_small(weights) ? LQ_INT4 : LQ_INT8));
     const uint8_t *x[MOST_MR];
-    UNROLLED for (int r = 0; r < rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
-    if (rows < DOT_ROWS) x[rows] = x[0];
+    UNROLLED for (int r = 0; r < t->rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
+    if (t->rows < DOT_ROWS) x[t->rows] = x[0];
+    vi packed[DOT_PARTS];
     UNROLLED for (int64_t step = half * STEPS; step < (half + 1) * STEPS; step++) {
+        const int64_t uses = has_nibbles(weights) ? 2 : 1;
         vi w[DOT_PARTS];
-        UNROLLED for (int i = 0; i < DOT_PARTS; i++) w[i] =
-            vi_in_register(load_weights(weights, codes, step, i));
-        UNROLLED for (int r = 0; r < rows; r += DOT_ROWS) {
-            dot_sums *parts = sums[r / DOT_ROWS];
+        UNROLLED for (int64_t i = 0; i < DOT_PARTS; i++) {
+            const uint8_t *source = t->codes + step / uses * SLAB_BYTES + i * VECTOR_BYTES;
+            if (step % uses == 0) packed[i] = vi_in_register(vi_load(source));
+            w[i] = has_nibbles(weights) ? decode_nibbles(weights, packed[i], step % 2) : packed[i];
+        }
+        UNROLLED for (int r = 0; r < t->rows; r += DOT_ROWS) {
+            const bool is_odd = splits_sums(weights, t->rows) && step % 2;
+            dot_sums *parts = is_odd ? sums->odd_steps : sums->rows[r / DOT_ROWS];
             UNROLLED for (int i = 0; i < DOT_PARTS; i++) parts[i] =
                 dot(is_small(weights), parts[i], w[i], x + r, step * DOT_DEPTH);
         }
     }
 }
 
-INLINE void add_shifts(const tile *t, int rows, int64_t x_at, int64_t block) {
-    UNROLLED for (int r = 0; r < rows; r++) {
+INLINE void add_shifts(tile *t, int64_t x_at, int64_t block) {
+    const uint8_t *shifts = t->shifts + block * SCALES_BYTES;
+    UNROLLED for (int r = 0; r < t->rows; r++) {
         const vf x_sum = f32_load_splat(t->x[r] + x_at + offsetof(lq_run_header, scaled_sum));
-        UNROLLED for (int64_t half = 0; half < 2; half++) {
-            const vf shift = f32_load(t->shifts + block * SCALES_BYTES + half * VECTOR_BYTES);
-            float *total = t->sums + r * NC + half * LANES;
-            f32_store(total, f32_fma(shift, x_sum, f32_load(total)));
-        }
+        UNROLLED for (int64_t half = 0; half < 2; half++)
+            add_to_output(t, r, half, f32_load(shifts + half * VECTOR_BYTES), x_sum);
     }
 }
 
-INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
-    const bool small = is_small(weights), is_long = p->run == LONG_RUN;
-    const int64_t x_step = run_bytes(p->run, dot_value_bytes(small)), end = p->runs * x_step;
-    /* Expanded codes were packed two to a byte. */
-    const int64_t packed_bytes = short_run_bytes(small ? LQ_INT4 : LQ_INT8);
+INLINE vi total_of(lq_type weights, int rows, const run_sums *sums, int row, int half) {
+    const vi total = dot_total(is_small(weights), sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
+    if (!splits_sums(weights, rows)) return total;
+    return i32_add(total, dot_total(is_small(weights), sums->odd_steps, 0, half));
+}
+
+/* Starts the sums of the run at `x_at`, or with `carry` goes on into it. Sums of 16 bits can't go on,
+ * so they move to `carried`. */
+INLINE void start_run(const tile *t, lq_type weights, int64_t x_at, bool carry, run_sums *sums,
+                      int32_t *carried) {
+    const bool goes_on = carry && !adds_in_16_bits(is_small(weights));
+    UNROLLED for (int64_t i = 0; i < 2 * t->rows; i++) {
+        if (!carry || goes_on) break;
+        int32_t *at = carried + i * LANES;
+
+            vi_store(at, i32_add(vi_load(at), total_of(weights, t->rows, sums, i / 2, i % 2)));
+    }
+    UNROLLED for (int r = 0; r < t->rows; r += DOT_ROWS) {
+        const uint8_t *excess = t->x[r] + x_at + offsetof(lq_run_header, excess);
+        dot_sums *parts = sums->rows[r / DOT_ROWS];
+        UNROLLED for (int i = 0; i < DOT_PARTS; i++) parts[i] =
+            goes_on ? dot_go_on(parts[i], excess) : dot_start(excess);
+    }
+    UNROLLED for (int i = 0; i < DOT_PARTS; i++) {
+        if (!goes_on) sums->odd_steps[i] = (dot_sums){0};
+    }
+}
+
+INLINE void end_runs(tile *t, lq_type weights, int64_t x_at, int64_t block, const run_sums *sums,
+                     int32_t *carried) {
+    vi totals[MOST_MR][2];
+    vf converted[MOST_MR][2];
+    UNROLLED for (int i = 0; i < 2 * t->rows; i++) totals[i / 2][i % 2] =
+        total_of(weights, t->rows, sums, i / 2, i % 2);
+    if (adds_in_16_bits(is_small(weights)) && carried) {
+        UNROLLED for (int64_t i = 0; i < 2 * t->rows; i++) {
+            totals[i / 2][i % 2] = i32_add(totals[i / 2][i % 2], vi_load(carried + i * LANES));
+            vi_store(carried + i * LANES, vi_zero());
+        }
+    }
+    UNROLLED for (int i = 0; i < 2 * t->rows; i++) converted[i / 2][i % 2] =
+        i32_to_f32(totals[i / 2][i % 2]);
+    add_run(t, x_at, block, converted);
+}
+
+/* Takes any call. */
+INLINE void multiply_any_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
+    const bool is_long = p->run == LONG_RUN;
+    const int64_t x_step = run_bytes(p->run, dot_value_bytes(is_small(weights)));
+    const int64_t end = (p->cols / SHORT_RUN >> is_long) * x_step, group = p->runs_together * x_step;
+    int32_t *carried = p->runs_together > 1 ? p->carried : NULL;
     tile t = start_tile(p, row, rows);
     for (int64_t x_at = 0; x_at < end; x_at += x_step) {
+        const int64_t block = next_block(&t.blocks), last = min_i64(x_at + group, end) - x_step;
         run_sums sums;
-        UNROLLED for (int r = 0; r < rows; r += DOT_ROWS) {
-            UNROLLED for (int i = 0; i < DOT_PARTS; i++) sums[r / DOT_ROWS][i] =
-                dot_start(small, t.x[r] + x_at + offsetof(lq_run_header, excess));
+        start_run(&t, weights, x_at, false, &sums, carried);
+        for (;; start_run(&t, weights, x_at += x_step, true, &sums, carried)) {
+            add_columns(&t, weights, x_at, 0, &sums);
+            if (is_long) add_columns(&t, weights, x_at, 1, &sums);
+            t.codes += short_run_bytes(weights) << is_long;
+            if (weights != LQ_E2M1 && t.shifts) add_shifts(&t, x_at, block);
+            if (x_at == last) break;
         }
-        prefetch_codes(&t, packed_bytes);
-        add_columns(&t, weights, rows, x_at, t.codes, 0, sums);
-        if (is_long) {
-            prefetch_codes(&t, packed_bytes);
-            add_columns(&t, weights, rows, x_at, t.codes, 1, sums);
-        }
-        t.codes += short_run_bytes(weights) << is_long;
-
-        const int64_t block = next_block(&t.blocks);
-        UNROLLED for (int r = 0; r < rows; r++) {
-            const dot_sums *parts = sums[r / DOT_ROWS];
-            const vf halves[] = {i32_to_f32(dot_total(small, parts, r % DOT_ROWS, 0)),
-                                 i32_to_f32(dot_total(small, parts, r % DOT_ROWS, 1))};
-            add_run(&t, r, t.x[r] + x_at, block, halves);
-        }
-        if (weights != LQ_E2M1 && t.shifts) add_shifts(&t, rows, x_at, block);
+        end_runs(&t, weights, x_at, block, &sums, carried);
     }
+    end_tile(&t);
 }
 
-static void multiply_int8(const lq_microkernel_call *p) {
-    multiply_tiles(p, multiply_tile, LQ_INT8, TALL);
+/* The usual call has no shifts and scales each run on its own, and its blocks are a power of two of
+ * runs. Its loop has next to no bookkeeping, which a low tile would otherwise spend half its time on.
+ * Returns that power, or -1 for any other call. */
+static inline int usual_block_shift(const lq_microkernel_call *p) {
+    const int64_t runs = p->blocks.runs_per_block;
+    if (p->shifts || p->runs_together > 1) return -1;
+    if (p->blocks.runs_left >= p->cols / SHORT_RUN >> (p->run == LONG_RUN)) return 31;
+    return p->blocks.runs_left == runs && !(runs & (runs - 1)) ? __builtin_ctzll(runs) : -1;
 }
 
-static void multiply_int4(const lq_microkernel_call *p) {
-    multiply_tiles(p, multiply_tile, LQ_INT4, TALL);
+INLINE void multiply_usual_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights,
+                                int run) {
+    const int shift = usual_block_shift(p);
+    const int64_t x_step = run_bytes(run, dot_value_bytes(is_small(weights)));
+    tile t = start_tile(p, row, rows);
+    for (int64_t i = 0, runs = p->cols / run; i < runs; i++) {
+        run_sums sums;
+        start_run(&t, weights, i * x_step, false, &sums, NULL);
+        UNROLLED for (int half = 0; half < run / SHORT_RUN; half++)
+            add_columns(&t, weights, i * x_step, half, &sums);
+        t.codes += run / SHORT_RUN * short_run_bytes(weights);
+        end_runs(&t, weights, i * x_step, i >> shift, &sums, NULL);
+    }
+    end_tile(&t);
 }
 
-static void multiply_e2m1(const lq_microkernel_call *p) {
-    multiply_tiles(p, multiply_tile, LQ_E2M1, TALL);
+INLINE void multiply_long_runs(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
+    multiply_usual_tile(p, row, rows, weights, LONG_RUN);
 }
 
-static void multiply_small_bytes(const lq_microkernel_call *p) {
-    multiply_tiles(p, multiply_tile, SMALL_BYTES, TALL);
+INLINE void multiply_short_runs(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
+    multiply_usual_tile(p, row, rows, weights, SHORT_RUN);
 }
+
+INLINE void multiply(const lq_microkernel_call *p, lq_type weights) {
+    const int tall = has_nibbles(weights) ? 4 : TALL; /* more rows are expanded */
+    const bool is_usual = usual_block_shift(p) >= 0;
+    const bool may_be_nvfp4 = weights == LQ_E2M1 || weights == SMALL_BYTES;
+    if (is_usual && p->run == LONG_RUN)
+        multiply_tiles(p, multiply_long_runs, weights, tall);
+    else if (is_usual && may_be_nvfp4)
+        multiply_tiles(p, multiply_short_runs, weights, tall);
+    else
+        multiply_tiles(p, multiply_any_tile, weights, tall);
+}
+
+static void multiply_int8(const lq_microkernel_call *p) { multiply(p, LQ_INT8); }
+static void multiply_int4(const lq_microkernel_call *p) { multiply(p, LQ_INT4); }
+static void multiply_e2m1(const lq_microkernel_call *p) { multiply(p, LQ_E2M1); }
+static void multiply_small_bytes(const lq_microkernel_call *p) { multiply(p, SMALL_BYTES); }
 
 static void expand_int4(const uint8_t *codes, int64_t cols, uint8_t *to) {
     expand(LQ_INT4, codes, cols, to);
@@ -253,7 +332,7 @@ static void expand_e2m1(const uint8_t *codes, int64_t cols, uint8_t *to) {
     .prepare = prepare, .multiply = multiply_##format
 
 #define EXPANDING(format)                                                    \
-    .expand_from = 3 * TALL, .expanded_bytes = 1, .expand = expand_##format, \
+    .expand_from = 13, .expanded_bytes = 1, .expand = expand_##format, \
     .multiply_expanded = multiply_small_bytes
 
 const lq_microkernel LQ_DESCRIPTORS[] = {

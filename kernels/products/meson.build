@@ -12,7 +12,7 @@ if 'avx2' in backends
     'avx2_vnni': [backends['avx2'], '-DLQ_VNNI', '-mavxvnni'],
     'avx512_vnni': [backends['avx512'], '-DLQ_VNNI', '-mavx512vnni'],
   }
-  bf16_tiers += {'avx512': [backends['avx512_vbmi'], '-mavx512bf16']}
+  bf16_tiers += {'avx512': [backends['avx512_vbmi'], '-DLQ_BF16_PAIRS', '-mavx512bf16']}
 elif 'neon' in backends
   integer_tiers += {
     'neon_dotprod': [backends['neon'], '-DLQ_DOTPROD', '-march=armv8.2-a+dotprod'],

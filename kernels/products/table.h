@@ -5,13 +5,13 @@
  * of a few bytes: the first unit of each row, then the second of each, and so on. A vector of
  * weights therefore has a lane for each output.
  *
- * A run is 32 columns, or 16 where w's blocks are that narrow. No scale changes inside one. A
+ * A run is some columns in which no scale changes: 16 or 32, or in floating point up to 128. A
  * microkernel sums a run without scales, exactly if it works in integers, and then adds
  *
- *     sum * (w's scale * x's scale),   and then   w's shift * (x's scale * the sum of x's values)
+ *     w's shift * (x's scale * the sum of x's values),   and then   sum * (w's scale * x's scale)
  *
  * to the output, each with one fused multiply-add. It takes the runs in ascending order. Nothing in
- * that depends on the other rows, the width of a vector or where a call starts and ends, which is
+ * that depends on the other rows, the width of a vector or the length of a call, which is
  * why a row has the same bytes in any batch and on any back end. */
 #ifndef LQ_KERNELS_PRODUCTS_TABLE_H
 #define LQ_KERNELS_PRODUCTS_TABLE_H
@@ -21,6 +21,7 @@
 enum {
     SHORT_RUN = 16,
     LONG_RUN = 32,
+    LONGEST_FLOAT_RUN = 128,
     MOST_NR = 32,
     MOST_MR = 8, /* rows of x in a microkernel's registers */
     NC = 256     /* outputs in a row of sums */
@@ -36,7 +37,7 @@ typedef struct lq_run_header {
     float sum, scaled_sum;
 } lq_run_header;
 
-INLINE int64_t run_bytes(int run, int value_bytes) {
+INLINE int64_t run_bytes(int64_t run, int value_bytes) {
     return (int64_t)sizeof(lq_run_header) + run * value_bytes;
 }
 
@@ -73,12 +74,16 @@ typedef struct lq_microkernel_call {
      * it needs a pointer here and room in `sums`. */
     const uint8_t *const *x;
     int64_t rows, x_offset;
-    int64_t runs;
+    int64_t cols; /* a multiple of SHORT_RUN; only a float microkernel's last run may be cut short */
     int run;
+    /* An integer microkernel adds this many runs exactly before it scales them, and fewer at the end
+     * of the call. If that is more than 1, it uses `carried`: MOST_MR * NR zeros, which it restores. */
+    int runs_together;
+    int32_t *carried;
     const uint8_t *codes;
     const uint8_t *scales, *shifts; /* NR f32 for each block; shifts may be NULL */
-    lq_block_cursor blocks;
-    float *sums;     /* rows are NC apart */
+    lq_block_cursor blocks;         /* which counts runs that go together as one */
+    float *sums;                    /* rows are NC apart */
     uintptr_t ahead; /* as many packed codes are prefetched from here, which may be any address */
 } lq_microkernel_call;
 

@@ -5,26 +5,52 @@
 #include "kernels/products/table.h"
 #include "simd/lanes.h"
 
-enum { NR = 2 * LANES, SCALES_BYTES = NR * sizeof(float), MOST_ABREAST = 4 };
+enum { NR = 2 * LANES, SCALES_BYTES = NR * sizeof(float) };
 
-/* How far a tile has got. */
+/* How far a tile has got. A low one holds its outputs in registers, as it would otherwise wait for
+ * each store to come back. A tall one needs the registers for its sums. */
 typedef struct {
+    int rows;
     const uint8_t *x[MOST_MR];
     const uint8_t *codes, *scales, *shifts;
     lq_block_cursor blocks;
-    float *sums;
+    float *outputs;
+    vf held[MOST_MR][2];
     uintptr_t ahead; /* 0 if an earlier tile has done the prefetching */
 } tile;
 
+INLINE bool holds_outputs(const tile *t) { return t->rows <= VECTOR_REGISTERS / 8; }
+
+INLINE float *output_at(const tile *t, int64_t row, int64_t half) {
+    return t->outputs + row * NC + half * LANES;
+}
+
 INLINE tile start_tile(const lq_microkernel_call *p, int64_t row, int rows) {
-    tile t = {.codes = p->codes,
+    tile t = {.rows = rows,
+              .codes = p->codes,
               .scales = p->scales,
               .shifts = p->shifts,
               .blocks = p->blocks,
-              .sums = p->sums + row * NC,
+              .outputs = p->sums + row * NC,
               .ahead = row ? 0 : p->ahead};
     UNROLLED for (int r = 0; r < rows; r++) t.x[r] = p->x[row + r] + p->x_offset;
+    UNROLLED for (int i = 0; i < 2 * rows; i++) {
+        if (holds_outputs(&t)) t.held[i / 2][i % 2] = f32_load(output_at(&t, i / 2, i % 2));
+    }
     return t;
+}
+
+INLINE void end_tile(const tile *t) {
+    UNROLLED for (int i = 0; i < 2 * t->rows; i++) {
+        if (holds_outputs(t)) f32_store(output_at(t, i / 2, i % 2), t->held[i / 2][i % 2]);
+    }
+}
+
+INLINE void add_to_output(tile *t, int row, int half, vf a, vf b) {
+    if (holds_outputs(t))
+        t->held[row][half] = f32_fma(a, b, t->held[row][half]);
+    else
+        f32_store(output_at(t, row, half), f32_fma(a, b, f32_load(output_at(t, row, half))));
 }
 
 INLINE void prefetch_codes(tile *t, int64_t bytes) {
@@ -34,13 +60,14 @@ INLINE void prefetch_codes(tile *t, int64_t bytes) {
     t->ahead += bytes;
 }
 
-/* Adds one run's unscaled sums for one row, whose header is given, to the outputs. */
-INLINE void add_run(const tile *t, int row, const uint8_t *header, int64_t block, const vf *sums) {
-    const vf x_scale = f32_load_splat(header + offsetof(lq_run_header, scale));
-    UNROLLED for (int64_t half = 0; half < 2; half++) {
-        const vf scale = f32_load(t->scales + block * SCALES_BYTES + half * VECTOR_BYTES) * x_scale;
-        float *total = t->sums + row * NC + half * LANES;
-        f32_store(total, f32_fma(sums[half], scale, f32_load(total)));
+/* Scales the sums of the run whose headers are at `x_at`, and adds them to the outputs. */
+INLINE void add_run(tile *t, int64_t x_at, int64_t block, vf sums[][2]) {
+    const uint8_t *scales = t->scales + block * SCALES_BYTES;
+    const vf w_scales[] = {f32_load(scales), f32_load(scales + VECTOR_BYTES)};
+    UNROLLED for (int r = 0; r < t->rows; r++) {
+        const vf x_scale = f32_load_splat(t->x[r] + x_at + offsetof(lq_run_header, scale));
+        UNROLLED for (int half = 0; half < 2; half++)
+            add_to_output(t, r, half, sums[r][half], w_scales[half] * x_scale);
     }
 }
 

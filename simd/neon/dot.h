@@ -31,9 +31,11 @@ INLINE uint32_t dot_excess(bool small, int bias, int first, int second) {
     return (void)small, (void)bias, (void)first, (void)second, 0;
 }
 
-INLINE dot_sums dot_start(bool small, const uint8_t *excess) {
-    return (void)small, (void)excess, (dot_sums){vdupq_n_s32(0), vdupq_n_s32(0)};
+INLINE dot_sums dot_start(const uint8_t *excess) {
+    return (void)excess, (dot_sums){vdupq_n_s32(0), vdupq_n_s32(0)};
 }
+
+INLINE dot_sums dot_go_on(dot_sums sums, const uint8_t *excess) { return (void)excess, sums; }
 
 #if defined(LQ_I8MM)
 INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {

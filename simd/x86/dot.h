@@ -11,13 +11,7 @@
 
 enum { DOT_DEPTH = 4, DOT_ROWS = 1, DOT_IS_UNSIGNED = true };
 
-typedef uint16_t u16_lanes __attribute__((vector_size(VECTOR_BYTES)));
-
-/* One of the two is in use. */
-typedef struct {
-    i32_lanes wide;
-    u16_lanes narrow;
-} dot_sums;
+typedef vi dot_sums;
 
 #if defined(LQ_VNNI)
 enum { DOT_VALUE_BYTES = 1, DOT_SMALL_VALUE_BYTES = 1 };
@@ -40,31 +34,44 @@ INLINE uint32_t dot_excess(bool small, int bias, int first, int second) {
     return (uint16_t)(-bias * first) | (uint32_t)(-bias * second) << 16;
 }
 
-INLINE dot_sums dot_start(bool small, const uint8_t *excess) {
-    const vi start = i32_load_splat(excess);
-    return adds_in_16_bits(small) ? (dot_sums){.narrow = (u16_lanes)start}
-                                  : (dot_sums){.wide = (i32_lanes)start};
+INLINE dot_sums dot_start(const uint8_t *excess) { return i32_load_splat(excess); }
+
+INLINE vi add_now(bool in_16_bits, vi sums, vi products) {
+#if defined(LQ_PORTABLE) || defined(LQ_SANITIZED)
+    sums = in_16_bits ? u16_add(sums, products) : i32_add(sums, products);
+    COMPUTE_NOW(sums);
+#else
+    if (in_16_bits)
+        __asm__ volatile("vpaddw %1, %0, %0" : "+v"(sums) : "v"(products));
+    else
+        __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sums) : "v"(products));
+#endif
+    return sums;
 }
 
-/* `odd_values` matter only where the weights are widened. */
+INLINE dot_sums dot_go_on(dot_sums sums, const uint8_t *excess) {
+    return add_now(false, sums, dot_start(excess));
+}
+
+/* `odd_values` matter only where the weights are widened. Given intrinsics, gcc moves the sums from
+ * register to register. */
 INLINE dot_sums add_products(bool small, dot_sums sums, vi w, vi values, vi odd_values) {
     (void)small, (void)odd_values;
-#if defined(LQ_VNNI) && defined(LQ_AVX512)
-    i32_lanes wide = (i32_lanes)_mm512_dpbusd_epi32((vi)sums.wide, w, values);
+#if defined(LQ_VNNI) && defined(LQ_AVX512) && defined(LQ_SANITIZED)
+    return _mm512_dpbusd_epi32(sums, w, values);
+#elif defined(LQ_VNNI) && defined(LQ_SANITIZED)
+    return _mm256_dpbusd_avx_epi32(sums, w, values);
+#elif defined(LQ_VNNI) && defined(LQ_AVX512)
+    __asm__ volatile("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(w), "v"(values));
+    return sums;
 #elif defined(LQ_VNNI)
-    i32_lanes wide = (i32_lanes)_mm256_dpbusd_avx_epi32((vi)sums.wide, w, values);
+    __asm__ volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(w), "x"(values));
+    return sums;
 #else
-    if (adds_in_16_bits(small)) {
-        u16_lanes narrow = sums.narrow + (u16_lanes)MM(maddubs_epi16)(w, values);
-        COMPUTE_NOW(narrow);
-        return (dot_sums){.narrow = narrow};
-    }
-    i32_lanes wide = sums.wide + (i32_lanes)MM(madd_epi16)(u16_byte(w, 0), values);
-    COMPUTE_NOW(wide);
-    wide += (i32_lanes)MM(madd_epi16)(u16_byte(w, 1), odd_values);
+    if (adds_in_16_bits(small)) return add_now(true, sums, MM(maddubs_epi16)(w, values));
+    sums = add_now(false, sums, MM(madd_epi16)(u16_byte(w, 0), values));
+    return add_now(false, sums, MM(madd_epi16)(u16_byte(w, 1), odd_values));
 #endif
-    COMPUTE_NOW(wide);
-    return (dot_sums){.wide = wide};
 }
 
 INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
@@ -82,8 +89,8 @@ INLINE dot_sums dot_along(bool small, dot_sums sums, vi w, const uint8_t *values
 
 INLINE vi dot_total(bool small, const dot_sums *parts, int row, int half) {
     (void)row;
-    return adds_in_16_bits(small) ? MM(madd_epi16)((vi)parts[half].narrow, u16_splat(1))
-                                  : (vi)parts[half].wide;
+    if (adds_in_16_bits(small)) return MM(madd_epi16)(parts[half], u16_splat(1));
+    return parts[half];
 }
 
 #endif
