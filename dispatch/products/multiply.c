@@ -28,7 +28,8 @@ static const uint8_t *widen_blocks(const lq_product *p, const lq_plane *plane, i
     const lq_layout *l = p->layout;
     const int64_t nr = l->kernels->nr;
     if (plane->is_shared) {
-        const int64_t row = plane->offset + quotient(panel * nr, l->block.height) * plane->padded_bytes;
+        const int64_t row =
+            plane->offset + quotient(panel * nr, l->block.height) * plane->padded_bytes;
         l->kernels->widen(plane->type, p->matrix + row + bytes_of(plane->type, first), count,
                           s->shared);
         l->kernels->repeat(s->shared, count, to);
@@ -59,8 +60,8 @@ static lq_microkernel_call load_panel(const lq_product *p, int64_t panel, int64_
     const lq_layout *l = p->layout;
     const int run = p->plan->run;
     const int64_t width = l->scale.type ? l->block.width : INT64_MAX, start = l->first_col + col;
-    lq_microkernel_call call = {.x_offset =
-                                    quotient(col, run) * run_bytes(run, p->plan->microkernel->value_bytes),
+    lq_microkernel_call call = {.x_offset = quotient(col, run) *
+                                            run_bytes(run, p->plan->microkernel->value_bytes),
                                 .cols = padded_cols(p->plan, cols),
                                 .run = run,
                                 .runs_together = p->plan->runs_together,
@@ -96,8 +97,8 @@ static void call_microkernel(const lq_microkernel *kernel, bool expands, lq_micr
  * again: the microkernel still sums each run, but the rest is in double. */
 
 /* The sums of one run, without any scale. Floats that overflow even so are shrunk first. */
-static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x, int64_t cols, double *sums,
-                    scratch_space *s) {
+static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x, int64_t cols,
+                    double *sums, scratch_space *s) {
     const lq_microkernel *kernel = plan->microkernel;
     const int nr = plan->panels->nr;
     struct {
@@ -151,7 +152,8 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
             lq_run_header header;
             double sums[MOST_NR];
             memcpy(&header, x, sizeof header);
-            sum_run(p->plan, codes_at(p, panel, col + i * run), x, min_i64(run, w.cols - i * run), sums, s);
+            sum_run(p->plan, codes_at(p, panel, col + i * run), x, min_i64(run, w.cols - i * run),
+                    sums, s);
             if (i % w.runs_together == 0) block = next_block(&w.blocks);
             for (int64_t j = 0; j < nr; j++) {
                 totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
@@ -190,10 +192,30 @@ static void redo_row(const lq_product *p, int64_t row, int64_t first, const lq_e
 
 /* ---- All panels ---- */
 
+enum { STREAM_AHEAD = 8192 }; /* in bytes: what memory delivers in twice its latency */
+
+static bool stream_row(const lq_product *p, int64_t panel, float *sums) {
+    const lq_layout *l = p->layout;
+    const lq_microkernel *kernel = p->plan->microkernel;
+    if (p->rows * p->plan->planes > 1 || !kernel->stream_row || l->block.width != p->plan->run ||
+        l->scale.is_shared || l->shift.type)
+        return false;
+    const uint8_t *codes = codes_at(p, panel, 0);
+    const lq_microkernel_call call = {.x = p->x,
+                                      .rows = 1,
+                                      .cols = padded_cols(p->plan, l->cols),
+                                      .run = p->plan->run,
+                                      .codes = codes,
+                                      .scales = p->matrix + panel_offset(l, &l->scale, panel),
+                                      .sums = sums,
+                                      .ahead = (uintptr_t)codes + STREAM_AHEAD};
+    return kernel->stream_row(&call, kernel->weights, l->scale.type);
+}
+
 /* Fills the sums of `panels` panels, from panel `first` on. */
 static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t first,
                             int64_t panels, float *sums, scratch_space *s) {
-    enum { STREAM_AHEAD = 4096 };
+    if (panels == 1 && stream_row(p, first, sums)) return;
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr;
     for (int64_t col = 0; col < cols; col += b->kc) {
         for (int64_t i = 0; i < panels; i++) {

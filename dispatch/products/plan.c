@@ -39,7 +39,8 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
                     .planes = has_two_planes ? 2 : 1};
     /* Scales that suit no run are applied beforehand. */
     const bool x_counts = changes_only_at(SHORT_RUN, x), w_counts = packed != LQ_F32;
-    while ((x_counts && !changes_only_at(plan.run, x)) || (w_counts && !changes_only_at(plan.run, w)))
+    while ((x_counts && !changes_only_at(plan.run, x)) ||
+           (w_counts && !changes_only_at(plan.run, w)))
         plan.run /= 2;
     int together = kernel->takes_integers ? MOST_COLS_TOGETHER : plan.run;
     while (together > plan.run && !(blocks_end_at(together, w) && blocks_end_at(together, x)))

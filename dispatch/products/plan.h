@@ -7,7 +7,7 @@
 
 enum {
     MC = 256,                 /* prepared rows that pass by a panel together, at most */
-    MOST_KC = 2048,           /* columns in one call of a microkernel */
+    MOST_KC = 1024,           /* columns in one call of a microkernel */
     MOST_COLS_TOGETHER = 512, /* the least KC of an integer microkernel */
     EXPANDED_BYTES = 16 << 10
 };

@@ -65,15 +65,15 @@ static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
     expand(LQ_HIF8, codes, cols, to);
 }
 
-#define MICROKERNEL(format, type)                   \
-    {.name = #format "_bf16_pairs",                 \
-     .weights = (type),                             \
-     .unit = 2,                                     \
-     .value_bytes = 2,                              \
-     .factor = 1, \
-     .prepare = prepare,                            \
-     .expanded_bytes = 2,                           \
-     .expand = expand_##format,                     \
+#define MICROKERNEL(format, type)   \
+    {.name = #format "_bf16_pairs", \
+     .weights = (type),             \
+     .unit = 2,                     \
+     .value_bytes = 2,              \
+     .factor = 1,                   \
+     .prepare = prepare,            \
+     .expanded_bytes = 2,           \
+     .expand = expand_##format,     \
      .multiply_expanded = multiply}
 
 const lq_microkernel LQ_DESCRIPTORS[] = {MICROKERNEL(e4m3, LQ_E4M3),

@@ -33,8 +33,9 @@ INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, i
         prefetch_codes(t, 2 * abreast * packed_bytes);
         UNROLLED for (int64_t i = 0; i < 2 * abreast; i++) {
             const int64_t run = i % abreast, pair = i / abreast;
-            method.add_pair(method.weights, decoder, codes + run * codes_step + pair * pair_bytes, t,
-                            x_at + run * x_step + run_bytes(col + 2 * pair, method.value_bytes), sums[run]);
+            method.add_pair(method.weights, decoder, codes + run * codes_step + pair * pair_bytes,
+                            t, x_at + run * x_step + run_bytes(col + 2 * pair, method.value_bytes),
+                            sums[run]);
         }
     }
     t->codes += abreast * codes_step;
@@ -70,7 +71,8 @@ INLINE void prepare_floats(lq_x_row row, lq_type type, uint8_t *to) {
             values = memcpy(copy, values, (size_t)bytes_of(LQ_F32, cols));
         }
         for (int64_t col = 0; type != LQ_F32 && col < STRETCH; col += BATCH)
-            store_floats(type, copy + col * size, load_floats(LQ_F32, values + bytes_of(LQ_F32, col)));
+            store_floats(type, copy + col * size,
+                         load_floats(LQ_F32, values + bytes_of(LQ_F32, col)));
         if (type != LQ_F32) values = copy;
 
         for (int64_t col = 0; col < cols; col += row.run, to += run_bytes(row.run, size)) {

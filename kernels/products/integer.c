@@ -1,5 +1,5 @@
 /* The microkernels for int8, int4 and e2m1 weights, which multiply them by int8 activations. */
-#include "codecs/vector.h"
+#include "kernels/products/pairs.h"
 #include "kernels/products/tiles.h"
 #include "simd/dot.h"
 
@@ -159,6 +159,12 @@ INLINE bool splits_sums(lq_type weights, int rows) {
     return rows == 1 && DOT_PARTS == 2 && !adds_in_16_bits(is_small(weights));
 }
 
+/* The odd steps of int4 are its high nibbles. With sums of their own, they can stay 16 times too
+ * large until those are totalled. */
+INLINE bool skips_shift(lq_type weights, int rows) {
+    return weights == LQ_INT4 && splits_sums(weights, rows);
+}
+
 /* The bytes of SHORT_RUN columns of a panel. */
 INLINE int64_t short_run_bytes(lq_type weights) {
     return NR * SHORT_RUN / (has_nibbles(weights) ? 2 : 1);
@@ -179,7 +185,11 @@ INLINE void add_columns(tile *t, lq_type weights, int64_t x_at, int64_t half, ru
         UNROLLED for (int64_t i = 0; i < DOT_PARTS; i++) {
             const uint8_t *source = t->codes + step / uses * SLAB_BYTES + i * VECTOR_BYTES;
             if (step % uses == 0) packed[i] = vi_in_register(vi_load(source));
-            w[i] = has_nibbles(weights) ? decode_nibbles(weights, packed[i], step % 2) : packed[i];
+            if (step % 2 && skips_shift(weights, t->rows))
+                w[i] = packed[i] & u8_splat(0xF0);
+            else
+                w[i] =
+                    has_nibbles(weights) ? decode_nibbles(weights, packed[i], step % 2) : packed[i];
         }
         UNROLLED for (int r = 0; r < t->rows; r += DOT_ROWS) {
             const bool is_odd = splits_sums(weights, t->rows) && step % 2;
@@ -202,7 +212,8 @@ INLINE void add_shifts(tile *t, int64_t x_at, int64_t block) {
 INLINE vi total_of(lq_type weights, int rows, const run_sums *sums, int row, int half) {
     const vi total = dot_total(is_small(weights), sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
     if (!splits_sums(weights, rows)) return total;
-    return i32_add(total, dot_total(is_small(weights), sums->odd_steps, 0, half));
+    const vi odd = dot_total(is_small(weights), sums->odd_steps, 0, half);
+    return i32_add(total, skips_shift(weights, rows) ? i32_shift_right(odd, 4) : odd);
 }
 
 /* Starts the sums of the run at `x_at`, or with `carry` goes on into it. Sums of 16 bits can't go on,
@@ -214,7 +225,7 @@ INLINE void start_run(const tile *t, lq_type weights, int64_t x_at, bool carry, 
         if (!carry || goes_on) break;
         int32_t *at = carried + i * LANES;
 
-            vi_store(at, i32_add(vi_load(at), total_of(weights, t->rows, sums, i / 2, i % 2)));
+        vi_store(at, i32_add(vi_load(at), total_of(weights, t->rows, sums, i / 2, i % 2)));
     }
     UNROLLED for (int r = 0; r < t->rows; r += DOT_ROWS) {
         const uint8_t *excess = t->x[r] + x_at + offsetof(lq_run_header, excess);
@@ -245,10 +256,12 @@ INLINE void end_runs(tile *t, lq_type weights, int64_t x_at, int64_t block, cons
 }
 
 /* Takes any call. */
-INLINE void multiply_any_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
+INLINE void multiply_any_tile(const lq_microkernel_call *p, int64_t row, int rows,
+                              lq_type weights) {
     const bool is_long = p->run == LONG_RUN;
     const int64_t x_step = run_bytes(p->run, dot_value_bytes(is_small(weights)));
-    const int64_t end = (p->cols / SHORT_RUN >> is_long) * x_step, group = p->runs_together * x_step;
+    const int64_t end = (p->cols / SHORT_RUN >> is_long) * x_step,
+                  group = p->runs_together * x_step;
     int32_t *carried = p->runs_together > 1 ? p->carried : NULL;
     tile t = start_tile(p, row, rows);
     for (int64_t x_at = 0; x_at < end; x_at += x_step) {
@@ -277,28 +290,71 @@ static inline int usual_block_shift(const lq_microkernel_call *p) {
     return p->blocks.runs_left == runs && !(runs & (runs - 1)) ? __builtin_ctzll(runs) : -1;
 }
 
-INLINE void multiply_usual_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights,
-                                int run) {
+INLINE void sum_run(tile *t, lq_type weights, int64_t x_at, int run, run_sums *sums) {
+    start_run(t, weights, x_at, false, sums, NULL);
+    UNROLLED for (int half = 0; half < run / SHORT_RUN; half++)
+        add_columns(t, weights, x_at, half, sums);
+    t->codes += run / SHORT_RUN * short_run_bytes(weights);
+}
+
+INLINE void multiply_usual_tile(const lq_microkernel_call *p, int64_t row, int rows,
+                                lq_type weights, int run) {
     const int shift = usual_block_shift(p);
     const int64_t x_step = run_bytes(run, dot_value_bytes(is_small(weights)));
     tile t = start_tile(p, row, rows);
     for (int64_t i = 0, runs = p->cols / run; i < runs; i++) {
         run_sums sums;
-        start_run(&t, weights, i * x_step, false, &sums, NULL);
-        UNROLLED for (int half = 0; half < run / SHORT_RUN; half++)
-            add_columns(&t, weights, i * x_step, half, &sums);
-        t.codes += run / SHORT_RUN * short_run_bytes(weights);
+        sum_run(&t, weights, i * x_step, run, &sums);
         end_runs(&t, weights, i * x_step, i >> shift, &sums, NULL);
     }
     end_tile(&t);
 }
 
-INLINE void multiply_long_runs(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
+INLINE void multiply_long_runs(const lq_microkernel_call *p, int64_t row, int rows,
+                               lq_type weights) {
     multiply_usual_tile(p, row, rows, weights, LONG_RUN);
 }
 
-INLINE void multiply_short_runs(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
+INLINE void multiply_short_runs(const lq_microkernel_call *p, int64_t row, int rows,
+                                lq_type weights) {
     multiply_usual_tile(p, row, rows, weights, SHORT_RUN);
+}
+
+/* One row, which is how an engine generates text, is bound by memory. Memory idles whenever the loop
+ * stops, so this one decodes the scales as it goes, and takes a whole panel in one go. */
+INLINE void multiply_row(const lq_microkernel_call *p, lq_type weights, lq_type scale_type,
+                         int run) {
+    enum { SCALES_AHEAD = 1024 };
+    const int64_t x_step = run_bytes(run, dot_value_bytes(is_small(weights))), runs = p->cols / run;
+    tile t = start_tile(p, 0, 1);
+    for (int64_t first = 0; first < runs; first += 2) {
+        const uint8_t *source = t.scales + bytes_of(scale_type, first * NR);
+        UNROLLED for (int64_t i = 0; i < bytes_of(scale_type, BATCH); i += LINE)
+            prefetch((uintptr_t)source + SCALES_AHEAD + i);
+        const floats scales = load_scale_pair(scale_type, source);
+        UNROLLED for (int64_t i = 0; i < 2; i++) {
+            if (i && first + i == runs) break;
+            const int64_t x_at = (first + i) * x_step;
+            run_sums sums;
+            sum_run(&t, weights, x_at, run, &sums);
+            vf totals[1][2] = {{i32_to_f32(total_of(weights, 1, &sums, 0, 0)),
+                                i32_to_f32(total_of(weights, 1, &sums, 0, 1))}};
+            add_scaled(&t, x_at, scales.v + 2 * i, totals);
+        }
+    }
+    end_tile(&t);
+}
+
+static bool stream_row(const lq_microkernel_call *p, lq_type weights, lq_type scale_type) {
+#define FORMAT(its_weights, its_scale_type, its_run)                                       \
+    if (weights == (its_weights) && scale_type == (its_scale_type) && p->run == (its_run)) \
+    return multiply_row(p, its_weights, its_scale_type, its_run), true
+    FORMAT(LQ_INT4, LQ_F16, LONG_RUN);
+    FORMAT(LQ_INT4, LQ_BF16, LONG_RUN);
+    FORMAT(LQ_INT8, LQ_F16, LONG_RUN);
+    FORMAT(LQ_E2M1, LQ_E8M0, LONG_RUN);
+    FORMAT(LQ_E2M1, LQ_E4M3, SHORT_RUN);
+    return false;
 }
 
 INLINE void multiply(const lq_microkernel_call *p, lq_type weights) {
@@ -329,9 +385,9 @@ static void expand_e2m1(const uint8_t *codes, int64_t cols, uint8_t *to) {
 #define MICROKERNEL(format, type, bias_bits, bytes)                                            \
     .name = #format "_" LQ_TIER, .weights = (type), .takes_integers = true, .unit = DOT_DEPTH, \
     .flip = DOT_IS_UNSIGNED ? (bias_bits) : 0, .value_bytes = (bytes), .factor = 1,            \
-    .prepare = prepare, .multiply = multiply_##format
+    .prepare = prepare, .multiply = multiply_##format, .stream_row = stream_row
 
-#define EXPANDING(format)                                                    \
+#define EXPANDING(format)                                              \
     .expand_from = 13, .expanded_bytes = 1, .expand = expand_##format, \
     .multiply_expanded = multiply_small_bytes
 

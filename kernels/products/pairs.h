@@ -20,6 +20,12 @@ INLINE floats split_bf16_pairs(shorts pairs) {
     return f;
 }
 
+/* Two blocks of a panel's scales. */
+INLINE floats load_scale_pair(lq_type type, const uint8_t *source) {
+    if (is_float(type)) return load_floats(type, source);
+    return split_bf16_pairs(load_bf16_pairs(type, source));
+}
+
 /* ---- Quicker ways for weights ----
  *
  * They leave a NaN undecoded, as it costs less to look out for one. A byte of `watch` becomes 0 once
@@ -41,8 +47,10 @@ INLINE pair_decoder start_decoder(lq_type type) {
     UNROLLED for (int i = 0; i < 2; i++) {
         if (format_of(type).bits != 8) break;
         const shorts values = decode_to_bf16(type, u8_ramp() | u8_splat(64 * i));
-        d.low_bytes.v[i] = pack_unsigned((shorts){{u16_byte(values.v[0], 0), u16_byte(values.v[1], 0)}});
-        d.high_bytes.v[i] = pack_unsigned((shorts){{u16_byte(values.v[0], 1), u16_byte(values.v[1], 1)}});
+        d.low_bytes.v[i] =
+            pack_unsigned((shorts){{u16_byte(values.v[0], 0), u16_byte(values.v[1], 0)}});
+        d.high_bytes.v[i] =
+            pack_unsigned((shorts){{u16_byte(values.v[0], 1), u16_byte(values.v[1], 1)}});
     }
 #endif
     return d;
@@ -77,22 +85,27 @@ INLINE floats decode_through_f16(lq_type type, pair_decoder *d, const uint8_t *s
 
 INLINE floats decode_pair(lq_type type, pair_decoder *d, const uint8_t *source) {
     if (type == LQ_F32 || type == LQ_F16) return load_floats(type, source);
-    if (USES_F16 && (type == LQ_E4M3 || type == LQ_E5M2)) return decode_through_f16(type, d, source);
+    if (USES_F16 && (type == LQ_E4M3 || type == LQ_E5M2))
+        return decode_through_f16(type, d, source);
     return split_bf16_pairs(decode_bf16_pairs(type, d, source));
 }
 
 /* Overwrites the 32-bit lanes of outputs that saw a NaN, in some rows `stride` bytes apart. */
-__attribute__((cold, noinline, unused)) static void mark_nans(vi watch, uint8_t *rows, int64_t count, int64_t stride) {
+__attribute__((cold, noinline, unused)) static void mark_nans(vi watch, uint8_t *rows,
+                                                              int64_t count, int64_t stride) {
     uint8_t seen[2 * LANES][2];
     vi_store(seen, watch);
     for (int64_t row = 0; row < count; row++)
         for (int64_t i = 0; i < 2 * LANES; i++)
-            if (!seen[i][0] || !seen[i][1]) memset(rows + row * stride + bytes_of(LQ_F32, i), 0xFF, sizeof(float));
+            if (!seen[i][0] || !seen[i][1])
+                memset(rows + row * stride + bytes_of(LQ_F32, i), 0xFF, sizeof(float));
 }
 
-INLINE void end_decoder(lq_type type, const pair_decoder *d, void *rows, int64_t count, int64_t stride) {
+INLINE void end_decoder(lq_type type, const pair_decoder *d, void *rows, int64_t count,
+                        int64_t stride) {
     const bool watches = (type == LQ_E4M3 && USES_F16) || (type == LQ_HIF8 && HAS_WIDE_LOOKUP);
-    if (watches && RARELY(vi_any(u8_subs(u8_splat(1), d->watch)))) mark_nans(d->watch, rows, count, stride);
+    if (watches && RARELY(vi_any(u8_subs(u8_splat(1), d->watch))))
+        mark_nans(d->watch, rows, count, stride);
 }
 
 #endif

@@ -84,16 +84,13 @@ static void unpack(const uint8_t *panel, const lq_panel_rows *to) {
 /* ---- Widening ---- */
 
 INLINE void widen_scales_of(lq_type type, const uint8_t *panel, int64_t blocks, float *to) {
-    enum { LINE = 64 };
     const int64_t ahead =
         max_i64(bytes_of(type, blocks * NR), 2048); /* the next call's, at least */
     for (int64_t at = 0; at < blocks * NR; at += BATCH) {
         const uint8_t *source = panel + bytes_of(type, at);
         UNROLLED for (int64_t i = 0; i < bytes_of(type, BATCH); i += LINE)
             prefetch((uintptr_t)source + ahead + i);
-        store_floats(LQ_F32, (uint8_t *)(to + at),
-                     is_float(type) ? load_floats(type, source)
-                                    : split_bf16_pairs(load_bf16_pairs(type, source)));
+        store_floats(LQ_F32, (uint8_t *)(to + at), load_scale_pair(type, source));
     }
 }
 

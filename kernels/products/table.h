@@ -74,7 +74,8 @@ typedef struct lq_microkernel_call {
      * it needs a pointer here and room in `sums`. */
     const uint8_t *const *x;
     int64_t rows, x_offset;
-    int64_t cols; /* a multiple of SHORT_RUN; only a float microkernel's last run may be cut short */
+    int64_t
+        cols; /* a multiple of SHORT_RUN; only a float microkernel's last run may be cut short */
     int run;
     /* An integer microkernel adds this many runs exactly before it scales them, and fewer at the end
      * of the call. If that is more than 1, it uses `carried`: MOST_MR * NR zeros, which it restores. */
@@ -100,6 +101,10 @@ typedef struct lq_microkernel {
     float factor;    /* what the sums must still be multiplied by */
     void (*prepare)(const lq_x_row *row, lq_type weights, uint8_t *to);
     lq_multiply *multiply;
+
+    /* `multiply` for one row, without shifts, where each block is one run and `scales` is a panel of
+     * them as it was packed. It returns false for the rarer formats, and may be NULL. */
+    bool (*stream_row)(const lq_microkernel_call *call, lq_type weights, lq_type scale_type);
 
     /* With at least `expand_from` rows, it pays to decode the codes once, into `expanded_bytes` each,
      * and multiply by those. The results are the same. `expand` is NULL if there is no such form. */

@@ -5,7 +5,7 @@
 #include "kernels/products/table.h"
 #include "simd/lanes.h"
 
-enum { NR = 2 * LANES, SCALES_BYTES = NR * sizeof(float) };
+enum { NR = 2 * LANES, SCALES_BYTES = NR * sizeof(float), LINE = 64 };
 
 /* How far a tile has got. A low one holds its outputs in registers, as it would otherwise wait for
  * each store to come back. A tall one needs the registers for its sums. */
@@ -32,7 +32,7 @@ INLINE tile start_tile(const lq_microkernel_call *p, int64_t row, int rows) {
               .shifts = p->shifts,
               .blocks = p->blocks,
               .outputs = p->sums + row * NC,
-              .ahead = row ? 0 : p->ahead};
+              .ahead = row && rows > 2 ? 0 : p->ahead};
     UNROLLED for (int r = 0; r < rows; r++) t.x[r] = p->x[row + r] + p->x_offset;
     UNROLLED for (int i = 0; i < 2 * rows; i++) {
         if (holds_outputs(&t)) t.held[i / 2][i % 2] = f32_load(output_at(&t, i / 2, i % 2));
@@ -54,21 +54,23 @@ INLINE void add_to_output(tile *t, int row, int half, vf a, vf b) {
 }
 
 INLINE void prefetch_codes(tile *t, int64_t bytes) {
-    enum { LINE = 64 };
-    if (!t->ahead) return;
+    if (t->rows > 2 && !t->ahead) return; /* a low tile doesn't stop to ask */
     UNROLLED for (int64_t i = 0; i < bytes; i += LINE) prefetch(t->ahead + i);
     t->ahead += bytes;
 }
 
 /* Scales the sums of the run whose headers are at `x_at`, and adds them to the outputs. */
-INLINE void add_run(tile *t, int64_t x_at, int64_t block, vf sums[][2]) {
-    const uint8_t *scales = t->scales + block * SCALES_BYTES;
-    const vf w_scales[] = {f32_load(scales), f32_load(scales + VECTOR_BYTES)};
+INLINE void add_scaled(tile *t, int64_t x_at, const vf *w_scales, vf sums[][2]) {
     UNROLLED for (int r = 0; r < t->rows; r++) {
         const vf x_scale = f32_load_splat(t->x[r] + x_at + offsetof(lq_run_header, scale));
         UNROLLED for (int half = 0; half < 2; half++)
             add_to_output(t, r, half, sums[r][half], w_scales[half] * x_scale);
     }
+}
+
+INLINE void add_run(tile *t, int64_t x_at, int64_t block, vf sums[][2]) {
+    const uint8_t *scales = t->scales + block * SCALES_BYTES;
+    add_scaled(t, x_at, (const vf[]){f32_load(scales), f32_load(scales + VECTOR_BYTES)}, sums);
 }
 
 typedef void tile_function(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights);
