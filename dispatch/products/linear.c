@@ -31,6 +31,7 @@ static lq_plan plan_for(const lq_linear_call *c, const lq_operand *x) {
 static workspace_map map_workspace(const lq_linear_call *c) {
     lq_operand any_x = c->x;
     any_x.values.data = NULL;
+    any_x.scale.type = is_float(any_x.values.type) ? LQ_NO_TYPE : LQ_F32;
     const lq_plan plan = plan_for(c, &any_x);
     const int64_t experts = c->packed.experts, sorted = c->packed.is_stack ? c->y_rows : 0;
     const int64_t segments = c->y_rows / (MC / 2) + min_i64(experts, c->y_rows);
