@@ -195,3 +195,24 @@ def test_experts_that_loaders_stack_have_global_scales_of_one():
     assert report("compare", "in", "out")[0]["relative_error"] < 0.1
     write_folder("tiny", {"h.0.experts.0.w1.weight": tensor("BF16", gaussian(32, 32).values / 100)})
     assert "too small" in refuse("quantize", "tiny", "refused", "--scheme=nvfp4")
+
+
+@pytest.mark.parametrize(
+    ("model_type", "options", "asked"),
+    [
+        ("llama", "--scheme=int4 --skip=o_proj", False),
+        ("siglip_vision_model", "--scheme=int8", False),
+        ("siglip_vision_model", "--scheme=int4", True),
+        ("vit", "--scheme=int8 --skip=query", True),
+    ],
+)
+def test_transformers_is_asked_to_decode_at_once_only_where_it_must(model_type, options, asked):
+    write_folder("in", square("h.0.query", "h.0.o_proj"), model_type=model_type)
+    succeed("quantize", "in", "out", *options.split())
+    assert quantization_config("out").get("dequantize", False) == asked
+
+
+def test_the_summary_says_what_transformers_cannot_load():
+    write_folder("in", square("h.0.experts.0.w1", "h.0.q_proj"), model_type="mixtral")
+    assert "can't load experts in int8" in succeed("quantize", "in", "int8", "--scheme=int8")
+    assert "can't load" not in succeed("quantize", "in", "int4", "--scheme=int4")

@@ -4,6 +4,7 @@
 
 #include "checkpoints/stale.h"
 #include "convert/ignored.h"
+#include "convert/loaders.h"
 #include "io/console.h"
 #include "io/output.h"
 
@@ -25,9 +26,10 @@ static json_t *compressed_tensors_config(const plan *p) {
         json_object_set_new(json_object_get(group, "weights"), "group_size",
                             json_integer(p->block.cols));
     add_ignored_patterns(p, ignored, "re:");
-    return json_pack("{ss sO ss s{so} so}", "quant_method", "compressed-tensors", "format",
+    return json_pack("{ss sO ss s{so} so so*}", "quant_method", "compressed-tensors", "format",
                      json_object_get(group, "format"), "quantization_status", "compressed",
-                     "config_groups", "group_0", group, "ignore", ignored);
+                     "config_groups", "group_0", group, "ignore", ignored, "dequantize",
+                     needs_decoding_on_load(p) ? json_true() : NULL);
 }
 
 /* With no quant_method transformers refuses the model. With an unknown one, it would load the codes

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "checkpoints/files/text.h"
+#include "convert/experts.h"
 #include "convert/names.h"
 #include "io/console.h"
 
@@ -12,30 +13,68 @@ enum { LEAST_UNKNOWN_SIDE = 32 };
 
 /* ---- What a model's structure doesn't show ------------------------------------------------- */
 
-enum { IN_FP8 = 1, IN_UNPACKED = 2, IN_PACKED = 4, IN_COMPRESSED = 6, IN_ALL = 7 };
+/* These tables follow transformers 5.27. Every name in them is a shell pattern. */
 
-/* The model types and modules are shell patterns. */
 typedef struct exception {
-    int schemes;
     verdict verdict;
-    const char *model_types[8], *modules[8];
+    const char *schemes[4], *model_types[10], *modules[6];
+    const char *loaded_as; /* a regular expression, if loaders give the modules other names */
 } exception;
 
 // clang-format off
 static const exception exceptions[] = {
-    {IN_ALL, CUSTOM_LAYER, {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_transformer*", "clvp*"},
-     {"*.c_attn", "*.q_attn", "*.c_proj", "*.c_fc"}},
-    {IN_ALL, CUSTOM_LAYER, {"ibert"}, {"*"}},
+    {CUSTOM_LAYER, {"*"}, {"gpt2", "gpt-sw3", "openai-gpt", "imagegpt", "decision_*", "clvp*"},
+     {"*.c_attn", "*.q_attn", "*.c_proj", "*.c_fc"}, NULL},
+    {CUSTOM_LAYER, {"*"}, {"ibert"}, {"*"}, NULL},
     /* The loader of FP8 passes over subclasses of torch.nn.Linear. */
-    {IN_FP8, CUSTOM_LAYER, {"falcon", "RefinedWeb*"}, {"*"}},
+    {CUSTOM_LAYER, {"fp8"}, {"falcon", "RefinedWeb*"}, {"*"}, NULL},
 
-    {IN_FP8, READ_DIRECTLY, {"*"},
-     {"*.dt_proj", "*.eh_proj", "*.weights_proj", "*DenseReluDense.wo", "*.mlp.wo", "*.wg", "*.classifier"}},
-    {IN_FP8, READ_DIRECTLY, {"nllb-moe", "seamless_m4t*"}, {"*.fc2"}},
-    {IN_FP8, READ_DIRECTLY, {"wavlm"}, {"*.attention.*"}},
-    {IN_FP8, READ_DIRECTLY, {"gemma3n*"}, {"*_coefs"}},
+    /* FP8 stays as codes in memory, so it is wrong wherever code reads `layer.weight` itself. */
+    {READ_DIRECTLY, {"fp8"}, {"*"}, {"*.dt_proj", "*.eh_proj", "*.classifier", "*_coefs"}, NULL},
+    {READ_DIRECTLY, {"fp8"}, {"*"}, {"*DenseReluDense.wo", "*.mlp.wo", "*.ffn.wo"}, NULL},
+    {READ_DIRECTLY, {"fp8"}, {"nllb-moe", "seamless_m4t*"}, {"*.fc2"}, NULL},
+    {READ_DIRECTLY, {"fp8"}, {"wavlm"}, {"*.attention.*"}, NULL},
+    {READ_DIRECTLY, {"fp8"}, {"rwkv"}, {"*.attention.output", "*.feed_forward.value"}, NULL},
+    /* The same goes for the parts that a model keeps in f32. */
+    {READ_DIRECTLY, {"fp8"}, {"*"},
+     {"*qformer.*", "*codec_model.*", "*audio_tokenizer.*", "*vision_tokenizer.*", "*.compressor.*"},
+     NULL},
+    {READ_DIRECTLY, {"*"}, {"*"}, {"*.weights_proj"}, NULL},
+
+    /* A matrix that is cut into several layers, or tied to others, loses some of its scales. Where
+     * the modules are "*", it doesn't help to leave only that matrix float. */
+    {REARRANGED, {"fp8"}, {"zamba*"}, {"*.shared_transf*"}, "\\.shared_transf.*"},
+    {REARRANGED, {"fp8"}, {"nomic_bert", "jina_embeddings_v3"}, {"*.Wqkv"}, "\\.[qkv]_proj"},
+    {REARRANGED, {"fp8"}, {"kimi_k25"}, {"*.wqkv"}, "vision.*\\.[qkv]_proj"},
+    {REARRANGED, {"fp8", "int8"}, {"nemotron_h"}, {"*.experts.*"}, NULL},
+    {REARRANGED, {"fp8"}, {"ergo"}, {"*"}, NULL},
+    {REARRANGED, {"nvfp4", "int4"}, {"nomic_bert", "jina_embeddings_v3"}, {"*"}, NULL},
+    {REARRANGED, {"fp8", "nvfp4", "int4"},
+     {"gte", "hrm_text", "lara_mini", "molmo[23]", "nemo_speechlm", "nemotron_h_omni",
+      "qianfan_ocr", "unlimited_ocr"}, {"*"}, NULL},
+    {REARRANGED, {"int*", "mx*", "nvfp4"}, {"kimi_k25"}, {"*"}, NULL},
+    {REARRANGED, {"*"}, {"inkling2*", "rf_detr", "step3p7"}, {"*"}, NULL},
+
+    {SENSITIVE, {"*"}, {"phimoe"}, {"*.gate"}, "\\.router"},
 };
+
+/* These models' code asks each layer for its `weight` while loading, which a packed one lacks. */
+static const char *const need_unpacked_weights[] = {
+    "t5", "mt5", "umt5", "longt5", "pop2piano", "switch_transformers", "udop", "pix2struct*",
+    "blt", "falcon", "falcon_mamba", "gpt_bigcode", "mamba*", "modernbert*", "nanochat", "rwkv",
+    "xlstm", "clap", "cvt", "hiera", "ijepa", "kosmos-2", "pvt*", "siglip*",
+    "d_fine", "deimv2", "pp_doclayout*", "rt_detr*", NULL};
+/* These tie or rename their layers, or take their type from one, while loading. */
+static const char *const need_float_weights[] = {
+    "zamba*", "ctrl", "ergo", "cosmos3_edge", "hy_v4*", NULL};
+/* These join float tensors while loading, which fails in any compressed-tensors model. */
+static const char *const join_float_tensors[] = {"olmo_hybrid", "kimi_linear", "ovis2_5", NULL};
 // clang-format on
+
+static bool applies(const exception *rule, const plan *p) {
+    return matches_any(p->scheme->name, rule->schemes) &&
+           (same_text(rule->model_types[0], "*") || has_model_type(p, rule->model_types));
+}
 
 /* ---- The rules for one model --------------------------------------------------------------- */
 
@@ -53,14 +92,7 @@ static bool is_inside_head(const char *module) {
 loader_rules *loader_rules_new(const plan *p) {
     loader_rules *rules = allocate(1, sizeof *rules);
     rules->p = p;
-    if (!p->for_loaders) return rules;
-    int mine = p->scheme->style == FP8_CONFIG ? IN_FP8
-               : is_four_bit(p->scheme)       ? IN_PACKED
-                                              : IN_UNPACKED;
-    for (size_t i = 0; i < COUNT(exceptions); i++)
-        rules->applies[i] =
-            exceptions[i].schemes & mine && (same_text(exceptions[i].model_types[0], "*") ||
-                                             has_model_type(p, exceptions[i].model_types));
+    for (size_t i = 0; i < COUNT(exceptions); i++) rules->applies[i] = applies(&exceptions[i], p);
     for (const entry *e = p->entries; e < p->entries + p->count && !rules->has_blocks; e++) {
         char *module = module_of(e->name);
         rules->has_blocks = entry_view(e).rank == 2 && is_in_block(module, strlen(module));
@@ -98,9 +130,48 @@ verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char 
     return odd_experts && p->scheme->style == FP8_CONFIG ? CUSTOM_LAYER : CHOSEN;
 }
 
+/* ---- What the config and the summary must say ---------------------------------------------- */
+
 json_t *hidden_float_modules(const plan *p) {
     json_t *endings = json_object();
-    if (has_model_type(p, (const char *[]){"phimoe", NULL})) /* its checkpoints say "gate" */
-        json_object_set_new(endings, "\\.router", json_null());
+    for (const exception *rule = exceptions; rule < exceptions + COUNT(exceptions); rule++)
+        if (rule->loaded_as && applies(rule, p))
+            json_object_set_new(endings, rule->loaded_as, json_null());
     return endings;
+}
+
+/* transformers is moving its models to the names q_proj, fc1 and so on, whatever their files say.
+ * No list of ignored modules can follow that. */
+static bool may_be_renamed_float_layer(const entry *e) {
+    static const char *const modern[] = {"*_proj.weight", "*.in_proj_*", "*fc[12].weight", NULL};
+    bool is_layer = e->verdict == SKIPPED || e->verdict == NOT_IN_ONLY || e->verdict == UNDIVIDED ||
+                    e->verdict == FUSED;
+    if (!is_layer || matches_any(e->name, modern)) return false;
+    char *module = module_of(e->name);
+    bool found = is_in_block(module, strlen(module)) && !is_sensitive(module);
+    free(module);
+    return found;
+}
+
+bool needs_decoding_on_load(const plan *p) {
+    if (has_model_type(p, need_float_weights) ||
+        (is_four_bit(p->scheme) && has_model_type(p, need_unpacked_weights)))
+        return true;
+    for (const entry *e = p->entries; e < p->entries + p->count; e++)
+        if (may_be_renamed_float_layer(e)) return json_object_size(p->model_types) > 0;
+    return false;
+}
+
+const char *transformers_fault(const plan *p) {
+    if (p->scheme->style != COMPRESSED_TENSORS) return NULL;
+    if (has_model_type(p, join_float_tensors)) return "this architecture from compressed-tensors";
+    if (keeps_experts_apart(p)) return NULL;
+    for (const entry *e = p->entries; e < p->entries + p->count; e++) {
+        if (!experts_length(e->name) || !ends_with(e->name, ".weight")) continue;
+        if (e->verdict == CHOSEN && !is_four_bit(p->scheme))
+            return "experts in int8 or mxfp8 (it takes fp8 and the 4-bit schemes)";
+        if (e->verdict != CHOSEN && p->scheme->codes != LQ_E4M3)
+            return "float experts beside this scheme (it takes them beside fp8)";
+    }
+    return NULL;
 }

@@ -16,4 +16,11 @@ verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char 
  * regular expressions for the end of a name. */
 json_t *hidden_float_modules(const plan *p);
 
+/* transformers decodes a compressed-tensors model at its first use. Some load only if it does so at
+ * once, which config.json can ask for. */
+bool needs_decoding_on_load(const plan *p);
+
+/* What transformers fails to load in this folder, though it is valid, or NULL. */
+const char *transformers_fault(const plan *p);
+
 #endif

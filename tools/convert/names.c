@@ -10,7 +10,7 @@
 /* These are shell patterns for a layer's name. */
 // clang-format off
 static const char *const linear_layers[] = {
-    "*_proj", "*_proj_*", "proj", "proj_*", "[qkvo]", "qkv", "[Ww]qkv", "[Ww][123iqkvo]",
+    "*_proj", "*_proj_*", "proj", "proj_*", "[qkvo]", "qkv", "[Ww]qkv", "[Ww][123iqkvo]", "W_*",
     "w[iqkvo]_*", "wkv*", "fc[0-9]*", "fc_*", "query", "key", "value", "query_key_value", "dense*",
     "*_dense", "*_lin", "lin", "lin[12]", "linear*", "*_linear", "c_attn", "c_fc", "to_*", NULL};
 /* The members of a torch.nn.Sequential have only numbers as names. */
@@ -20,7 +20,7 @@ static const char *const linear_modules[] = {
 static const char *const vocabulary_layers[] = {
     "*embed*", "wte", "wpe", "shared", "lm_head", NULL};
 static const char *const other_sensitive_layers[] = {
-    "*_emb", "*_bias", "*head", "output", "*norm*", "gate", "*_gate", "*router*", NULL};
+    "*_emb", "*_bias", "*head", "*norm*", "gate", "*_gate", "*router*", "wg", NULL};
 // clang-format on
 
 static const char *const fused_sets[][4] = {{"q_proj", "k_proj", "v_proj"},
@@ -58,6 +58,8 @@ bool is_known_linear(const char *module) {
 bool is_vocabulary(const char *module) { return matches_any(last_part(module), vocabulary_layers); }
 
 bool is_sensitive(const char *module) {
+    if (starts_with(last_part(module), "linear_")) return false;
+    if (same_text(last_part(module), "output")) return !is_in_block(module, strlen(module));
     return is_vocabulary(module) || matches_any(last_part(module), other_sensitive_layers) ||
            strstr(module, "router.");
 }

@@ -20,7 +20,7 @@ const char *explain(verdict reached) {
         [STACKED] = "stacked experts, which loaders can't read in this scheme",
         [CUSTOM_LAYER] = "a Conv1D or other custom layer, which loaders don't quantise",
         [READ_DIRECTLY] = "transformers uses this weight directly, without its scales",
-        [REARRANGED] = "transformers splits, joins or ties it while loading, but not its scales",
+        [REARRANGED] = "transformers rearranges it while loading, and loses scales of this scheme",
         [UNDIVIDED] = "the block doesn't divide it",
         [UNPACKABLE] =
             "4-bit codes need an even width (int4: a multiple of 8), and the name `weight`",

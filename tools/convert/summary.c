@@ -132,6 +132,10 @@ void print_next_step(const plan *p) {
     bool for_transformers = json_object_size(p->model_types) > 0 && !*p->folder;
     if (!p->scheme)
         print_line("Next: load %s as any float model", out);
+    else if (p->for_loaders && for_transformers && transformers_fault(p))
+        print_line("Next: run %s with lanequant.torch.load, or another engine; transformers 5.27 "
+                   "can't load %s",
+                   out, transformers_fault(p));
     else if (p->for_loaders && for_transformers)
         print_line("Next: load %s with transformers' from_pretrained, or run it on a CPU with "
                    "lanequant.torch.load",

@@ -1,0 +1,71 @@
+"""Opt-in: transformers loads the folders that we write, and computes what they decode to.
+
+pip install torch transformers accelerate compressed-tensors pytest
+pytest tests/tool/test_transformers.py
+"""
+
+import pytest
+import torch
+import transformers
+from support import SCHEMES, succeed
+
+TOKENS = {"input_ids": torch.arange(8, 24)[None]}
+LAYERS = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2}
+LAYERS |= {"num_attention_heads": 2}
+TEXT = LAYERS | {"vocab_size": 256, "num_key_value_heads": 2, "head_dim": 64, "pad_token_id": 0}
+
+# Each stands for one kind of trouble: class, config, inputs, and the schemes that don't apply.
+MODELS = {
+    "f16": ("LlamaForCausalLM", TEXT | {"dtype": torch.float16}, TOKENS, []),
+    "tied head": ("BertForMaskedLM", LAYERS | {"vocab_size": 256}, TOKENS, []),
+    "renamed router": (
+        "PhimoeForCausalLM",
+        TEXT | {"num_local_experts": 4},
+        TOKENS,
+        ["int8", "mxfp8"],
+    ),
+    "stacked experts": (
+        "Llama4ForCausalLM",
+        TEXT | {"num_local_experts": 4, "intermediate_size_mlp": 256},
+        TOKENS,
+        ["fp8"],
+    ),
+    "multimodal": (
+        "Gemma3ForConditionalGeneration",
+        {
+            "text_config": TEXT,
+            "vision_config": LAYERS | {"image_size": 16, "patch_size": 8},
+            "mm_tokens_per_image": 1,
+            "image_token_index": 8,
+        },
+        TOKENS | {"pixel_values": torch.linspace(-1, 1, 768).view(1, 3, 16, 16).bfloat16()},
+        [],
+    ),
+}
+
+
+def logits(model_class, folder, inputs):
+    model, info = model_class.from_pretrained(folder, dtype="auto", output_loading_info=True)
+    assert not info["missing_keys"] and not info["unexpected_keys"]
+    with torch.no_grad():
+        return model(**inputs).logits[0].float()
+
+
+@pytest.mark.parametrize(
+    ("name", "scheme"),
+    [(name, s) for name, row in MODELS.items() for s in SCHEMES if s not in ["hif8", *row[3]]],
+)
+def test_a_folder_loads_and_is_right(name, scheme):
+    class_name, config, inputs, _ = MODELS[name]
+    model_class = getattr(transformers, class_name)
+    torch.manual_seed(0)
+    model = model_class(model_class.config_class(**config))
+    for weight in model.parameters():
+        if weight.ndim > 1:  # large enough that a wrong layer shows
+            torch.nn.init.normal_(weight, std=0.04)
+    model.to(config.get("dtype", torch.bfloat16)).save_pretrained("in")
+    succeed("quantize", "in", "small", "--scheme", scheme)
+    succeed("dequantize", "small", "back")
+    got, want = (logits(model_class, folder, inputs) for folder in ("small", "back"))
+    errors = (got - want).norm(dim=-1) / want.norm(dim=-1)
+    assert errors.median() < (0.06 if scheme == "int8" else 0.02)  # int8 rounds activations too
