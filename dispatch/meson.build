@@ -1,4 +1,5 @@
 library_sources = files(
+  'amax.c',
   'backend.c',
   'blocks.c',
   'check.c',

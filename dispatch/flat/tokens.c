@@ -118,7 +118,7 @@ static void store_mxfp4(const lq_flat_job *job, int64_t token, const uint8_t *z)
 }
 
 static void store_int4(const lq_flat_job *job, int64_t token, const lq_tile *z) {
-    const lq_grid grid = lq_grid_at(lq_grid_of(&job->scale), 0, token);
+    const lq_grid grid = {job->scale.data + bytes_of(LQ_F32, token), sizeof(float), LQ_F32};
     const float largest = format_of(LQ_INT4).largest / job->options.clip_ratio;
     const float scale =
         z->rows == 1 ? job->plan.kernel->quantise_int4(z->x, z->cols, largest, z->y) : 0;

@@ -1,6 +1,7 @@
 #include <float.h>
 
 #include "codecs/scalar.h"
+#include "dispatch/amax.h"
 #include "dispatch/blocks.h"
 #include "dispatch/search.h"
 
@@ -20,20 +21,14 @@ typedef struct {
     const quant_job *quant;
     lq_tile tile;
     lq_grid scale;
-    float amax[LQ_MAX_PARTS];
+    float amax;
 } shared_block;
-
-static void find_part_amax(void *job, lq_part part) {
-    shared_block *block = job;
-    const lq_tile tile = sub_tile(&block->tile, part.row, part.rows, part.col, part.cols);
-    block->amax[part.index] = block->quant->blocks.runner.kernels->amax(&tile);
-}
 
 static void quantise_part(void *job, lq_part part) {
     const shared_block *block = job;
     const lq_tile tile = sub_tile(&block->tile, part.row, part.rows, part.col, part.cols);
     lq_scale_rule rule = block->quant->rule;
-    rule.amax = block->amax;
+    rule.amax = &block->amax;
     uint8_t same_scale[sizeof(float)];
     const lq_grid scale = part.index ? (lq_grid){same_scale, 0, LQ_F32} : block->scale;
     block->quant->blocks.runner.kernels->block_quant(&tile, (lq_block){part.rows, part.cols}, &rule,
@@ -48,17 +43,21 @@ static void split_tile(const void *job, const lq_tile *tile, lq_grid scale) {
         rows = min_i64(size.height, tile->rows - row);
         for (int64_t col = 0, cols; col < tile->cols; col += cols) {
             cols = min_i64(size.width, tile->cols - col);
-            shared_block block = {quant,
-                                  sub_tile(tile, row, rows, col, cols),
+            const lq_tile whole = sub_tile(tile, row, rows, col, cols);
+            shared_block block = {quant, whole,
                                   lq_grid_at(scale, row / size.height, col / size.width),
-                                  {0}};
-            const int64_t parts =
-                lq_run_parts(runner, rows, cols, anywhere, find_part_amax, &block);
-            for (int64_t i = 1; i < parts; i++)
-                block.amax[0] = larger_magnitude(block.amax[0], block.amax[i]);
+                                  lq_find_amax(runner, &whole)};
             lq_run_parts(runner, rows, cols, anywhere, quantise_part, &block);
         }
     }
+}
+
+static void search_tile(const void *job, const lq_tile *tile, lq_grid scale) {
+    const quant_job *quant = job;
+    const lq_arg *x = &quant->blocks.x;
+    const int64_t bytes_into_row = (tile->x - x->data) % x->stride;
+    const int64_t col = bytes_into_row * 8 / lq_type_bits(x->type);
+    lq_run_search(&quant->search, tile, col, scale);
 }
 
 /* A tile's search, in parts of whole blocks. */
@@ -67,13 +66,6 @@ typedef struct {
     const lq_tile *tile;
     lq_grid scale;
 } shared_search;
-
-static void search_tile(const void *job, const lq_tile *tile, lq_grid scale) {
-    const quant_job *quant = job;
-    const lq_arg *x = &quant->blocks.x;
-    const int64_t col = (tile->x - x->data) % x->stride / bytes_of(x->type, 1);
-    lq_run_search(&quant->search, tile, col, scale);
-}
 
 static void search_part(void *job, lq_part part) {
     const shared_search *shared = job;

@@ -71,13 +71,14 @@ void encode_piece(const scale_encoder *encoder, const piece *p, uint8_t *scales)
         encode_by_ties(p, &encoder->ties, scales))
         return;
     _Alignas(CACHE_LINE) float divisors[MOST_BLOCKS + SLACK];
-    for (int64_t i = 0; i < count + 4; i += BATCH) { /* a padded tail reads up to 4 more */
+    int64_t i = 0;
+    do {
         const uint8_t *from = scales + bytes_of(type, i);
         const floats values = type == LQ_F32    ? load_batch(LQ_F32, from)
                               : type == LQ_E8M0 ? load_batch(LQ_E8M0, from)
                                                 : load_batch(LQ_E4M3, from);
         UNROLLED for (int64_t v = 0; v < 4; v++)
             f32_store(divisors + i + v * LANES, values.v[v] * encoder->tensor_scale);
-    }
+    } while ((i += BATCH) < count + 4); /* a padded tail reads up to 4 more */
     encode_by_division(p, divisors);
 }

@@ -77,9 +77,10 @@ OWN_STACK_FRAME void encode_again(const lq_tile *tile, const lq_search *search, 
     piece p = plan_pieces(tile, (lq_block){1, search->width}, scale, scale, INT64_MAX, MOST_BLOCKS);
     while (next_piece(&p)) {
         const int64_t row_bytes = bytes_of(scale.type, p.blocks_across);
+        const uint8_t *first =
+            scale.data + p.block_row * scale.stride + bytes_of(scale.type, p.block_col);
         for (int64_t row = 0; row < p.blocks_down; row++)
-            memcpy(scales + row * row_bytes, lq_grid_at(scale, p.block_row + row, p.block_col).data,
-                   (size_t)row_bytes);
+            memcpy(scales + row * row_bytes, first + row * scale.stride, (size_t)row_bytes);
         encode_piece(&encoder, &p, scales);
     }
     finish_tile(tile);
