@@ -21,6 +21,7 @@ typedef union {
     __m512d doubles;
     __m256i integer_half[2];
     __m256 float_half[2];
+    __m256d double_half[2];
     int8_t i8[64];
     uint8_t u8[64];
     int16_t i16[32];
@@ -53,6 +54,8 @@ typedef union {
 #define _kortestz_mask16_u8(a, b) (((a) | (b)) == 0)
 #define _kortestz_mask64_u8(a, b) (((a) | (b)) == 0)
 #define _mm512_cmplt_epu16_mask(a, b) ((__mmask32)~_mm512_cmpge_epu16_mask(a, b))
+#define _mm512_cmpgt_epi16_mask(a, b) ((__mmask32)~_mm512_cmpge_epi16_mask(b, a))
+#define _mm512_mask_cmpgt_epu16_mask(mask, a, b) ((mask) & _mm512_cmplt_epu16_mask(b, a))
 
 /* Bytes outside the mask are not read, and may lie in a guard page. */
 EACH_LANE(maskz_load_u8, (__mmask64 mask, const uint8_t *source), u8, mask >> i & 1 ? source[i] : 0)
@@ -97,7 +100,19 @@ EACH_LANE(f32_to_f16, (plain_vector a), u16, _cvtss_sh(a.f32[i % 16], _MM_FROUND
 #undef _mm512_cvtps_ph
 #define _mm512_cvtps_ph(a, rounding) plain_f32_to_f16(PLAIN(a)).integer_half[0]
 
+/* SIMDe's don't round at all when given _MM_FROUND_NO_EXC. The library never uses the scaling. */
+#undef _mm512_roundscale_ps
+#undef _mm512_roundscale_pd
+#define PLAIN_ROUND(a, half, round, mode) \
+    ((plain_vector){.half = {round(PLAIN(a).half[0], mode), round(PLAIN(a).half[1], mode)}})
+#define _mm512_roundscale_ps(a, mode) PLAIN_ROUND(a, float_half, _mm256_round_ps, mode).floats
+#define _mm512_roundscale_pd(a, mode) PLAIN_ROUND(a, double_half, _mm256_round_pd, mode).doubles
+
 /* ---- Dot products ---- */
+
+/* SIMDe has this one, but its alias takes the wrong arguments. */
+#undef _mm512_madd_epi16
+#define _mm512_madd_epi16(a, b) simde_mm512_madd_epi16(a, b)
 
 #undef _mm256_dpbusd_avx_epi32
 #define _mm256_dpbusd_avx_epi32(sums, a, b) simde_mm256_dpbusd_epi32(sums, a, b)
