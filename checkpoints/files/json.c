@@ -75,7 +75,7 @@ static bool refuse_syntax(const json_cursor *cursor, const char *fault, problem 
         line_start = i + 1;
     }
     return refuse(why, "invalid JSON at line %zu, column %zu: %s", line,
-                  cursor->position - line_start, fault);
+                  cursor->position - line_start + 1, fault);
 }
 
 /* Skips white space, and returns the next character, or -1 at the end. */

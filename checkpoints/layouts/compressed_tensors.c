@@ -38,7 +38,7 @@ static bool declare_weights(declaration *d, const json_t *weights, problem *why)
     const json_t *bits = json_member(weights, "num_bits"), *sym = json_member(weights, "symmetric");
     bool four = json_integer_value(bits) == 4;
     format f = {.asymmetric = json_is_false(sym)};
-    if (bits && !four && json_integer_value(bits) != 8)
+    if ((bits || json_member(weights, "type")) && !four && json_integer_value(bits) != 8)
         return refuse_setting(weights, "num_bits", why);
     if (sym && !json_is_boolean(sym)) return refuse_setting(weights, "symmetric", why);
     if (!check_setting(weights, "type", LIST("int", "float"), why) ||

@@ -1,5 +1,6 @@
 #include "checkpoints/layouts/layout.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,8 +35,11 @@ bool refuse_setting(const json_t *object, const char *key, problem *why) {
     const json_t *value = json_member(object, key);
     size_t size;
     char *text = value ? document_text(value, &size, why) : NULL;
+    bool is_misspelt =
+        text && !json_is_integer(value) && isdigit((unsigned char)text[*text == '"']);
     if (text)
-        describe_problem(why, "%s is %.*s", key, (int)least((int64_t)size - 1, 200), text);
+        describe_problem(why, "%s is %.*s%s", key, (int)least((int64_t)size - 1, 200), text,
+                         is_misspelt ? ", which is not a plain integer" : "");
     else
         describe_problem(why, "%s is missing", key);
     free(text);

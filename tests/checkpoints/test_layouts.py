@@ -97,7 +97,7 @@ def test_a_side_file_names_the_method_that_an_early_config_lacks():
 
 SETTINGS = [
     ("gptq", {"bits": 3}, "config.json: bits is 3"),
-    ("gptq", {"group_size": "128"}, 'group_size is "128"'),
+    ("gptq", {"group_size": "128"}, 'group_size is "128", which is not a plain integer'),
     ("gptq", {"group_size": 16}, "scales is F16 [1, 16], but"),
     ("gptq", {"checkpoint_format": "marlin"}, "marlin"),
     ("gptq", {"is_marlin_format": True}, "is_marlin_format"),

@@ -86,7 +86,7 @@ static char *parse_tensor(char *rest, tensor *t) {
 
 static bool make_folder(char *recipe) {
     tensor tensors[MOST_TENSORS];
-    char *fillings[MOST_TENSORS];
+    char *fillings[MOST_TENSORS] = {0};
     header contents = {tensors, 0, json_object()};
     for (char *line; (line = strsep(&recipe, "\n"));) {
         char *name = strsep(&line, " ");
@@ -106,7 +106,7 @@ static bool make_folder(char *recipe) {
     char *bytes = header_bytes(&contents, &size, &why); /* NULL if a name is not UTF-8 */
     bool made = bytes;
     if (made) put("model.safetensors", bytes, size, 0);
-    for (size_t i = 0; made && i < contents.count; i++) fill(&tensors[i], fillings[i]);
+    for (size_t i = 0; made && i < MOST_TENSORS && fillings[i]; i++) fill(&tensors[i], fillings[i]);
     json_decref(contents.metadata);
     free(bytes);
     return made;
@@ -182,7 +182,7 @@ size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 /* Starts afresh from a whole recipe now and then, so that the fuzzer needs no seed corpus. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
     const char *recipe = recipes[seed / 16 % COUNT(recipes)];
-    if (seed % 16 == 0 && strlen(recipe) <= most) memcpy(data, recipe, size = strlen(recipe));
+    if (seed % 16 == 0 && strlen(recipe) < most) size = stpcpy((char *)data, recipe) - (char *)data;
     return LLVMFuzzerMutate(data, size, most);
 }
 

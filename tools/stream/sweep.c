@@ -93,11 +93,11 @@ static void share_job(crew *team, job *work) {
     block size = tile_size(work, advice.rows, self->capacity);
     int64_t down = divide_up(shape.rows, size.rows), across = divide_up(shape.cols, size.cols);
     int64_t count = shape.matrices * down * across;
-    int64_t in_turn = 1; /* the tiles that a thread takes together */
-    if (advice.rows_in_turn >= shape.rows)
-        in_turn = down * across;
-    else if (advice.rows_in_turn > size.rows)
-        in_turn = advice.rows_in_turn / size.rows * across;
+    /* The tiles that a thread takes together. */
+    // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the analyser misses OpenMP's use of it
+    int64_t in_turn = advice.rows_in_turn >= shape.rows ? down * across
+                      : advice.rows_in_turn > size.rows ? advice.rows_in_turn / size.rows * across
+                                                        : 1;
     double bytes = (double)work->source->data.tensor->bytes * (work->share > 0 ? work->share : 1);
 #pragma omp for schedule(dynamic, in_turn) nowait
     for (int64_t i = 0; i < count; i++) {
