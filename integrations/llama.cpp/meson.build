@@ -1,14 +1,47 @@
+fs = import('fs')
 llama_cpp = get_option('llama_cpp')
-if not import('fs').exists(llama_cpp / 'ggml/src/ggml-backend-impl.h')
+llama_cpp_build = get_option('llama_cpp_build')
+if llama_cpp_build == ''
+  llama_cpp_build = llama_cpp / 'build'
+endif
+if not fs.is_absolute(llama_cpp) or not fs.exists(llama_cpp / 'ggml/src/ggml-backend-impl.h')
   error('llama_cpp must be the absolute path of a llama.cpp source tree, not', llama_cpp)
 endif
-ggml_libraries = get_option('llama_cpp_build')
-ggml_libraries = (ggml_libraries == '' ? llama_cpp / 'build' : ggml_libraries) / 'bin'
+if not fs.is_absolute(llama_cpp_build) or not fs.exists(llama_cpp_build / 'CMakeCache.txt')
+  error('llama_cpp_build must be the absolute path of its CMake build, not', llama_cpp_build)
+endif
 
 ggml_base = declare_dependency(
-  compile_args: ['-isystem' + llama_cpp / 'ggml/include', '-isystem' + llama_cpp / 'ggml/src'],
-  dependencies: cc.find_library('ggml-base', dirs: ggml_libraries),
+  compile_args: [
+    '-isystem' + llama_cpp / 'ggml/include',
+    '-isystem' + llama_cpp / 'ggml/src',
+    '-isystem' + llama_cpp_build / 'ggml/src',
+  ],
+  dependencies: cc.find_library('ggml-base', dirs: llama_cpp_build / 'bin'),
 )
-# Only the benchmark and the tests use this one.
-ggml_cpu = cc.find_library('ggml-cpu', dirs: ggml_libraries, required: false)
+# For the benchmark and the tests. A build with a back end for each kind of CPU has no such file.
+ggml_cpu = cc.find_library('ggml-cpu', dirs: llama_cpp_build / 'bin', required: false)
 ggml_blocks = files('blocks.c')
+
+shared_module(
+  'ggml-lanequant',
+  [ggml_blocks, 'backend.c', 'buffer.c', 'nodes.c', 'pages.c', 'weights.c'],
+  dependencies: [lanequant_dep, ggml_base, openmp],
+  gnu_symbol_visibility: 'hidden',
+  # The program that loads it may have another lanequant of its own.
+  link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
+)
+
+executable(
+  'test-weights',
+  '../../tests/llama-cpp/weights.c',
+  dependencies: [
+    ggml_base,
+    ggml_cpu.found() ? ggml_cpu : disabler(),
+    cc.find_library('ggml', dirs: llama_cpp_build / 'bin'),
+    dependency('cmocka', required: false, disabler: true),
+    dependency('threads'),
+    libm,
+  ],
+  build_by_default: false,
+)
