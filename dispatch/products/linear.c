@@ -75,6 +75,7 @@ static void multiply_item(const linear_job *job, lq_segment segment, int64_t fir
     p.bias = lq_grid_at(lq_grid_of(&c->bias), c->bias.rank == 2 ? segment.expert : 0, 0);
     p.adds_to_y = false;
     p.y_type = c->y.type;
+    p.upcoming = 0;
     p.rows = 0;
     const int64_t uses_of_row = c->y_rows / c->x.rows;
     for (int64_t i = segment.first; i < segment.first + segment.count; i++) {

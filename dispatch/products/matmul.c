@@ -101,6 +101,9 @@ static void multiply_by_panels(const matmul_job *job, const uint8_t *prepared, i
     for (int64_t row = item.row, end = row + item.rows; row < end; row += step) {
         const lq_part part = {row, min_i64(step, end - row), item.col, item.cols, 0};
         layout = pack_block(job, w, part, packed, packed + PACKED_BYTES);
+        /* Whole rows usually lie side by side, so the next ones can be prefetched as one stream. */
+        if (item.cols == w->cols && job->packed_type == w->values.type)
+            p.upcoming = (uintptr_t)values_at(w, row, 0) + (uintptr_t)(step * w->values.stride);
         p.rows = 0;
         for (int64_t i = 0; i < rows; i++)
             add_row(&p, prepared + i * job->stride, lq_grid_at(y, i, row).data);

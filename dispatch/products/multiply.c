@@ -223,8 +223,11 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
             call.x = p->x;
             call.rows = p->rows * p->plan->planes;
             call.sums = sums + i * nr;
-            /* What comes next is below, or at the top further right, or else below at the start. */
-            if (b->streams)
+            /* What comes next is the panel below, or the top one further right, or else the start of
+             * the panels below these. */
+            if (p->upcoming)
+                call.ahead = p->upcoming + (uintptr_t)(call.codes - codes_at(p, 0, 0));
+            else if (b->streams)
                 call.ahead = (uintptr_t)call.codes + STREAM_AHEAD;
             else if (i + 1 < panels)
                 call.ahead = (uintptr_t)codes_at(p, first + i + 1, col);

@@ -14,7 +14,8 @@ typedef struct lq_product {
     lq_grid bias;                 /* one row, or no data */
     bool adds_to_y;               /* which then takes the place of the bias */
     lq_type y_type;
-    int64_t rows; /* of x, with all their planes at most MC */
+    uintptr_t upcoming; /* if the panels are in cache already, what to prefetch instead; or 0 */
+    int64_t rows;       /* of x, with all their planes at most MC */
     const uint8_t *x[MC + 1];
     uint8_t *y[MC];
 } lq_product;

@@ -20,12 +20,6 @@ INLINE floats split_bf16_pairs(shorts pairs) {
     return f;
 }
 
-/* Two blocks of a panel's scales. */
-INLINE floats load_scale_pair(lq_type type, const uint8_t *source) {
-    if (is_float(type)) return load_floats(type, source);
-    return split_bf16_pairs(load_bf16_pairs(type, source));
-}
-
 /* ---- Quicker ways for weights ----
  *
  * They leave a NaN undecoded, as it costs less to look out for one. A byte of `watch` becomes 0 once
@@ -88,6 +82,18 @@ INLINE floats decode_pair(lq_type type, pair_decoder *d, const uint8_t *source) 
     if (USES_F16 && (type == LQ_E4M3 || type == LQ_E5M2))
         return decode_through_f16(type, d, source);
     return split_bf16_pairs(decode_bf16_pairs(type, d, source));
+}
+
+/* Two blocks of a panel's scales, exactly. */
+INLINE floats load_scale_pair(lq_type type, const uint8_t *source) {
+    if (is_float(type)) return load_floats(type, source);
+    if (type == LQ_E4M3 && HAS_FMA &&
+        !RARELY(vi_any(u8_equal(vi_load(source) | u8_splat(0x80), u8_splat(0xFF))))) {
+        floats f = decode_through_f16(type, &(pair_decoder){0}, source);
+        UNROLLED for (int i = 0; i < 4; i++) f.v[i] *= f32_splat(256);
+        return f;
+    }
+    return split_bf16_pairs(load_bf16_pairs(type, source));
 }
 
 /* Overwrites the 32-bit lanes of outputs that saw a NaN, in some rows `stride` bytes apart. */
