@@ -4,7 +4,8 @@
  * A vector of weights holds DOT_DEPTH consecutive bytes of each of several outputs. dot() multiplies
  * those by as many values of DOT_ROWS rows of activations, and DOT_PARTS vectors cover 2 * LANES
  * outputs. `small` promises weights of at most 12 in magnitude, and at most eight calls to dot() for
- * each sum, which lets some instruction sets add in 16 bits.
+ * each sum, which lets some instruction sets add in 16 bits. The registers hold the sums of
+ * DOT_TILE_ROWS rows.
  *
  *   dot_value_bytes(small)       the width that activations are stored in: DOT_VALUE_BYTES or
  *                                DOT_SMALL_VALUE_BYTES

@@ -1,11 +1,8 @@
 /* The microkernels for floating-point weights, which multiply them by f32 activations. */
 #include "kernels/products/float_tile.h"
 
-#if defined(LQ_PORTABLE)
-enum { TALL = 4 }; /* SSE2 needs spare registers for its products */
-#else
-enum { TALL = VECTOR_REGISTERS == 32 ? 8 : 6 };
-#endif
+/* Without fused multiply-add, the products need registers too. */
+enum { TALL = VECTOR_REGISTERS == 32 ? 8 : HAS_FMA ? 6 : 5 };
 
 INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {
     pair_decoder decoder = start_decoder(weights);

@@ -7,11 +7,7 @@
 #define SMALL_BYTES LQ_NO_TYPE
 
 enum {
-#if defined(LQ_NEON) && !defined(LQ_DOTPROD)
-    TALL = 4, /* each sum takes two registers */
-#else
-    TALL = VECTOR_REGISTERS / 4,
-#endif
+    TALL = DOT_TILE_ROWS,
     SLAB_BYTES = NR * DOT_DEPTH /* one unit of each row of a panel */
 };
 
@@ -255,11 +251,11 @@ INLINE void end_runs(tile *t, lq_type weights, int64_t x_at, int64_t block, cons
     add_run(t, x_at, block, converted);
 }
 
-/* Takes any call. */
-INLINE void multiply_any_tile(const lq_microkernel_call *p, int64_t row, int rows,
-                              lq_type weights) {
-    const bool is_long = p->run == LONG_RUN;
-    const int64_t x_step = run_bytes(p->run, dot_value_bytes(is_small(weights)));
+/* Takes any call, unless `is_plain` promises long runs and no shifts. */
+INLINE void multiply_groups(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights,
+                            bool is_plain) {
+    const bool is_long = is_plain || p->run == LONG_RUN;
+    const int64_t x_step = run_bytes(SHORT_RUN << is_long, dot_value_bytes(is_small(weights)));
     const int64_t end = (p->cols / SHORT_RUN >> is_long) * x_step,
                   group = p->runs_together * x_step;
     int32_t *carried = p->runs_together > 1 ? p->carried : NULL;
@@ -272,12 +268,20 @@ INLINE void multiply_any_tile(const lq_microkernel_call *p, int64_t row, int row
             add_columns(&t, weights, x_at, 0, &sums);
             if (is_long) add_columns(&t, weights, x_at, 1, &sums);
             t.codes += short_run_bytes(weights) << is_long;
-            if (weights != LQ_E2M1 && t.shifts) add_shifts(&t, x_at, block);
+            if (!is_plain && weights != LQ_E2M1 && t.shifts) add_shifts(&t, x_at, block);
             if (x_at == last) break;
         }
         end_runs(&t, weights, x_at, block, &sums, carried);
     }
     end_tile(&t);
+}
+
+INLINE void multiply_any_tile(const lq_microkernel_call *p, int64_t row, int rows,
+                              lq_type weights) {
+    if (rows == TALL && p->run == LONG_RUN && !p->shifts)
+        multiply_groups(p, row, rows, weights, true);
+    else
+        multiply_groups(p, row, rows, weights, false);
 }
 
 /* The usual call has no shifts and scales each run on its own, and its blocks are a power of two of

@@ -21,6 +21,14 @@ enum { DOT_VALUE_BYTES = 2, DOT_SMALL_VALUE_BYTES = 2 };
 enum { DOT_VALUE_BYTES = 2, DOT_SMALL_VALUE_BYTES = 1 };
 #endif
 
+#if defined(LQ_AVX512)
+enum { DOT_TILE_ROWS = 8 };
+#elif defined(LQ_VNNI)
+enum { DOT_TILE_ROWS = 6 };
+#else
+enum { DOT_TILE_ROWS = 4 }; /* the products need registers too */
+#endif
+
 INLINE int dot_value_bytes(bool small) { return small ? DOT_SMALL_VALUE_BYTES : DOT_VALUE_BYTES; }
 INLINE bool adds_in_16_bits(bool small) { return dot_value_bytes(small) < DOT_VALUE_BYTES; }
 
