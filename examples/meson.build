@@ -9,7 +9,7 @@ examples = {
   'readme': readme_example,
   'int8_layer': 'int8_layer.c',
   'flatten_outliers': 'flatten_outliers.c',
-  'linear_layers': ['linear_layers.c', 'thread_pool.c'],
+  'linear_layer': ['linear_layer.c', 'thread_pool.c'],
 }
 foreach name, sources : examples
   program = executable(name, sources, dependencies: [lanequant_dep, dependency('threads')])

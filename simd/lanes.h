@@ -22,9 +22,14 @@ enum { VECTOR_REGISTERS = 16 };
 #define COMPUTE_NOW(sum) __asm__ volatile("" : "+v"(sum))
 #elif defined(LQ_PORTABLE) && defined(__SSE2__) && !defined(LQ_SANITIZED)
 #define COMPUTE_NOW(sum) __asm__ volatile("" : "+x"(sum))
+#elif defined(LQ_NEON) && !defined(LQ_SANITIZED)
+#define COMPUTE_NOW(sum) __asm__ volatile("" : "+w"(sum))
 #else
 #define COMPUTE_NOW(sum) (void)(sum)
 #endif
+
+/* Stops the compiler from loading early or keeping what it has loaded, which would spill the sums. */
+INLINE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }
 
 /* The halves of a lane that come first and second in memory. Bytes go to the bottom of their 16
  * bits, and 16-bit halves to the top of their 32. */

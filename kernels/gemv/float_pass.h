@@ -7,9 +7,6 @@
 #include "codecs/scrambled.h"
 #include "kernels/gemv/passes.h"
 
-/* Keeping a in registers for the next rows of w would spill the sums. */
-INLINE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }
-
 INLINE vf computed_now(vf sum) {
     COMPUTE_NOW(sum);
     return sum;

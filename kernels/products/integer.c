@@ -174,6 +174,7 @@ INLINE void add_columns(tile *t, lq_type weights, int64_t x_at, int64_t half, ru
     const uint8_t *x[MOST_MR];
     UNROLLED for (int r = 0; r < t->rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
     if (t->rows < DOT_ROWS) x[t->rows] = x[0];
+    if (t->rows > 4) forget_loads();
     vi packed[DOT_PARTS];
     UNROLLED for (int64_t step = half * STEPS; step < (half + 1) * STEPS; step++) {
         const int64_t uses = has_nibbles(weights) ? 2 : 1;

@@ -60,13 +60,15 @@ INLINE vi dot_total(bool small, const dot_sums *parts, int row, int half) {
 INLINE dot_sums dot(bool small, dot_sums sums, vi w, const uint8_t *const *rows, int64_t first) {
     (void)small;
     const int8x16_t values = (int8x16_t)vi_load(rows[0] + first / 16 * 16), weights = (int8x16_t)w;
+    int32x4_t sum = sums.first;
     switch (first / 4 % 4) { /* the lane must be a literal */
-    case 0: sums.first = vdotq_laneq_s32(sums.first, weights, values, 0); break;
-    case 1: sums.first = vdotq_laneq_s32(sums.first, weights, values, 1); break;
-    case 2: sums.first = vdotq_laneq_s32(sums.first, weights, values, 2); break;
-    case 3: sums.first = vdotq_laneq_s32(sums.first, weights, values, 3); break;
+    case 0: sum = vdotq_laneq_s32(sum, weights, values, 0); break;
+    case 1: sum = vdotq_laneq_s32(sum, weights, values, 1); break;
+    case 2: sum = vdotq_laneq_s32(sum, weights, values, 2); break;
+    case 3: sum = vdotq_laneq_s32(sum, weights, values, 3); break;
     }
-    return sums;
+    COMPUTE_NOW(sum);
+    return (dot_sums){sum, sums.second};
 }
 
 INLINE dot_sums dot_along(bool small, dot_sums sums, vi w, const uint8_t *values) {
