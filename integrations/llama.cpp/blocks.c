@@ -25,51 +25,74 @@ const block_format *block_format_of(enum ggml_type type) {
 typedef struct block_layout {
     int scale_bytes, code_bytes;
     int run_bytes; /* 0 for 8-bit codes */
-    uint8_t flip;  /* Q4_0 stores code + 8, which is two's complement with the top bit flipped */
+    uint16_t flip; /* Q4_0 stores code + 8, which is two's complement with the top bit flipped */
 } block_layout;
 
-#define Q4_0_LAYOUT (block_layout){2, 16, 16, 0x88}
+#define Q4_0_LAYOUT (block_layout){2, 16, 16, 0x8888}
 #define Q8_0_LAYOUT (block_layout){2, 32, 0, 0}
 #define MXFP4_LAYOUT (block_layout){1, 16, 16, 0}
 #define NVFP4_LAYOUT (block_layout){4, 32, 8, 0}
 
-/* Either way, two bytes exchange a nibble: the first one's high half for the second's low half. */
-ALWAYS_INLINE uint8_t low_halves(uint8_t a, uint8_t b) { return (a & 15) | b << 4; }
-ALWAYS_INLINE uint8_t high_halves(uint8_t a, uint8_t b) { return a >> 4 | (b & 0xF0); }
+/* Sixteen bytes of codes, as little-endian pairs; and one byte of each pair. */
+typedef uint16_t byte_pairs __attribute__((vector_size(16)));
+typedef uint8_t single_bytes __attribute__((vector_size(8)));
 
-ALWAYS_INLINE void split(block_layout layout, const uint8_t *restrict from, uint8_t *restrict codes,
-                         uint8_t *restrict scales, int64_t blocks) {
-    int half = layout.run_bytes / 2;
-    for (; blocks > 0; blocks--) {
-        memcpy(scales, from, layout.scale_bytes);
-        from += layout.scale_bytes;
-        if (!half) memcpy(codes, from, layout.code_bytes);
-        for (int run = 0; half && run < layout.code_bytes; run += layout.run_bytes) {
-            for (int j = 0; j < half; j++) {
-                uint8_t a = from[run + 2 * j], b = from[run + 2 * j + 1];
-                codes[run + j] = low_halves(a, b) ^ layout.flip;
-                codes[run + half + j] = high_halves(a, b) ^ layout.flip;
-            }
-        }
-        from += layout.code_bytes, codes += layout.code_bytes, scales += layout.scale_bytes;
+/* Two bytes of a run hold elements j, j + n, j + 1 and j + n + 1. With the middle two exchanged,
+ * each byte holds neighbours, as lanequant's do. Doing it again undoes it. */
+ALWAYS_INLINE byte_pairs exchange_nibbles(block_layout layout, byte_pairs pairs) {
+    byte_pairs difference = (pairs ^ pairs >> 4) & 0x00F0;
+    return pairs ^ difference ^ difference << 4 ^ layout.flip;
+}
+
+ALWAYS_INLINE void split_16_bytes(block_layout layout, const uint8_t *runs, uint8_t *codes) {
+    byte_pairs pairs;
+    memcpy(&pairs, runs, sizeof pairs);
+    pairs = exchange_nibbles(layout, pairs);
+    single_bytes low = __builtin_convertvector(pairs, single_bytes);
+    single_bytes high = __builtin_convertvector(pairs >> 8, single_bytes);
+    for (int at = 0, half = layout.run_bytes / 2; at < 8; at += half) {
+        memcpy(codes + 2 * at, (uint8_t *)&low + at, half);
+        memcpy(codes + 2 * at + half, (uint8_t *)&high + at, half);
     }
 }
 
-ALWAYS_INLINE void join(block_layout layout, const uint8_t *restrict codes,
-                        const uint8_t *restrict scales, uint8_t *restrict to, int64_t blocks) {
-    int half = layout.run_bytes / 2;
-    for (; blocks > 0; blocks--) {
+ALWAYS_INLINE void join_16_bytes(block_layout layout, const uint8_t *codes, uint8_t *runs) {
+    single_bytes low, high;
+    for (int at = 0, half = layout.run_bytes / 2; at < 8; at += half) {
+        memcpy((uint8_t *)&low + at, codes + 2 * at, half);
+        memcpy((uint8_t *)&high + at, codes + 2 * at + half, half);
+    }
+    byte_pairs pairs =
+        __builtin_convertvector(low, byte_pairs) | __builtin_convertvector(high, byte_pairs) << 8;
+    pairs = exchange_nibbles(layout, pairs);
+    memcpy(runs, &pairs, sizeof pairs);
+}
+
+ALWAYS_INLINE void split(block_layout layout, const uint8_t *from, uint8_t *codes, uint8_t *scales,
+                         int64_t blocks) {
+    for (; blocks > 0; blocks--, scales += layout.scale_bytes) {
+        memcpy(scales, from, layout.scale_bytes);
+        from += layout.scale_bytes;
+        for (int done = 0; done < layout.code_bytes; done += 16, from += 16, codes += 16) {
+            if (layout.run_bytes)
+                split_16_bytes(layout, from, codes);
+            else
+                memcpy(codes, from, 16);
+        }
+    }
+}
+
+ALWAYS_INLINE void join(block_layout layout, const uint8_t *codes, const uint8_t *scales,
+                        uint8_t *to, int64_t blocks) {
+    for (; blocks > 0; blocks--, scales += layout.scale_bytes) {
         memcpy(to, scales, layout.scale_bytes);
         to += layout.scale_bytes;
-        if (!half) memcpy(to, codes, layout.code_bytes);
-        for (int run = 0; half && run < layout.code_bytes; run += layout.run_bytes) {
-            for (int j = 0; j < half; j++) {
-                uint8_t a = codes[run + j], b = codes[run + half + j];
-                to[run + 2 * j] = low_halves(a, b) ^ layout.flip;
-                to[run + 2 * j + 1] = high_halves(a, b) ^ layout.flip;
-            }
+        for (int done = 0; done < layout.code_bytes; done += 16, to += 16, codes += 16) {
+            if (layout.run_bytes)
+                join_16_bytes(layout, codes, to);
+            else
+                memcpy(to, codes, 16);
         }
-        to += layout.code_bytes, codes += layout.code_bytes, scales += layout.scale_bytes;
     }
 }
 

@@ -8,45 +8,29 @@
 
 enum { ALIGNMENT = 64 };
 
-/* A tensor that can be packed has room for either layout, and then a mark, to which its `extra`
- * points. While the tensor is packed, the mark holds the size of that room. The mark lies in the
- * buffer so that clearing the buffer clears it too. */
-static size_t room_for(const struct ggml_tensor *tensor) {
-    size_t packed = packed_size(tensor), plain = ggml_nbytes(tensor);
-    return GGML_PAD(packed > plain ? packed : plain, ALIGNMENT);
-}
+typedef struct weights_buffer {
+    ggml_backend_buffer_t host; /* the memory itself, as a buffer of ggml's CPU back end */
+    /* A packed tensor's `extra` equals this address, which is never read. Clearing the buffer
+     * changes it, and so all its tensors cease to count as packed. */
+    char *packed_mark;
+} weights_buffer;
 
-static lq_buffer room_of(const struct ggml_tensor *tensor) {
-    return (lq_buffer){tensor->data, (char *)tensor->extra - (char *)tensor->data};
-}
-
-static void mark(const struct ggml_tensor *tensor, bool packed) {
-    if (tensor->extra) *(size_t *)tensor->extra = packed ? room_of(tensor).size : 0;
-}
+static weights_buffer *state_of(ggml_backend_buffer_t buffer) { return buffer->context; }
 
 lq_buffer packed_bytes(const struct ggml_tensor *tensor) {
-    bool ours = tensor->buffer && is_weights_buffer_type(tensor->buffer->buft) && tensor->extra;
-    return ours && *(size_t *)tensor->extra == room_of(tensor).size ? room_of(tensor)
-                                                                    : (lq_buffer){0};
+    bool packed = tensor->buffer && is_weights_buffer_type(tensor->buffer->buft) &&
+                  tensor->extra == state_of(tensor->buffer)->packed_mark;
+    return packed ? (lq_buffer){tensor->data, packed_size(tensor)} : (lq_buffer){0};
 }
 
-/* The memory itself is a buffer of ggml's CPU back end, which is our buffer's context. */
-static ggml_backend_buffer_t host_buffer(ggml_backend_buffer_t buffer) { return buffer->context; }
-
 static void free_buffer(ggml_backend_buffer_t buffer) {
-    ggml_backend_buffer_free(host_buffer(buffer));
+    ggml_backend_buffer_free(state_of(buffer)->host);
+    free(state_of(buffer));
 }
 
 static void *get_base(ggml_backend_buffer_t buffer) {
-    char *base = ggml_backend_buffer_get_base(host_buffer(buffer));
+    char *base = ggml_backend_buffer_get_base(state_of(buffer)->host);
     return base + -(uintptr_t)base % ALIGNMENT;
-}
-
-static enum ggml_status init_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor) {
-    (void)buffer;
-    tensor->extra = can_pack(tensor) ? (char *)tensor->data + room_for(tensor) : NULL;
-    mark(tensor, false);
-    return GGML_STATUS_SUCCESS;
 }
 
 static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *tensor, void *data,
@@ -75,38 +59,42 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
     lq_error error;
     if (size < ggml_nbytes(whole)) {
         if (packed_bytes(whole).data) unpack_in_place(whole);
-    } else if (whole->extra &&
-               pack_weights(whole, data, room_of(whole), release_mapped_pages, &error)) {
-        mark(whole, true);
-        return;
+    } else if (can_pack(whole)) {
+        lq_buffer packed = {whole->data, packed_size(whole)};
+        whole->extra = state_of(buffer)->packed_mark;
+        if (pack_weights(whole, data, packed, release_mapped_pages, &error)) return;
     }
     /* What remains keeps ggml's layout: a LoRA adapter's floats, a weight that can't be packed, or
      * one that is written in parts. It moves to the host buffer, where ggml uses it in place. */
     memcpy((char *)tensor->data + offset, data, size);
-    mark(whole, false);
     whole->extra = NULL;
-    whole->buffer = host_buffer(buffer);
+    whole->buffer = state_of(buffer)->host;
 }
 
 static void clear(ggml_backend_buffer_t buffer, uint8_t value) {
-    ggml_backend_buffer_clear(host_buffer(buffer), value);
+    ggml_backend_buffer_clear(state_of(buffer)->host, value);
+    state_of(buffer)->packed_mark++;
 }
 
 static ggml_backend_buffer_t alloc_buffer(ggml_backend_buffer_type_t type, size_t size) {
     static const struct ggml_backend_buffer_i interface = {
         .free_buffer = free_buffer,
         .get_base = get_base,
-        .init_tensor = init_tensor,
         .set_tensor = set_tensor,
         .get_tensor = get_tensor,
         .clear = clear,
     };
     ggml_backend_buffer_t host =
         ggml_backend_buft_alloc_buffer(ggml_backend_cpu_buffer_type(), size + ALIGNMENT);
-    if (!host) return NULL;
+    weights_buffer *state = host ? malloc(sizeof *state) : NULL;
+    if (!state) {
+        ggml_backend_buffer_free(host);
+        return NULL;
+    }
+    *state = (weights_buffer){host, ggml_backend_buffer_get_base(host)};
     ggml_backend_buffer_set_usage(host, GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     prefer_huge_pages(ggml_backend_buffer_get_base(host), size);
-    return ggml_backend_buffer_init(type, interface, host, size);
+    return ggml_backend_buffer_init(type, interface, state, size);
 }
 
 static const char *get_name(ggml_backend_buffer_type_t type) {
@@ -119,9 +107,11 @@ static size_t get_alignment(ggml_backend_buffer_type_t type) {
     return ALIGNMENT;
 }
 
+/* A weight has room for either layout. */
 static size_t get_alloc_size(ggml_backend_buffer_type_t type, const struct ggml_tensor *tensor) {
     (void)type;
-    return can_pack(tensor) ? room_for(tensor) + sizeof(size_t) : ggml_nbytes(tensor);
+    size_t plain = ggml_nbytes(tensor), packed = can_pack(tensor) ? packed_size(tensor) : 0;
+    return packed > plain ? packed : plain;
 }
 
 const struct ggml_backend_buffer_type_i weights_buffer_interface = {
