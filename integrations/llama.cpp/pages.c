@@ -2,7 +2,6 @@
 #include "pages.h"
 
 #ifdef __linux__
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -16,29 +15,30 @@ static void advise(const void *memory, size_t size, int advice) {
         madvise((char *)memory + skipped, (size - skipped) / page * page, advice);
 }
 
-/* Each line of the file starts like "7f10a000-7f10c000 r--s", where the s means shared. */
-static bool in_shared_mapping(const void *memory, size_t size) {
+/* How many bytes a shared mapping has from `memory` on, or 0 if it is private. Each line of the file
+ * starts like "7f10a000-7f10c000 r--s", where the s means shared. */
+static size_t shared_bytes_from(const void *memory) {
     FILE *maps = fopen("/proc/self/maps", "re");
-    if (!maps) return false;
+    if (!maps) return 0;
     char *line = NULL, *rest;
-    size_t capacity = 0;
-    bool shared = false;
+    size_t capacity = 0, bytes = 0;
     while (getline(&line, &capacity, maps) > 0) {
         uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
         if (end <= (uintptr_t)memory) continue;
-        shared = start <= (uintptr_t)memory && (uintptr_t)memory + size <= end && rest[4] == 's';
+        if (start <= (uintptr_t)memory && rest[4] == 's') bytes = end - (uintptr_t)memory;
         break;
     }
     free(line);
     fclose(maps);
-    return shared;
+    return bytes;
 }
 
 void prefer_huge_pages(void *memory, size_t size) { advise(memory, size, MADV_HUGEPAGE); }
 
 /* On private memory the same advice would zero the caller's data. */
 void release_mapped_pages(const void *memory, size_t size) {
-    if (in_shared_mapping(memory, size)) advise(memory, size, MADV_DONTNEED);
+    size_t shared = shared_bytes_from(memory);
+    advise(memory, size < shared ? size : shared, MADV_DONTNEED);
 }
 #else
 void prefer_huge_pages(void *memory, size_t size) { (void)memory, (void)size; }
