@@ -53,12 +53,6 @@ static void unpack_in_place(struct ggml_tensor *tensor) {
     free(blocks);
 }
 
-/* llama.cpp keeps the whole model file mapped, so a packed weight would count twice in the process's
- * memory. As much again of what follows it is released too, to make room for packing's scratch. */
-static void release_source(const void *blocks, size_t size) {
-    release_mapped_pages(blocks, 2 * size);
-}
-
 static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
                        size_t offset, size_t size) {
     struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
@@ -66,9 +60,12 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
     if (size < ggml_nbytes(whole)) {
         if (packed_bytes(whole).data) unpack_in_place(whole);
     } else if (can_pack(whole)) {
+        /* llama.cpp keeps the whole model file mapped, so a packed weight would count twice in the
+         * process's memory. Releasing what follows it first makes room for packing's scratch. */
+        release_mapped_pages((const char *)data + size, size);
         lq_buffer packed = {whole->data, packed_size(whole)};
         whole->extra = state_of(buffer)->packed_mark;
-        if (pack_weights(whole, data, packed, release_source, &error)) return;
+        if (pack_weights(whole, data, packed, release_mapped_pages, &error)) return;
     }
     /* What remains keeps ggml's layout: a LoRA adapter's floats, a weight that can't be packed, or
      * one that is written in parts. It moves to the host buffer, where ggml uses it in place. */
