@@ -1,4 +1,4 @@
-"""Opt-in: transformers loads the folders that we write, and computes what they decode to.
+"""Opt-in: PyTorch and transformers read what we write, and compute what it decodes to.
 
 pip install torch transformers accelerate compressed-tensors pytest
 pytest tests/tool/test_transformers.py
@@ -7,7 +7,8 @@ pytest tests/tool/test_transformers.py
 import pytest
 import torch
 import transformers
-from support import SCHEMES, succeed
+from safetensors.torch import load_file, save_file
+from support import SCHEMES, UP, succeed
 
 TOKENS = {"input_ids": torch.arange(8, 24)[None]}
 LAYERS = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2}
@@ -69,3 +70,49 @@ def test_a_folder_loads_and_is_right(name, scheme):
     got, want = (logits(model_class, folder, inputs) for folder in ("small", "back"))
     errors = (got - want).norm(dim=-1) / want.norm(dim=-1)
     assert errors.median() < (0.06 if scheme == "int8" else 0.02)  # int8 rounds activations too
+
+
+def save_llama(folder):
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**TEXT))
+    model.bfloat16().save_pretrained(folder, max_shard_size="200KB")
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["fp8", "fp8 --block-size=1x64 --pow2-scales --skip=k_proj", "int8", "mxfp8", "mxfp4", "int4"],
+)
+def test_transformers_decodes_the_same_weights(options):
+    save_llama("in")
+    succeed("quantize", "in", "small", "--scheme", *options.split())
+    succeed("dequantize", "small", "back")
+    decode = {"quantization_config": transformers.CompressedTensorsConfig(dequantize=True)}
+    load = transformers.LlamaForCausalLM.from_pretrained
+    theirs = load("small", **({} if options.startswith("fp8") else decode)).state_dict()
+    for name, ours in load("back").state_dict().items():
+        assert torch.equal(theirs[name], ours), name
+
+
+def test_transformers_refuses_hif8():
+    save_llama("in")
+    succeed("quantize", "in", "out", "--scheme", "hif8")
+    with pytest.raises(ValueError, match="quant_method"):
+        transformers.LlamaForCausalLM.from_pretrained("out")
+
+
+def test_fp8_codes_and_scales_equal_pytorch():
+    x = torch.randn(512, 384, generator=torch.Generator().manual_seed(0)).bfloat16()
+    save_file({UP: x}, "in")
+    succeed("quantize", "in", "out")
+    got, blocks = load_file("out"), x.float().view(4, 128, 3, 128)
+    scale = blocks.abs().amax(dim=(1, 3), keepdim=True) / torch.tensor(448.0)
+    codes = (blocks / scale).view(x.shape).to(torch.float8_e4m3fn)
+    assert torch.equal(got[UP + "_scale_inv"], scale[:, 0, :, 0])
+    assert torch.equal(got[UP].view(torch.uint8), codes.view(torch.uint8))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_safetensors_opens_each_scheme(scheme):
+    others = {"scalar": torch.tensor(3), "empty": torch.ones(0, 2)}
+    save_file({UP: torch.randn(130, 72)} | others, "in")
+    succeed("quantize", "in", "out", "--scheme", scheme)
+    assert load_file("out").keys() > others.keys()

@@ -1,5 +1,6 @@
 #include "convert/encode.h"
 
+#include "checkpoints/decode/reorder.h"
 #include "io/console.h"
 
 typedef struct encoder {
@@ -89,14 +90,6 @@ static void encode_int4(encoder *c, const lq_tensor *importance) {
     cast(c, &c->spare, &c->codes);
 }
 
-/* compressed-tensors stores code + 8, which differs from two's complement in the top bit. */
-static void make_unsigned(const lq_tensor *codes) {
-    unsigned char *bytes = codes->data;
-    int64_t count = lq_tensor_bytes(codes);
-#pragma omp simd
-    for (int64_t i = 0; i < count; i++) bytes[i] ^= 0x88;
-}
-
 /* ---- A tile -------------------------------------------------------------------------------- */
 
 static void add_error(encoder *c, tally *sums) {
@@ -138,5 +131,6 @@ void encode_tile(const worker *self, const plan *p, const entry *e, const lq_ten
     else
         encode_blocks(&c, importance, &c.scales, scale_floor);
     add_error(&c, sums);
-    if (c.codes.type == LQ_INT4) make_unsigned(&c.codes);
+    /* compressed-tensors stores code + 8, which differs from two's complement in the top bit. */
+    if (c.codes.type == LQ_INT4) flip_signs(self->codes, lq_tensor_bytes(&c.codes), 4);
 }

@@ -21,8 +21,7 @@ void attach_importance(plan *p, const checkpoint *vectors) {
             die("%s: %s is %s %s, but that weight needs F32 [%" PRId64 "]", vectors->path, e->name,
                 found->dtype->name, format_shape(found->rank, found->shape).text, cols);
     }
-    if (missing == 1) die("%s lacks a vector for %s", vectors->path, first_missing);
-    if (missing > 1)
-        die("%s lacks vectors for %s and %zu more weights", vectors->path, first_missing,
-            missing - 1);
+    if (missing)
+        die("%s lacks a vector for %s (weights without one: %zu); --skip leaves weights float",
+            vectors->path, first_missing, missing);
 }

@@ -1,14 +1,14 @@
 #include "convert/visitors.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "checkpoints/decode/reorder.h"
 #include "convert/encode.h"
 #include "convert/experts.h"
 #include "io/console.h"
 
 /* Each row of a tile of a transposed stack takes a system call, so those rows should be long. */
-enum { TRANSPOSED_ROWS = 512, TRANSPOSE_STEP = 16 };
+enum { TRANSPOSED_ROWS = 512 };
 
 job job_for(const target *t, visitor *visit, const crew *team) {
     const weight *source = t->entry->source;
@@ -33,20 +33,10 @@ job job_for(const target *t, visitor *visit, const crew *team) {
 
 /* ---- Loading ------------------------------------------------------------------------------- */
 
-/* In small squares, so that both sides stay in the cache. */
-static inline void transpose_items(const char *in, char *out, int64_t rows, int64_t cols,
-                                   int size) {
-    for (int64_t top = 0; top < rows; top += TRANSPOSE_STEP)
-        for (int64_t col = 0; col < cols; col++)
-            for (int64_t row = top; row < least(top + TRANSPOSE_STEP, rows); row++)
-                memcpy(out + (col * rows + row) * size, in + (row * cols + col) * size, size);
-}
-
-static lq_tensor transpose(const lq_tensor *x, void *out) {
-    if (x->type == LQ_F32)
-        transpose_items(x->data, out, x->shape[0], x->shape[1], 4);
-    else
-        transpose_items(x->data, out, x->shape[0], x->shape[1], 2);
+static lq_tensor transposed(const lq_tensor *x, void *out) {
+    int64_t rows = x->shape[0], cols = x->shape[1];
+    int bytes = lq_type_bits(x->type) / 8;
+    transpose(x->data, cols * bytes, out, rows * bytes, rows, cols, bytes);
     return lq_matrix(out, x->type, x->shape[1], x->shape[0]);
 }
 
@@ -56,7 +46,7 @@ static lq_tensor load(const worker *self, const entry *e, tile part, lq_type typ
     bool turned = s && s->transposed;
     lq_tensor values = load_tile(self->decoder, e->source, s ? tile_in_stack(s, part) : part, type,
                                  turned ? self->other_values : self->values);
-    return turned ? transpose(&values, self->values) : values;
+    return turned ? transposed(&values, self->values) : values;
 }
 
 static void require_finite(const weight *w, const tally *sums) {
@@ -89,7 +79,7 @@ void decode_visitor(const worker *self, const job *work, tile part, tally *sums)
         die("%s holds infinity, or values too large for f16", work->source->name);
     require_finite(work->source, sums);
     if (s && s->joins) {
-        values = transpose(&values, self->other_values);
+        values = transposed(&values, self->other_values);
         part = tile_in_stack(s, part);
     }
     write_tile(&t->data, grid_of(t->data.tensor), part, values.data);
