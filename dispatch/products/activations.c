@@ -2,10 +2,7 @@
 
 #include "dispatch/workspace.h"
 
-enum {
-    MOST_BATCH = 64,             /* kernels may write whole batches */
-    QUANTISED_AT_ONCE = 16 << 10 /* short rows go together, to share the kernel's set-up */
-};
+enum { QUANTISED_AT_ONCE = 16 << 10 }; /* short rows go together, to share the set-up */
 
 typedef struct {
     float *values, *scales;

@@ -5,8 +5,7 @@
 enum {
     MOST_RUNS = MOST_GEMV_COLS / GEMV_FLOAT_RUN,
     SPARE_RUNS = MOST_STEP / GEMV_FLOAT_RUN - 1, /* that a padded step may reach */
-    BAND_ROWS = 16,                              /* of w, whose scales are widened together */
-    MOST_BATCH = 64
+    BAND_ROWS = 16                               /* of w, whose scales are widened together */
 };
 
 typedef struct {

@@ -2,7 +2,7 @@
 
 #include "dispatch/products/activations.h"
 #include "dispatch/products/multiply.h"
-#include "dispatch/products/routes.h"
+#include "dispatch/products/threads.h"
 #include "dispatch/workspace.h"
 
 /* Where each part of the workspace starts. */
@@ -15,11 +15,7 @@ typedef struct {
     const lq_linear_call *call;
     lq_plan plan;
     lq_routes routes;
-    uint8_t *prepared, *slots;
-    int64_t slot_bytes;
-    int64_t tasks;
-    int64_t item_rows; /* of w */
-    atomic_size_t queue;
+    uint8_t *prepared;
 } linear_job;
 
 static lq_plan plan_for(const lq_linear_call *c, const lq_operand *x) {
@@ -57,15 +53,16 @@ static uint8_t *prepared_row(const linear_job *job, int64_t row) {
     return job->prepared + row * job->plan.planes * job->plan.x_stride;
 }
 
-static void prepare_rows(void *opaque, int64_t task) {
+static void prepare_rows(void *opaque, int64_t first, int64_t count, uint8_t *slot) {
     const linear_job *job = opaque;
     const lq_operand *x = &job->call->x;
-    const int64_t share = divide_up(x->rows, job->tasks), first = min_i64(task * share, x->rows);
-    lq_prepare(&job->plan, x, (lq_part){first, min_i64(share, x->rows - first), .cols = x->cols},
-               prepared_row(job, first), job->slots + task * job->slot_bytes);
+    lq_prepare(&job->plan, x, (lq_part){first, count, .cols = x->cols}, prepared_row(job, first),
+               slot);
 }
 
-static void multiply_item(const linear_job *job, lq_segment segment, int64_t first, uint8_t *slot) {
+static void multiply_outputs(void *opaque, lq_segment segment, int64_t first, int64_t count,
+                             uint8_t *slot) {
+    const linear_job *job = opaque;
     const lq_linear_call *c = job->call;
     lq_product p; /* its lists of rows are too long to clear */
     p.plan = &job->plan;
@@ -82,17 +79,7 @@ static void multiply_item(const linear_job *job, lq_segment segment, int64_t fir
         const int64_t row = job->routes.y_rows ? job->routes.y_rows[i] : i;
         add_row(&p, prepared_row(job, row / uses_of_row), c->y.data + row * c->y.stride);
     }
-    lq_multiply_outputs(&p, first, min_i64(job->item_rows, c->y.cols - first), slot);
-}
-
-static void multiply_items(void *opaque, int64_t task) {
-    linear_job *job = opaque;
-    const int64_t across = divide_up(job->call->y.cols, job->item_rows);
-    /* Each task's first item is its own, so that a small layer stays in the same core's cache. */
-    for (int64_t item = task; item < job->routes.segment_count * across;
-         item = job->tasks + next_item(&job->queue))
-        multiply_item(job, job->routes.segments[item / across], item % across * job->item_rows,
-                      job->slots + task * job->slot_bytes);
+    lq_multiply_outputs(&p, first, count, slot);
 }
 
 static void clear_unrouted_rows(const lq_linear_call *c) {
@@ -106,8 +93,7 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     if (!c->y.rows) return;
     const workspace_map map = map_workspace(c);
     uint8_t *room = aligned_start(workspace);
-    linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared,
-                      .slots = room + map.slots, .slot_bytes = map.slot_bytes};
+    linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared};
     lq_report_kernel(&c->runner, job.plan.microkernel->name);
 
     const int64_t most_rows = MC / job.plan.planes;
@@ -122,12 +108,7 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     if (job.routes.row_count < c->y_rows) clear_unrouted_rows(c);
     if (!job.routes.row_count) return;
 
-    job.tasks = lq_plan_preparing_tasks(&c->runner, c->x.rows, c->x.cols);
-    lq_run_tasks(&c->runner, job.tasks, prepare_rows, &job);
-
-    const int64_t segments = job.routes.segment_count;
-    const int64_t work = lq_work_of(job.routes.row_count, segments, c->y.cols, c->x.cols);
-    job.tasks = lq_plan_tasks(&c->runner, work);
-    job.item_rows = lq_plan_item_rows(c->y.cols, segments, job.tasks, work);
-    lq_run_tasks(&c->runner, job.tasks, multiply_items, &job);
+    const lq_slots slots = {&c->runner, room + map.slots, map.slot_bytes};
+    lq_share_rows(&slots, c->x.rows, c->x.cols, prepare_rows, &job);
+    lq_share_outputs(&slots, &job.routes, c->y.cols, c->x.cols, multiply_outputs, &job);
 }

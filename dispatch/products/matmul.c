@@ -1,9 +1,11 @@
 #include "dispatch/products/matmul.h"
 
+#include <stdatomic.h>
+
 #include "dispatch/products/activations.h"
 #include "dispatch/products/gemv.h"
 #include "dispatch/products/multiply.h"
-#include "dispatch/products/routes.h"
+#include "dispatch/products/threads.h"
 #include "dispatch/workspace.h"
 
 /* The workspace has a fixed size, so a is taken in batches of rows, and those in ranges of columns.
@@ -19,7 +21,8 @@ enum {
 
 typedef struct {
     const lq_matmul_call *call;
-    uint8_t *prepared, *slots;
+    uint8_t *prepared;
+    lq_slots slots;
     lq_routes routes; /* of the batch */
     lq_part range;    /* of a */
 
@@ -28,8 +31,6 @@ typedef struct {
     lq_type packed_type;
     int64_t stride; /* of the prepared rows */
 
-    int64_t tasks, item_rows;
-    atomic_size_t queue;
     atomic_bool gemv_failed;
 } matmul_job;
 
@@ -47,14 +48,10 @@ size_t lq_matmul_room(const lq_runner *runner) {
     return bytes > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)bytes;
 }
 
-static void prepare_rows(void *opaque, int64_t task) {
+static void prepare_rows(void *opaque, int64_t first, int64_t count, uint8_t *slot) {
     const matmul_job *job = opaque;
-    const int64_t share = divide_up(job->range.rows, job->tasks);
-    const int64_t first = min_i64(task * share, job->range.rows);
-    lq_part part = job->range;
-    part.row += first;
-    part.rows = min_i64(share, part.rows - first);
-    uint8_t *to = job->prepared + first * job->stride, *slot = job->slots + task * slot_bytes();
+    const lq_part part = {job->range.row + first, count, job->range.col, job->range.cols, 0};
+    uint8_t *to = job->prepared + first * job->stride;
     if (job->gemv.kernel)
         lq_prepare_for_gemv(&job->gemv, &job->call->a, part, to, slot);
     else
@@ -111,25 +108,17 @@ static void multiply_by_panels(const matmul_job *job, const uint8_t *prepared, i
     }
 }
 
-static void multiply_items(void *opaque, int64_t task) {
+static void multiply_outputs(void *opaque, lq_segment segment, int64_t first, int64_t count,
+                             uint8_t *slot) {
     matmul_job *job = opaque;
-    const lq_matmul_call *c = job->call;
-    const int64_t across = divide_up(c->w.rows, job->item_rows);
-    uint8_t *slot = job->slots + task * slot_bytes();
-    for (int64_t i = task; i < job->routes.segment_count * across;
-         i = job->tasks + next_item(&job->queue)) {
-        const lq_segment segment = job->routes.segments[i / across];
-        const lq_operand w = operand_at(c->w, segment.expert);
-        const int64_t row = i % across * job->item_rows;
-        const lq_part item = {row, min_i64(job->item_rows, w.rows - row), job->range.col,
-                              job->range.cols, 0};
-        const uint8_t *prepared = job->prepared + segment.first * job->stride;
-        const lq_grid y = lq_grid_at(lq_grid_of(&c->y), job->range.row + segment.first, 0);
-        if (!job->gemv.kernel)
-            multiply_by_panels(job, prepared, segment.count, &w, item, y, slot);
-        else if (!lq_multiply_by_gemv(&job->gemv, prepared, segment.count, &w, item, y, slot))
-            atomic_store_explicit(&job->gemv_failed, true, memory_order_relaxed);
-    }
+    const lq_operand w = operand_at(job->call->w, segment.expert);
+    const lq_part item = {first, count, job->range.col, job->range.cols, 0};
+    const uint8_t *prepared = job->prepared + segment.first * job->stride;
+    const lq_grid y = lq_grid_at(lq_grid_of(&job->call->y), job->range.row + segment.first, 0);
+    if (!job->gemv.kernel)
+        multiply_by_panels(job, prepared, segment.count, &w, item, y, slot);
+    else if (!lq_multiply_by_gemv(&job->gemv, prepared, segment.count, &w, item, y, slot))
+        atomic_store_explicit(&job->gemv_failed, true, memory_order_relaxed);
 }
 
 static int64_t stride_for(const matmul_job *job, int64_t cols) {
@@ -140,19 +129,14 @@ static int64_t stride_for(const matmul_job *job, int64_t cols) {
 /* Takes as many columns at a time as fit in `room`, and at most `cols`. */
 static void run_ranges(matmul_job *job, int64_t first_row, int64_t cols, int64_t room) {
     const lq_matmul_call *c = job->call;
-    const int64_t rows = job->routes.row_count, segments = job->routes.segment_count;
+    const int64_t rows = job->routes.row_count;
     while (rows * stride_for(job, cols) > room) cols /= 2;
     for (int64_t col = 0; col < c->a.cols; col += cols) {
         job->range = (lq_part){first_row, rows, col, min_i64(cols, c->a.cols - col), 0};
         job->stride = job->plan.x_stride = stride_for(job, job->range.cols);
-        job->tasks = lq_plan_preparing_tasks(&c->runner, rows, job->range.cols);
-        lq_run_tasks(&c->runner, job->tasks, prepare_rows, job);
-
-        const int64_t work = lq_work_of(rows, segments, c->w.rows, job->range.cols);
-        job->tasks = lq_plan_tasks(&c->runner, work);
-        job->item_rows = lq_plan_item_rows(c->w.rows, segments, job->tasks, work);
-        atomic_store_explicit(&job->queue, 0, memory_order_relaxed);
-        lq_run_tasks(&c->runner, job->tasks, multiply_items, job);
+        lq_share_rows(&job->slots, rows, job->range.cols, prepare_rows, job);
+        lq_share_outputs(&job->slots, &job->routes, c->w.rows, job->range.cols, multiply_outputs,
+                         job);
     }
 }
 
@@ -180,7 +164,9 @@ static void run_batch(matmul_job *job, int64_t end, bool by_gemv) {
 
 void lq_run_matmul(const lq_matmul_call *c, void *workspace) {
     uint8_t *room = aligned_start(workspace);
-    matmul_job job = {c, room, room + PREPARED_BYTES + MC * sizeof(lq_segment),
+    matmul_job job = {c,
+                      room,
+                      {&c->runner, room + PREPARED_BYTES + MC * sizeof(lq_segment), slot_bytes()},
                       .routes.segments = (lq_segment *)(room + PREPARED_BYTES),
                       .packed_type = lq_plan_packed_type(&c->a, &c->w)};
     lq_operand any_a = c->a;

@@ -7,5 +7,8 @@ library_sources += files(
   'packed.c',
   'panels.c',
   'plan.c',
+  'product.c',
+  'redo.c',
   'routes.c',
+  'threads.c',
 )

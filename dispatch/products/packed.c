@@ -29,7 +29,7 @@ static uint64_t checksum_of(const header *h) {
 
 size_t lq_lay_out_packed(const lq_runner *runner, lq_packed *p) {
     int64_t start = PACKED_HEADER_BYTES, total = 0;
-    if (p->has_tensor_scales) reserve(&start, multiple_of(2 * MOST_NR, p->w.rows), sizeof(float));
+    if (p->has_tensor_scales) reserve(&start, multiple_of(MOST_BATCH, p->w.rows), sizeof(float));
     p->layout = lq_lay_out(runner->registry.panels, lq_microkernel_for(runner, p->w.values.type),
                            &p->w, (lq_part){.rows = p->w.rows, .cols = p->w.cols}, start);
     reserve(&total, max_i64(p->experts, 1), p->layout.bytes);

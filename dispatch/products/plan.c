@@ -89,30 +89,3 @@ lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows) {
     b.panels = rows * plan->x_stride <= X_IN_CACHE ? 1 : NC / nr;
     return b;
 }
-
-int64_t lq_work_of(int64_t x_rows, int64_t segments, int64_t w_rows, int64_t cols) {
-    /* Reading a weight costs as much as multiplying it by two rows. */
-    int64_t work;
-    if (__builtin_mul_overflow(x_rows + 2 * segments, w_rows, &work) ||
-        __builtin_mul_overflow(work, cols, &work))
-        return INT64_MAX;
-    return work;
-}
-
-int64_t lq_plan_tasks(const lq_runner *runner, int64_t work) {
-    enum { LEAST_WORK = 1 << 18 }; /* about the cost of waking a thread that spins */
-    return tasks_for(runner, work, 1, LEAST_WORK);
-}
-
-int64_t lq_plan_preparing_tasks(const lq_runner *runner, int64_t rows, int64_t cols) {
-    enum { LEAST_VALUES = 1 << 15 };
-    return min_i64(tasks_for(runner, rows, cols, LEAST_VALUES), rows);
-}
-
-int64_t lq_plan_item_rows(int64_t w_rows, int64_t segments, int64_t tasks, int64_t work) {
-    /* Several items for each task even out their speeds, but each starts with cold streams. */
-    enum { LEAST_WORK = 1 << 22, MOST_ITEMS_PER_TASK = 8 };
-    const int64_t per_task = max_i64(min_i64(work / tasks / LEAST_WORK, MOST_ITEMS_PER_TASK), 1);
-    const int64_t across = tasks == 1 ? 1 : divide_up(per_task * tasks, segments);
-    return multiple_of(MOST_NR, divide_up(w_rows, across));
-}

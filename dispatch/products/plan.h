@@ -68,12 +68,4 @@ typedef struct lq_blocking {
 
 lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows);
 
-/* How many of w's rows make one item of work, when `tasks` tasks share `segments` sets of x's rows. */
-int64_t lq_plan_item_rows(int64_t w_rows, int64_t segments, int64_t tasks, int64_t work);
-
-/* The work of a product, in a unit that lq_plan_tasks takes. */
-int64_t lq_work_of(int64_t x_rows, int64_t segments, int64_t w_rows, int64_t cols);
-int64_t lq_plan_tasks(const lq_runner *runner, int64_t work);
-int64_t lq_plan_preparing_tasks(const lq_runner *runner, int64_t rows, int64_t cols);
-
 #endif

@@ -37,8 +37,9 @@ static void multiply_f32(const lq_microkernel_call *p) {
     multiply_tiles(p, multiply_tile, LQ_F32, TALL);
 }
 
-/* Codes are decoded in registers for up to this many rows. */
-enum { DIRECT_ROWS = 4 };
+/* Codes are decoded in registers for tiles of four rows. Without look-ups that is so slow that a
+ * second tile already gains by expanding them. */
+enum { DIRECT_ROWS = 4, EXPAND_FROM = HAS_LOOKUP ? 13 : DIRECT_ROWS + 1 };
 
 #define FUNCTIONS_FOR(name, type)                                                \
     static void multiply_##name(const lq_microkernel_call *p) {                  \
@@ -62,7 +63,7 @@ FUNCTIONS_FOR(bf16, LQ_BF16)
      .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, \
      .prepare = prepare,                            \
      .multiply = multiply_##format,                 \
-     .expand_from = DIRECT_ROWS + 1,                \
+     .expand_from = EXPAND_FROM,                    \
      .expanded_bytes = 4,                           \
      .expand = expand_##format,                     \
      .multiply_expanded = multiply_f32}

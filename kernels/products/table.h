@@ -23,6 +23,7 @@ enum {
     LONG_RUN = 32,
     LONGEST_FLOAT_RUN = 128,
     MOST_NR = 32,
+    MOST_BATCH = 2 * MOST_NR,
     MOST_MR = 8, /* rows of x in a microkernel's registers */
     NC = 256     /* outputs in a row of sums */
 };

@@ -1,0 +1,97 @@
+#include "dispatch/products/redo.h"
+
+#include <math.h>
+
+/* The sums of one run, without any scale. Floats that overflow even so are shrunk first. */
+static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x, int64_t cols,
+                    double *sums, lq_product_scratch *s) {
+    const lq_microkernel *kernel = plan->microkernel;
+    const int nr = plan->panels->nr;
+    struct {
+        lq_run_header header;
+        float values[LONGEST_FLOAT_RUN];
+    } copy;
+    memcpy(&copy, x, (size_t)run_bytes(plan->run, kernel->value_bytes));
+    copy.header.scale = 1;
+    float ones[MOST_NR];
+    plan->panels->repeat(&copy.header.scale, 1, ones);
+    const uint8_t *const rows[] = {(const uint8_t *)&copy};
+
+    for (int i = 0; i < nr; i++) sums[i] = NAN;
+    double factor = kernel->factor;
+    for (int attempt = 0; attempt < 3; attempt++, factor *= 0x1p68) {
+        float found[MOST_NR] = {0};
+        lq_microkernel_call call = {.x = rows,
+                                    .rows = 1,
+                                    .cols = cols,
+                                    .run = plan->run,
+                                    .runs_together = 1,
+                                    .codes = codes,
+                                    .scales = (const uint8_t *)ones,
+                                    .blocks = {0, 1, 1},
+                                    .sums = found};
+        call_microkernel(kernel, !kernel->multiply, &call, s);
+        bool is_done = true;
+        for (int i = 0; i < nr; i++) {
+            if (!isfinite(sums[i])) sums[i] = found[i] * factor;
+            is_done = is_done && isfinite(found[i]);
+        }
+        if (is_done || kernel->value_bytes != sizeof(float)) return;
+        for (int i = 0; i < plan->run; i++) copy.values[i] *= 0x1p-68F;
+    }
+}
+
+static double f32_at(const uint8_t *values, int64_t index) {
+    float value;
+    memcpy(&value, values + bytes_of(LQ_F32, index), sizeof value);
+    return value;
+}
+
+/* Adds a prepared row times a panel to the totals. `wanted` has a bit for each output that matters,
+ * and the work stops once all of those have met a real NaN or infinity. */
+static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, uint32_t wanted,
+                          double *totals, lq_product_scratch *s) {
+    const int64_t cols = p->layout->cols, nr = p->plan->panels->nr, run = p->plan->run;
+    for (int64_t col = 0; col < cols && wanted; col += MOST_KC) {
+        lq_microkernel_call w = lq_load_panel(p, panel, col, min_i64(MOST_KC, cols - col), s);
+        for (int64_t i = 0, block = 0; i * run < w.cols && wanted; i++) {
+            lq_run_header header;
+            double sums[MOST_NR];
+            memcpy(&header, x, sizeof header);
+            sum_run(p->plan, codes_at(p, panel, col + i * run), x, min_i64(run, w.cols - i * run),
+                    sums, s);
+            if (i % w.runs_together == 0) block = next_block(&w.blocks);
+            for (int64_t j = 0; j < nr; j++) {
+                totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
+                if (w.shifts)
+                    totals[j] += f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
+                if (!isfinite(totals[j])) wanted &= ~(UINT32_C(1) << j);
+            }
+            x += run_bytes(p->plan->run, p->plan->microkernel->value_bytes);
+        }
+    }
+}
+
+void lq_redo_row(const lq_product *p, int64_t row, int64_t first, const lq_epilogue *e,
+                 lq_product_scratch *s) {
+    const int64_t nr = p->plan->panels->nr, planes = p->plan->planes;
+    for (int64_t start = 0; start < e->count; start += nr) {
+        uint32_t wanted = 0;
+        for (int64_t i = start; i < min_i64(start + nr, e->count); i++) {
+            const float sum = e->more_sums ? e->sums[i] + e->more_sums[i] : e->sums[i];
+            if (!isfinite(sum * e->factor)) wanted |= UINT32_C(1) << (i - start);
+        }
+        double totals[MOST_NR] = {0};
+        for (int64_t plane = 0; plane < planes; plane++)
+            add_in_double(p, p->x[row * planes + plane], (first + start) / nr, wanted, totals, s);
+
+        for (int64_t i = start; wanted; i++, wanted >>= 1) {
+            if (!(wanted & 1)) continue;
+            const double scaled = totals[i - start] * (e->scales ? f32_at(e->scales, i) : 1);
+            const float result[MOST_BATCH] = {(float)(e->bias ? scaled + e->bias[i] : scaled)};
+            (void)p->plan->panels->finish(&(lq_epilogue){result, .factor = 1,
+                                                         .y = e->y + bytes_of(e->type, i),
+                                                         .type = e->type, .count = 1});
+        }
+    }
+}
