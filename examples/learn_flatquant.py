@@ -165,7 +165,8 @@ def main() -> None:
 
     model = AutoModelForCausalLM.from_pretrained(arguments.model, dtype=torch.float32)
     model.requires_grad_(False)
-    untrained = lqt.flat_transforms(model, lqt.calibrate(model, windows[:4]))
+    statistics = lqt.calibrate(model, windows[:4])
+    untrained = lqt.flat_transforms(model, statistics)
     groups: dict[lqt.Transform, Samples] = defaultdict(Samples)
     for name, start in untrained.items():
         groups[start].layers.append(model.get_submodule(name.removesuffix(".weight")))
@@ -175,7 +176,8 @@ def main() -> None:
         start: learn(start, samples, arguments.steps)
         for start, samples in tqdm(groups.items(), desc="Learning", disable=None)
     }
-    lqt.quantize_(model, "w4a4", transforms={name: learnt[t] for name, t in untrained.items()})
+    transforms = {name: learnt[start] for name, start in untrained.items()}
+    lqt.quantize_(model, "w4a4", statistics=statistics, transforms=transforms)
     lqt.save(model, arguments.out)
     tokenizer.save_pretrained(arguments.out)
     print(f"Load it with lanequant.torch.load({str(arguments.out)!r})")
