@@ -23,6 +23,7 @@ static bool stream_row(const lq_product *p, int64_t panel, float *sums) {
                                       .codes = codes,
                                       .scales = p->matrix + panel_offset(l, &l->scale, panel),
                                       .sums = sums,
+                                      .is_first = true,
                                       .ahead = (uintptr_t)codes + STREAM_AHEAD};
     return kernel->stream_row(&call, kernel->weights, l->scale.type);
 }
@@ -39,6 +40,7 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
             call.x = p->x;
             call.rows = p->rows * p->plan->planes;
             call.sums = sums + i * nr;
+            call.is_first = col == 0;
             /* What comes next is the panel below, or the top one further right, or else the start of
              * the panels below these. */
             if (p->upcoming)
@@ -56,6 +58,7 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
 }
 
 static void finish_rows(const lq_product *p, int64_t first, int64_t count, lq_product_scratch *s) {
+    enum { ROWS_AHEAD = 4 };
     const lq_panel_kernels *kernels = p->plan->panels;
     const int64_t planes = p->plan->planes;
     lq_epilogue e = {.factor = p->plan->microkernel->factor,
@@ -68,6 +71,7 @@ static void finish_rows(const lq_product *p, int64_t first, int64_t count, lq_pr
     for (int64_t row = 0; row < p->rows; row++) {
         e.sums = s->sums + row * planes * NC;
         e.more_sums = planes == 2 ? e.sums + NC : NULL;
+        e.later_y = p->y[min_i64(row + ROWS_AHEAD, p->rows - 1)] + bytes_of(e.type, first);
         e.y = p->y[row] + bytes_of(e.type, first);
         if (p->adds_to_y) kernels->widen(e.type, e.y, count, s->bias);
         if (!kernels->finish(&e)) lq_redo_row(p, row, first, &e, s);
@@ -83,7 +87,11 @@ void lq_multiply_outputs(lq_product *p, int64_t first, int64_t count, uint8_t *s
     p->x[rows] = p->x[rows - 1];
     for (const int64_t end = first + count; first < end; first += NC) {
         const int64_t outputs = min_i64(NC, end - first), panels = divide_up(outputs, nr);
-        memset(s->sums, 0, (size_t)bytes_of(LQ_F32, (rows + 1) * NC));
+        /* The epilogue reads whole batches, and without columns no microkernel runs. */
+        const int64_t written = p->layout->cols ? panels * nr : 0,
+                      read = (panels + panels % 2) * nr;
+        for (int64_t row = 0; written < read && row < rows; row++)
+            memset(s->sums + row * NC + written, 0, (size_t)bytes_of(LQ_F32, read - written));
         for (int64_t i = 0; i < panels; i += blocking.panels)
             multiply_panels(p, &blocking, first / nr + i, min_i64(blocking.panels, panels - i),
                             s->sums + i * nr, s);

@@ -34,37 +34,53 @@ typedef struct {
     const lq_routes *routes;
     lq_outputs_task *multiply;
     void *job;
-    int64_t outputs, share;
-    atomic_size_t queue;
+    int64_t outputs;
+    /* The work is a series of slices: MOST_NR outputs of one segment. */
+    int64_t slices_across, slices, least_slices, tasks;
+    atomic_size_t next_slice;
 } outputs_job;
 
-/* A task's first item is its own, which keeps a small layer in the same core's cache. */
+/* Shares start large, which keeps their streams long, and shrink so that the threads end together. */
+static int64_t share_from(const outputs_job *j, int64_t slice) {
+    return max_i64((j->slices - slice) / (2 * j->tasks), j->least_slices);
+}
+
+static void run_slices(const outputs_job *j, int64_t slice, int64_t count, uint8_t *slot) {
+    for (const int64_t end = min_i64(slice + count, j->slices); slice < end; slice += count) {
+        const int64_t within = slice % j->slices_across, first = within * MOST_NR;
+        count = min_i64(j->slices_across - within, end - slice);
+        j->multiply(j->job, j->routes->segments[slice / j->slices_across], first,
+                    min_i64(count * MOST_NR, j->outputs - first), slot);
+    }
+}
+
+/* A task's first share is its own, which keeps a small layer in the same core's cache. */
 static void run_outputs(void *opaque, int64_t task) {
     outputs_job *j = opaque;
-    const int64_t across = divide_up(j->outputs, j->share);
-    for (int64_t item = task; item < j->routes->segment_count * across;
-         item = next_item(&j->queue)) {
-        const int64_t first = item % across * j->share;
-        j->multiply(j->job, j->routes->segments[item / across], first,
-                    min_i64(j->share, j->outputs - first),
-                    j->slots->first + task * j->slots->bytes);
+    uint8_t *slot = j->slots->first + task * j->slots->bytes;
+    run_slices(j, task * share_from(j, 0), share_from(j, 0), slot);
+    for (int64_t slice; (slice = (int64_t)atomic_load_explicit(
+                             &j->next_slice, memory_order_relaxed)) < j->slices;) {
+        const int64_t count = share_from(j, slice);
+        run_slices(j,
+                   (int64_t)atomic_fetch_add_explicit(&j->next_slice, count, memory_order_relaxed),
+                   count, slot);
     }
 }
 
 void lq_share_outputs(const lq_slots *slots, const lq_routes *routes, int64_t outputs, int64_t cols,
                       lq_outputs_task *multiply, void *job) {
     /* Work is counted in multiply-adds, and reading a weight costs as much as two. A task must
-     * outweigh waking its thread. Several items for each even out the threads' speeds, but every
-     * item starts with cold streams. */
-    enum { LEAST_IN_TASK = 1 << 18, LEAST_IN_ITEM = 1 << 22, MOST_ITEMS_PER_TASK = 8 };
+     * outweigh waking its thread, and a share the cold start of its streams. */
+    enum { LEAST_IN_TASK = 1 << 18, LEAST_IN_SHARE = 1 << 22 };
     const int64_t work = saturating_product(routes->row_count + 2 * routes->segment_count,
                                             saturating_product(outputs, cols));
-    const int64_t tasks = tasks_for(slots->runner, work, 1, LEAST_IN_TASK);
-    const int64_t per_task = max_i64(min_i64(work / tasks / LEAST_IN_ITEM, MOST_ITEMS_PER_TASK), 1);
-    const int64_t items = tasks == 1 ? 1 : tasks * per_task;
-    const int64_t across = divide_up(items, routes->segment_count);
-    outputs_job j = {slots,        routes,  multiply,
-                     job,          outputs, multiple_of(MOST_NR, divide_up(outputs, across)),
-                     (size_t)tasks};
-    lq_run_tasks(slots->runner, tasks, run_outputs, &j);
+    outputs_job j = {slots, routes,  multiply,
+                     job,   outputs, .slices_across = divide_up(outputs, MOST_NR)};
+    j.slices = j.slices_across * routes->segment_count;
+    j.tasks = min_i64(tasks_for(slots->runner, work, 1, LEAST_IN_TASK), j.slices);
+    const int64_t shares_per_task = j.tasks == 1 ? 1 : max_i64(work / j.tasks / LEAST_IN_SHARE, 1);
+    j.least_slices = divide_up(j.slices, j.tasks * shares_per_task);
+    atomic_init(&j.next_slice, (size_t)(j.tasks * share_from(&j, 0)));
+    lq_run_tasks(slots->runner, j.tasks, run_outputs, &j);
 }

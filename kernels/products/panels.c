@@ -162,6 +162,8 @@ static void subtract(const lq_x_row *codes, float *values) {
 INLINE bool finish_as(lq_type type, lq_epilogue e) {
     floats zero_if_finite = {0};
     for (int64_t at = 0; at < e.count; at += BATCH) {
+        UNROLLED for (int64_t i = 0; i < bytes_of(type, BATCH); i += LINE)
+            prefetch((uintptr_t)e.later_y + bytes_of(type, at) + i);
         floats f;
         UNROLLED for (int64_t i = 0; i < 4; i++) {
             const int64_t col = at + i * LANES;

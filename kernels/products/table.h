@@ -86,6 +86,7 @@ typedef struct lq_microkernel_call {
     const uint8_t *scales, *shifts; /* NR f32 for each block; shifts may be NULL */
     lq_block_cursor blocks;         /* which counts runs that go together as one */
     float *sums;                    /* rows are NC apart */
+    bool is_first;                  /* whether the sums start from 0, whatever they hold */
     uintptr_t ahead; /* as many packed codes are prefetched from here, which may be any address */
 } lq_microkernel_call;
 
@@ -143,6 +144,7 @@ typedef struct lq_epilogue {
     const uint8_t *scales; /* or NULL */
     const float *bias;     /* or NULL */
     uint8_t *y;
+    const uint8_t *later_y; /* as much of it is prefetched; it may be NULL */
     lq_type type;
     int64_t count;
 } lq_epilogue;

@@ -35,7 +35,9 @@ INLINE tile start_tile(const lq_microkernel_call *p, int64_t row, int rows) {
               .ahead = row && rows > 2 ? 0 : p->ahead};
     UNROLLED for (int r = 0; r < rows; r++) t.x[r] = p->x[row + r] + p->x_offset;
     UNROLLED for (int i = 0; i < 2 * rows; i++) {
-        if (holds_outputs(&t)) t.held[i / 2][i % 2] = f32_load(output_at(&t, i / 2, i % 2));
+        float *output = output_at(&t, i / 2, i % 2);
+        if (p->is_first) f32_store(output, f32_splat(0));
+        if (holds_outputs(&t)) t.held[i / 2][i % 2] = f32_load(output);
     }
     return t;
 }
