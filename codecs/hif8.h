@@ -1,5 +1,7 @@
-/* The HiFloat8 encoder, in byte lanes. A value is split into its binade, as an index of
- * HIF8_BINADES, and its top four mantissa bits. Each back end provides:
+/* The HiFloat8 encoders. Rounding to nearest goes through codecs/hif8_ranks.h.
+ *
+ * Hybrid rounding needs to know the step between codes. It splits a value into its binade, as an
+ * index of HIF8_BINADES, and its top four mantissa bits. Each tier provides:
  *
  *   hif8_half(binade)                      half a step there
  *   hif8_nearest(binade, mantissa, half)   the magnitude's code, with ties away from zero */
@@ -7,7 +9,7 @@
 #define LQ_CODECS_HIF8_H
 
 #include "codecs/formats.h"
-#include "simd/simd.h"
+#include "codecs/hif8_ranks.h"
 
 #if HAS_LOOKUP
 #include "codecs/lookup/hif8.h"
@@ -53,7 +55,7 @@ INLINE vi hybrid_goes_up(lq_rounding rounding, floats values, vi half) {
     return u8_equal(pack_signed(shortfall), vi_zero());
 }
 
-INLINE vi encode_hif8(lq_rounding rounding, floats values, vi limit) {
+INLINE vi encode_hybrid_hif8(lq_rounding rounding, floats values, vi limit) {
     shorts high = high_shorts(values), exponents, mantissas;
     UNROLLED for (int i = 0; i < 2; i++) {
         exponents.v[i] = u16_shift_right(u16_add(high.v[i], high.v[i]), 8);
@@ -62,14 +64,22 @@ INLINE vi encode_hif8(lq_rounding rounding, floats values, vi limit) {
     vi binade = u8_subs(pack_unsigned(exponents), u8_splat(127 - HIF8_BINADE_OF_ONE));
     binade = u8_min(binade, u8_splat(HIF8_OVERFLOW_BINADE));
     vi mantissa = pack_unsigned(mantissas), half = hif8_half(binade);
-    if (rounding != ROUND_NEAREST) {
-        /* Hybrid rounds to nearest in [1/8, 16), and from 40960 up, where that always goes up. */
-        vi up =
-            u8_select_equal(half, u8_splat(1), mantissa, hybrid_goes_up(rounding, values, half));
-        up |= mantissa & u8_equal(binade, u8_splat(HIF8_OVERFLOW_BINADE - 1));
-        mantissa = steered(mantissa, half, up);
-    }
+    /* Hybrid rounds to nearest in [1/8, 16), and from 40960 up, where that always goes up. */
+    vi up = u8_select_equal(half, u8_splat(1), mantissa, hybrid_goes_up(rounding, values, half));
+    up |= mantissa & u8_equal(binade, u8_splat(HIF8_OVERFLOW_BINADE - 1));
+    mantissa = steered(mantissa, half, up);
     return gather_from_floats(finish_hif8(binade, mantissa, half, pack_signs(high), limit));
+}
+
+INLINE vi encode_hif8(lq_rounding rounding, floats values, vi limit) {
+    if (rounding != ROUND_NEAREST) return encode_hybrid_hif8(rounding, values, limit);
+    shorts high = high_shorts(values), down, nearest;
+    UNROLLED for (int i = 0; i < 2; i++) {
+        const vi magnitude = u16_sub(high.v[i] & u16_splat(0x7FFF), u16_splat((127 - 16) << 7));
+        down.v[i] = i16_shift_right(magnitude, 4);
+        nearest.v[i] = i16_shift_right(u16_add(magnitude, u16_splat(8)), 4);
+    }
+    return gather_from_floats(hif8_from_positions(down, nearest, pack_signs(high), &limit));
 }
 
 #endif

@@ -6,14 +6,14 @@
  *
  * x86/vbmi.h keeps all 128 entries and lookup/buckets.h packs them into 16. Each provides:
  *
- *   has_quotient_table(type), quotient_table_bytes(rounding)
+ *   has_quotient_table(type, rounding), quotient_table_bytes(rounding)
  *   build_quotient_table(type, rounding, scale, table)
  *   quotient_bias(type, exponents)   from the scales' exponent fields, in 32-bit lanes
  *   scaled_encoder load_scaled_encoder(rounding, table, bias, sign_mask)
- *   encode_scaled_bf16(type, rounding, x, first, second, pairing)   a batch, saturating
+ *   encode_scaled_bf16(type, rounding, x, first, second, pairing, may_overflow)   a batch
  *
  * x holds no NaN, and scales lie in [2^-60, 2^60], which sends every subnormal x to zero. Results
- * stay below 2^32, or below 16 for e2m1. */
+ * stay below 2^32. */
 #ifndef LQ_CODECS_SCALED_H
 #define LQ_CODECS_SCALED_H
 

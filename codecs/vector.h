@@ -1,7 +1,7 @@
 /* Reading and writing a batch in any format. Each instruction set's formats.h provides:
  *
  *   floats load_floats(type, p), store_floats(type, p, floats)   f32, f16 and bf16
- *   floats load_int8(p)
+ *   floats load_int8(p), load_int4(p)
  *   vi load_nibbles(p), store_nibbles(p, vi)     4-bit codes, one per byte
  *   vi encode_minifloat(type, floats, limit)     e4m3, e5m2 and e2m1, up to the code `limit`
  *   vi encode_integer(type, floats)              int8 and int4
@@ -48,9 +48,11 @@ INLINE floats load_batch(lq_type type, const uint8_t *source) {
     case FAMILY_FLOAT: return load_floats(type, source);
     case FAMILY_EXPONENT: return widen_bf16(e8m0_to_bf16(spread_for_floats(vi_load(source))));
     case FAMILY_INTEGER:
+        if (type == LQ_INT8) return load_int8(source);
+        if (type == LQ_INT4) return load_int4(source);
+        break;
     case FAMILY_MINIFLOAT:
     case FAMILY_HIF8:
-        if (type == LQ_INT8) return load_int8(source);
         return widen_bf16(decode_to_bf16(type, spread_for_floats(load_codes(type, source))));
     case FAMILY_NONE: break;
     }
@@ -68,6 +70,17 @@ INLINE vi encode(lq_type type, lq_rounding rounding, floats values, vi limit) {
     case FAMILY_NONE: break;
     }
     MISSING_CASE(type);
+}
+
+/* A quicker way than `encode` to store a batch, saturating. False if this batch has none. */
+INLINE bool store_by_table(lq_type type, lq_rounding rounding, uint8_t *target, floats values) {
+    if (HAS_LOOKUP || type != LQ_HIF8 || rounding != ROUND_NEAREST || RARELY(any_nan(values)))
+        return false;
+#if !HAS_LOOKUP
+    store_hif8_by_table(target, values);
+#endif
+    (void)target;
+    return true;
 }
 
 INLINE vi saturating_limit(lq_type type) { return u8_splat(format_of(type).largest_code); }

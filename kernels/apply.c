@@ -62,7 +62,7 @@ enum { MOST_EXPANDED = 1024 };
 
 /* Runs a BY_ELEMENT loop to or from f32, with a cast on its other side. */
 OWN_STACK_FRAME void apply_through_f32(method how, const lq_tile *tile, const operands *ops) {
-    enum { CAPACITY = 512 };
+    enum { CAPACITY = 1024 };
     static const float one = 1;
     _Alignas(CACHE_LINE) float buffer[CAPACITY];
     const bool encodes = is_float(tile->from);

@@ -28,13 +28,24 @@ INLINE bool streams(const cursor *at, lq_type to) {
            RARELY(!((uintptr_t)at->y & at->stream_mask));
 }
 
-/* Returns where to store the batch. */
+INLINE void prefetch_ahead(const uint8_t *from, int64_t bytes) {
+    /* NOLINTNEXTLINE(performance-no-int-to-ptr): as a pointer it could leave the tensor */
+    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)bytes));
+}
+
+INLINE void prefetch_batch(lq_type type, const uint8_t *from, int64_t ahead) {
+    const int64_t bytes = bytes_of(type, BATCH);
+    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_ahead(from, ahead + i);
+}
+
+/* Returns where to store the batch. A loop that writes wide floats, and has no codes to decode,
+ * waits mostly for its output's cache lines, unless each store fills one. */
 INLINE uint8_t *begin_batch(const cursor *at, lq_type from, lq_type to, stream_slot *slot) {
-    const int64_t bytes = bytes_of(from, BATCH);
-    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE)
-        /* NOLINTNEXTLINE(performance-no-int-to-ptr): as a pointer it could leave the tensor */
-        __builtin_prefetch((const void *)((uintptr_t)at->x + (uintptr_t)at->ahead + (uintptr_t)i));
-    return streams(at, to) ? slot->bytes : at->y;
+    prefetch_batch(from, at->x, at->ahead);
+    if (streams(at, to)) return slot->bytes;
+    const bool is_light = format_of(from).bits >= 32 || from == LQ_INT8;
+    if (is_light && format_of(to).bits >= 32 && LANES < 16) prefetch_batch(to, at->y, NEARBY);
+    return at->y;
 }
 
 /* Finishes a batch, and moves on by `count` elements. */

@@ -69,10 +69,63 @@ static operands prepare_operands(const piece *p, const lq_conversion *conversion
                                  float *offsets) {
     operands ops = operands_of(p, scales);
     if (prepare_factors(p, conversion, scales, offsets)) ops.offset = offsets;
+    if (!p->tile.stream && p->whole.rows == 1 && format_of(p->tile.to).bits >= 32)
+        ops.ahead = NEARBY;
     ops.constant = conversion->constant;
     ops.nan_code = format_of(p->tile.to).nan_code;
     if (conversion->overflow) ops.limit = format_of(p->tile.to).overflow_code;
     return ops;
+}
+
+/* Whether (integer + offset) * scale is sure to be +0, or normal and far from overflow. */
+static bool gives_normal_results(const operands *ops, int64_t count) {
+    const vi least = i32_splat(power_of_two(-40)), most = i32_splat(power_of_two(40));
+    vi unsuited = vi_zero();
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vi scale = vi_load(ops->scale + i);
+        const vi offset =
+            (ops->offset ? vi_load(ops->offset + i) : vi_zero()) & i32_splat(F32_MAGNITUDE);
+        unsuited |= i32_greater(least, scale) | (i32_greater(least, offset) & offset) |
+                    i32_greater(i32_max(scale, offset), most);
+    }
+    return !vi_any(unsuited);
+}
+
+static bool has_whole_offsets(const operands *ops, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const float offset = ops->offset[i];
+        if (magnitude_bits(offset) > power_of_two(20) || offset != (float)(int32_t)offset)
+            return false;
+    }
+    return true;
+}
+
+static bool shifts_every_block(const operands *ops, int64_t count) {
+    for (int64_t i = 0; i < count; i++)
+        if (ops->offset[i] == 1) return false;
+    return true;
+}
+
+/* The formula's method, or a shorter one that the piece's factors allow. */
+static method choose_method(const lq_conversion *conversion, const piece *p, const operands *ops) {
+    const method general = (method)conversion->formula;
+    const int64_t count = block_count(p);
+    const lq_tile *tile = &p->tile;
+    const bool has_scales = conversion->scale.data;
+    if (general == METHOD_DECODE && find_block_loop(METHOD_DECODE_INTEGERS, tile) &&
+        gives_normal_results(ops, count))
+        return METHOD_DECODE_INTEGERS;
+
+    method shorter = general;
+    if (general == METHOD_ENCODE && !has_scales && !ops->offset) shorter = METHOD_CAST;
+    if (general == METHOD_DECODE && !has_scales) shorter = METHOD_ADD;
+    if (general == METHOD_AMCT_QUANT && has_whole_offsets(ops, count))
+        shorter = METHOD_AMCT_WHOLE_OFFSET;
+    if (general == METHOD_AMCT_DEQUANT && ops->constant == 1 && shifts_every_block(ops, count))
+        shorter = METHOD_AMCT_SHIFT;
+    return shorter != general && suits_block_loops(ops->width) && find_block_loop(shorter, tile)
+               ? shorter
+               : general;
 }
 
 OWN_STACK_FRAME void convert_blocks(const lq_tile *tile, const lq_conversion *conversion) {
@@ -85,19 +138,20 @@ OWN_STACK_FRAME void convert_blocks(const lq_tile *tile, const lq_conversion *co
             (decode_by_result_tables(&p.tile, &ops, block_count(&p)) ||
              decode_by_code_tables(&p.tile, &ops, block_count(&p))))
             continue;
-        apply((method)conversion->formula, &p.tile, &ops);
+        apply(choose_method(conversion, &p, &ops), &p.tile, &ops);
     }
 }
 
-/* Long rows with a factor for each column take many at a time, so that memory is read in long runs. */
+/* Long rows with a factor for each column take many at a time, so that memory is read in long
+ * runs. */
 OWN_STACK_FRAME void convert_columns(const lq_tile *tile, const lq_conversion *conversion) {
     enum { MOST_COLUMNS = 2048 };
     _Alignas(CACHE_LINE) float scales[MOST_COLUMNS + SLACK], offsets[MOST_COLUMNS + SLACK];
-    const method how = (method)conversion->formula;
     piece p = plan_pieces(tile, conversion->block, conversion->scale, conversion->offset, INT64_MAX,
                           MOST_COLUMNS);
     while (next_piece(&p)) {
         operands ops = prepare_operands(&p, conversion, scales, offsets);
+        const method how = choose_method(conversion, &p, &ops);
         for (int64_t i = 0; !ops.offset && i < block_count(&p); i += SLACK)
             fill_slack(offsets + i, neutral_offset(how));
         ops.offset = offsets;

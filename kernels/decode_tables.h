@@ -1,5 +1,5 @@
-/* Decoding `count` blocks by table. Each function returns false, with nothing written, if its tables
- * don't suit the tile. */
+/* Decoding `count` blocks by table. Each function returns false, with nothing written, if its
+ * tables don't suit the tile. */
 #ifndef LQ_KERNELS_DECODE_TABLES_H
 #define LQ_KERNELS_DECODE_TABLES_H
 

@@ -44,19 +44,29 @@ elementwise_sources = files(
   'backend.c',
   'code_tables.c',
   'convert.c',
+  'divide.c',
   'lookup_loops.c',
+  'mx_quant.c',
+  'mxfp4.c',
   'quantise.c',
   'quotient_tables.c',
   'result_tables.c',
   'scales.c',
+  'table_cache.c',
 )
+# gcc 12 builds a constant vector again in each pass of a loop, through an integer register, where
+# it could load it. That takes two of the vector operations that these loops are bound by.
+elementwise_args = kernel_args
+if 'avx2' in backends
+  elementwise_args += cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec')
+endif
 kernel_objects = []
 foreach name, flags : backends
   kernel_objects += static_library(
     'kernels_' + name,
     # VBMI borrows the floating-point loops of plain AVX-512.
     elementwise_sources + (name == 'avx512_vbmi' ? [] : files('float_loops.c')),
-    c_args: [flags, kernel_args],
+    c_args: [flags, elementwise_args],
     include_directories: library_include,
     gnu_symbol_visibility: 'hidden',
     pic: true,

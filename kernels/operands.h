@@ -5,17 +5,27 @@
 #include "codecs/vector.h"
 #include "kernels/table.h"
 
+/* What a loop computes: a formula, or a quicker way to its bytes. */
 typedef enum {
     METHOD_ENCODE = FORMULA_ENCODE,
     METHOD_DECODE = FORMULA_DECODE,
     METHOD_AMCT_QUANT = FORMULA_AMCT_QUANT,
     METHOD_AMCT_DEQUANT = FORMULA_AMCT_DEQUANT, /* `offset` holds 2^shift */
-    METHOD_DIVIDE,                              /* x / scale */
-    METHOD_RECIPROCAL,      /* x * scale + x * offset, with no NaN; see split_reciprocals */
-    METHOD_QUOTIENT_TABLES, /* x / scale, by a table for each block; see quotient_tables.h */
-    METHOD_MX_TABLE, /* the same for MX blocks, whose scales are powers of two and share a table */
-    METHOD_RESULT_TABLES, /* x * scale, by a table for each block; see decode_tables.h */
-    METHOD_MX_EXPONENTS   /* x * scale for MX blocks, by adding exponents */
+    METHOD_AMCT_WHOLE_OFFSET, /* AMCT_QUANT, where the offset is a small whole number */
+    METHOD_AMCT_SHIFT,        /* AMCT_DEQUANT, where the area is 1 and no shift is 0 */
+    METHOD_DECODE_INTEGERS,   /* DECODE to bf16, where every result is +0 or normal */
+    METHOD_CAST,              /* ENCODE without factors */
+    METHOD_ADD,               /* DECODE without a scale */
+    METHOD_DIVIDE,            /* x / scale */
+    METHOD_RECIPROCAL,        /* x * scale + x * offset, with no NaN; see divide.c */
+    METHOD_LIFTED_DIVIDE,     /* x / scale, without subnormals; see divide.c */
+
+    /* The rest are in table_walk.h. These divide by the scale: */
+    METHOD_QUOTIENT_TABLES, /* by a table for each block; see quotient_tables.h */
+    METHOD_MX_TABLE,        /* by one table for all MX blocks */
+    /* These multiply by it: */
+    METHOD_RESULT_TABLES, /* by a table for each block; see decode_tables.h */
+    METHOD_MX_EXPONENTS   /* by adding the exponents of MX scales */
 } method;
 
 /* How often a loop takes new factors. BY_SIXTEEN is for NVFP4's blocks, which are shorter than most
@@ -26,7 +36,12 @@ typedef enum { BY_BLOCK, BY_SIXTEEN, BY_ELEMENT, GRANULARITIES } granularity;
 enum { MOST_BLOCKS = 256, SLACK = BATCH };
 enum { CACHE_LINE = 64 };
 
+/* How many bytes ahead to prefetch what is likely to be in an outer cache already. */
+enum { NEARBY = 1024 };
+
+/* Each block's operands for the loops that encode by table. */
 typedef struct {
+    uint32_t threshold[MOST_BLOCKS + SLACK]; /* for f16 */
     uint32_t table_offset[MOST_BLOCKS + SLACK], bias[MOST_BLOCKS + SLACK],
         sign_mask[MOST_BLOCKS + SLACK];
     const uint8_t *tables;
@@ -49,7 +64,10 @@ typedef struct {
 typedef void loop(const lq_tile *tile, const operands *ops);
 
 /* The offset that changes nothing, not even -0. */
-INLINE float neutral_offset(method how) { return how == METHOD_DECODE ? -0.0F : 0.0F; }
+INLINE float neutral_offset(method how) {
+    const bool adds = how == METHOD_DECODE || how == METHOD_DECODE_INTEGERS || how == METHOD_ADD;
+    return adds ? -0.0F : 0.0F;
+}
 
 /* Fills an array's slack, so that no lane reads undefined memory. */
 INLINE void fill_slack(float *end, float value) {

@@ -67,7 +67,8 @@ static inline piece plan_two_passes(const lq_tile *tile, lq_block block, lq_grid
     enum { FROM_CACHE = 16 << 10, FROM_MEMORY = 8 << 10, IN_L2 = 256 << 10, AHEAD = 16 << 10 };
     const int64_t height = min_i64(min_i64(block.height, tile->rows), IN_L2 / FROM_MEMORY);
     const int64_t bytes = height > 1 || tile->stream ? height * FROM_MEMORY : FROM_CACHE;
-    piece p = plan_pieces(tile, block, scale, scale, bytes / bytes_of(tile->from, 1), MOST_BLOCKS);
+    piece p =
+        plan_pieces(tile, block, scale, scale, bytes * 8 / format_of(tile->from).bits, MOST_BLOCKS);
     const int64_t row_bytes = bytes_of(tile->from, p.most_cols);
     if (p.block.height == 1 && row_bytes <= IN_L2)
         p.ahead = p.most_rows > 1 ? 2 * p.ahead : max_i64(p.ahead, max_i64(AHEAD, row_bytes));

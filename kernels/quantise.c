@@ -2,6 +2,7 @@
  * encode it. The second pass prefetches what follows, so memory is busy while the CPU is. */
 #include "kernels/amax.h"
 #include "kernels/apply.h"
+#include "kernels/divide.h"
 #include "kernels/entries.h"
 #include "kernels/quotient_tables.h"
 #include "kernels/scales.h"
@@ -15,15 +16,12 @@ INLINE int64_t distance_to_next(const piece *p) {
 void PER_TIER(lq_block_quant_tile)(const lq_tile *tile, lq_block block, const lq_scale_rule *rule,
                                    lq_grid scale) {
     _Alignas(CACHE_LINE) float amax[MOST_BLOCKS + SLACK], scales[MOST_BLOCKS + SLACK];
-    _Alignas(CACHE_LINE) float low[MOST_BLOCKS + SLACK];
     piece p = plan_two_passes(tile, block, scale);
     /* A cap on powers of two could give results too large for the tables. */
     const table_set tables = rule->pow2_scale && rule->min_scale > 0
                                  ? (table_set){0}
                                  : find_tables(METHOD_QUOTIENT_TABLES, tile, p.block.width,
                                                rule->pow2_scale ? 0 : rule->largest);
-    loop *by_reciprocal =
-        suits_block_loops(p.block.width) ? find_block_loop(METHOD_RECIPROCAL, tile) : NULL;
     while (next_piece(&p)) {
         const int64_t count = block_count(&p);
         if (rule->amax)
@@ -35,40 +33,15 @@ void PER_TIER(lq_block_quant_tile)(const lq_tile *tile, lq_block block, const lq
 
         operands ops = operands_of(&p, scales);
         if (p.block.height > 1 && tile->stream) ops.ahead = distance_to_next(&p);
-        if (traits.regular && tables.run && (rule->pow2_scale || traits.proportional)) {
+        if (!traits.regular)
+            divide_irregular(&p.tile, ops, amax, count, scales);
+        else if (tables.run && (rule->pow2_scale || traits.proportional) &&
+                 tables_pay(tile, amax, count))
             encode_by_tables(&p.tile, &ops, count, &tables, rule->pow2_scale ? scales : amax);
-        } else if (traits.regular && by_reciprocal) {
-            split_reciprocals(scales, low, count);
-            ops.offset = low;
-            apply_loop(by_reciprocal, &p.tile, &ops);
-        } else {
-            apply(METHOD_DIVIDE, &p.tile, &ops);
-        }
+        else
+            divide_regular(&p.tile, ops, count, scales);
     }
-    finish_tile(tile);
-}
-
-void PER_TIER(lq_mx_quant_tile)(const lq_tile *tile, float dst_type_max, lq_grid scale) {
-    _Alignas(CACHE_LINE) float amax[MOST_BLOCKS + SLACK], scales[MOST_BLOCKS + SLACK];
-    _Alignas(CACHE_LINE) uint8_t codes[MOST_BLOCKS + SLACK];
-    const uint32_t addend = mx_addend(tile->to, dst_type_max);
-    piece p = plan_two_passes(tile, (lq_block){1, MX_BLOCK}, scale);
-    const table_set tables = find_tables(METHOD_MX_TABLE, tile, p.block.width, 0);
-    while (next_piece(&p)) {
-        const int64_t count = block_count(&p);
-        piece_amax(&p, amax);
-        const bool regular = mx_scales(amax, count, addend, codes, scales);
-        fill_slack(scales + count, 1);
-        store_factors(&p, scale, codes, 1);
-
-        operands ops = operands_of(&p, scales);
-        if (regular && tables.run) {
-            encode_by_tables(&p.tile, &ops, count, &tables, scales);
-        } else {
-            invert_mx_scales(scales, count);
-            apply(METHOD_ENCODE, &p.tile, &ops);
-        }
-    }
+    end_lease(tables.lease);
     finish_tile(tile);
 }
 

@@ -1,18 +1,23 @@
-/* Choosing the tables of codecs/scaled.h for each block. */
+/* Choosing the tables of codecs/scaled.h and codecs/lookup/scaled_f16.h for each block. */
 #ifndef LQ_KERNELS_QUOTIENT_TABLES_H
 #define LQ_KERNELS_QUOTIENT_TABLES_H
 
-#include "kernels/operands.h"
+#include "kernels/table_cache.h"
 
 /* The tables and loop for a tile, or NULL where there are none. */
 typedef struct {
     const uint8_t *tables;
     loop *run;
+    table_lease lease; /* which the caller ends */
 } table_set;
 
 /* For scales of amax / largest; or if that is 0, the one table for powers of two. */
 #define find_tables PER_TIER(lq_find_tables)
 table_set find_tables(method how, const lq_tile *tile, int64_t width, float largest);
+
+/* False for f16 blocks so small that many of their batches would hold a subnormal. */
+#define tables_pay PER_TIER(lq_tables_pay)
+bool tables_pay(const lq_tile *tile, const float *amax, int64_t count);
 
 /* Encodes regular blocks. A block's key is its amax, or its scale if that is a power of two. */
 #define encode_by_tables PER_TIER(lq_encode_by_tables)

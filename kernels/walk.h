@@ -29,7 +29,8 @@ INLINE batch_factors factors_by_sixteen(method how, const float *scales) {
 INLINE void walk(method how, granularity per, lq_type from, lq_type to, lq_rounding rounding,
                  const lq_tile *tile, const operands *ops) {
     stream_slot slot;
-    const call_constants constants = {u8_splat(ops->limit), u8_splat(ops->nan_code), ops->constant};
+    const call_constants constants = {u8_splat(ops->limit), u8_splat(ops->nan_code), ops->constant,
+                                      ops->limit == format_of(to).largest_code};
     for (int64_t row = 0; row < tile->rows; row++) {
         cursor at = start_of_row(tile, ops, row);
         int64_t index = ops->first + row * ops->row_step;

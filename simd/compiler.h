@@ -2,8 +2,8 @@
 #ifndef LQ_SIMD_COMPILER_H
 #define LQ_SIMD_COMPILER_H
 
-/* INLINE is for a function that must be compiled with its arguments as constants, and UNROLLED for a
- * short loop over vectors, which must be unrolled to stay in registers. */
+/* INLINE is for a function that must be compiled with its arguments as constants, and UNROLLED for
+ * a short loop over vectors, which must be unrolled to stay in registers. */
 #if defined(LQ_SANITIZED) /* where instrumenting every copy would take minutes */
 #define INLINE static inline __attribute__((unused))
 #define UNROLLED

@@ -7,13 +7,16 @@
  *
  *   f32_, f64_   splat, load, store, round_away; floor, up to 2^22;
  *                clamp(x, least, most), which lets NaN through
- *   f32_         fma, which rounds twice unless HAS_FMA; first_f64, second_f64
+ *   f32_         min; multiply, for operands that may be subnormal;
+ *                fma, which rounds twice unless HAS_FMA; first_f64, second_f64
  *   vi_          zero, load, store, any; load_partial(p, bytes), which fills with zeros;
  *                select(mask, a, b); halves(a, b), which is a's first half and b's second;
  *                in_register, which stops the compiler from loading a value again
  *   u8_, i8_, u16_, i16_, i32_
  *                splat, add, sub, min, max and shifts, as far as they are used. adds and subs
- *                saturate; equal and greater give masks; select_equal(a, b, x, y) is a == b ? x : y
+ *                saturate; equal and greater give masks; average rounds up;
+ *                select_equal(a, b, x, y) is a == b ? x : y
+ *   join_nibbles two bytes below 16 become one, the first in its low half, in a 16-bit lane
  *   fold_max     see fold_all_max below
  *   stream_16_bytes(target, source), both aligned, and finish_streaming
  *
@@ -26,7 +29,7 @@
  *   pack_signs(shorts)                              bytes whose bit 7 is the sign
  *   gather_from_floats(vi), gather_from_shorts(vi)  put narrowed bytes in order
  *   spread_for_floats(vi), spread_for_shorts(vi)    scramble bytes, so that widening orders them
- *   any_nan(floats)
+ *   high_shorts_in_order(floats), any_nan(floats)
  *
  * table16(p) loads 16 bytes for lookup16(table, index), and join_first_eights and
  * join_second_eights combine two such tables. lookup(p, size, index) reads the first `size`
@@ -54,13 +57,6 @@
 #endif
 
 enum { BATCH = 4 * LANES, VECTOR_BYTES = 4 * LANES };
-
-INLINE vi vi_in_register(vi v) {
-#if (defined(LQ_AVX2) || defined(LQ_AVX512)) && !defined(LQ_SANITIZED)
-    __asm__("" : "+v"(v));
-#endif
-    return v;
-}
 
 #if !defined(LQ_AVX512)
 INLINE vi vi_load_partial(const void *source, int64_t bytes) {

@@ -1,5 +1,5 @@
-/* A tier is one set of instruction-set flags. Each source in kernels/ is compiled once per tier, with
- * one of LQ_PORTABLE, LQ_AVX2, LQ_AVX512 and LQ_NEON defined. LQ_VBMI adds to LQ_AVX512.
+/* A tier is one set of instruction-set flags. Each source in kernels/ is compiled once per tier,
+ * with one of LQ_PORTABLE, LQ_AVX2, LQ_AVX512 and LQ_NEON defined. LQ_VBMI adds to LQ_AVX512.
  *
  * PER_TIER(name) adds the tier to the name of a function that other files call. A tier that adds to
  * another borrows some of its code, which it names with PER_BASE_TIER. */

@@ -1,4 +1,4 @@
-/* The steps behind codecs/hif8.h, for back ends that can look bytes up. */
+/* The steps behind codecs/hif8.h, for tiers that can look bytes up. */
 #ifndef LQ_CODECS_LOOKUP_HIF8_H
 #define LQ_CODECS_LOOKUP_HIF8_H
 

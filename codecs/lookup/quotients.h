@@ -1,10 +1,10 @@
-/* Exact quotients of bf16 mantissas, from which the tables of codecs/scaled.h are built. */
+/* Exact quotients of 16-bit mantissas, and what else the encoders that look them up share. */
 #ifndef LQ_CODECS_LOOKUP_QUOTIENTS_H
 #define LQ_CODECS_LOOKUP_QUOTIENTS_H
 
 #include "codecs/vector.h"
 
-enum { BF16_MANTISSAS = 128 };
+enum { BF16_MANTISSAS = 128, F16_MANTISSAS = 1024, BUCKETS = 16 };
 
 /* Whether the two halves of a batch lie in different blocks. */
 typedef enum { UNPAIRED, PAIRED, PAIRED_WITH_ONE_TABLE } pairing;
@@ -21,8 +21,9 @@ INLINE vi mantissas_from(int first, int step) {
                    i32_splat((uint32_t)first));
 }
 
-INLINE vi quotients_of(vi mantissas, table_scale scale) {
-    vf significands = (vf)(i32_shift_left(mantissas, 16) | i32_splat(power_of_two(0)));
+INLINE vi quotients_of(lq_type from, vi mantissas, table_scale scale) {
+    vf significands = (vf)(i32_shift_left(mantissas, 23 - format_of(from).mantissa_bits) |
+                           i32_splat(power_of_two(0)));
     return (vi)(significands * f32_splat(scale.multiplier) / f32_splat(scale.divisor));
 }
 
@@ -40,9 +41,24 @@ INLINE vi nudged(vi quotients) {
     return i32_add(quotients, i32_greater(i32_splat(1), significands & i32_add(lowest, lowest)));
 }
 
-/* The mantissa bits that index small_codes: enough to round a subnormal, or all of e2m1. */
-INLINE int small_code_bits(lq_type type) {
-    return type == LQ_E2M1 ? 2 : format_of(type).mantissa_bits;
+/* Adds a byte of `tables` to each sum, chosen by the four bits of x from `bit` up. The sign bits of
+ * x must be set. On NEON a batch lies in one block, so only the first table is read. */
+INLINE shorts add_by_bucket(shorts sums, shorts tables, shorts x, int bit) {
+#if defined(LQ_NEON)
+    const vi buckets = bit <= 4
+                           ? u8_shift_right(vuzp1q_u8(x.v[0], x.v[1]), bit)
+                           : vuzp1q_u8(u16_shift_right(x.v[0], bit), u16_shift_right(x.v[1], bit));
+    const vi bytes = lookup16(tables.v[0], buckets & u8_splat(15));
+    return (shorts){{(vi)vaddw_u8((uint16x8_t)sums.v[0], vget_low_u8(bytes)),
+                     (vi)vaddw_high_u8((uint16x8_t)sums.v[1], bytes)}};
+#else
+    UNROLLED for (int i = 0; i < 2; i++) {
+        /* The sign makes the index's high byte negative, which looks up 0. */
+        const vi bucket = i16_shift_right(x.v[i] & u16_splat(0x8000 | 15 << bit), bit);
+        sums.v[i] = u16_add(sums.v[i], lookup16(tables.v[i], bucket));
+    }
+    return sums;
+#endif
 }
 
 /* The codes of subnormal results, by binade and truncated mantissa. Two binades of zeros come
@@ -51,11 +67,8 @@ INLINE const uint8_t *small_codes(lq_type type) {
     static const uint8_t e4m3[64] = {[16] = 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2,
                                      2,        2, 3, 3, 3, 3, 4, 4, 4, 5, 5, 6, 6, 7, 7, 8};
     static const uint8_t e5m2[64] = {[8] = 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4};
-    static const uint8_t e2m1[64] = {[8] = 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4,
-                                     4,       5, 5, 6, 6, 7, 7, 7, 7, 7, 7, 7};
     if (type == LQ_E4M3) return e4m3;
     if (type == LQ_E5M2) return e5m2;
-    if (type == LQ_E2M1) return e2m1;
     MISSING_CASE(type);
 }
 

@@ -56,6 +56,10 @@ INLINE vi load_nibbles(const uint8_t *source) {
     return vzip1q_u8(pairs & u8_splat(0x0F), vshrq_n_u8(pairs, 4));
 }
 
+INLINE floats load_int4(const uint8_t *source) {
+    return widen_bf16(look_up_bf16(LQ_INT4, load_nibbles(source)));
+}
+
 INLINE void store_nibbles(uint8_t *target, vi codes) {
     vst1_u8(target, vmovn_u16(vsraq_n_u16((uint16x8_t)codes, (uint16x8_t)codes, 4)));
 }

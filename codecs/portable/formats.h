@@ -62,16 +62,26 @@ INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
     store_shorts(target, w);
 }
 
-INLINE floats load_int8(const uint8_t *source) {
-    floats f = widen_bf16(interleave(vi_zero(), vi_load(source)));
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] =
-        simde_mm_cvtepi32_ps(i32_shift_right((vi)f.v[i], 24));
+/* Each byte minus `bias`. A byte in the low bits of 2^23 is added to it. */
+INLINE floats unbiased_bytes(vi bytes, float bias) {
+    const shorts low = interleave(bytes, vi_zero());
+    const vi high = u16_splat((int)(power_of_two(23) >> 16));
+    floats f = join_shorts(low, (shorts){{high, high}});
+    UNROLLED for (int i = 0; i < 4; i++) f.v[i] -= 0x1p23F + bias;
     return f;
+}
+
+INLINE floats load_int8(const uint8_t *source) {
+    return unbiased_bytes(vi_load(source) ^ u8_splat(128), 128);
 }
 
 INLINE vi load_nibbles(const uint8_t *source) {
     vi pairs = simde_mm_loadl_epi64((const void *)source);
     return simde_mm_unpacklo_epi8(pairs, u16_shift_right(pairs, 4)) & u8_splat(0x0F);
+}
+
+INLINE floats load_int4(const uint8_t *source) {
+    return unbiased_bytes(load_nibbles(source) ^ u8_splat(8), 8);
 }
 
 INLINE void store_nibbles(uint8_t *target, vi codes) {

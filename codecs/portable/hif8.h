@@ -1,4 +1,5 @@
-/* The steps behind codecs/hif8.h for the portable back end. */
+/* The steps behind codecs/hif8.h for a tier that can't look bytes up in vectors. It looks each lane
+ * up instead, which is faster than finding the tapered fields by arithmetic. */
 #ifndef LQ_CODECS_PORTABLE_HIF8_H
 #define LQ_CODECS_PORTABLE_HIF8_H
 
@@ -15,18 +16,52 @@ INLINE vi hif8_half(vi binade) {
     return half & above(binade, 0);
 }
 
+/* A binade's 16 codes, by the top four mantissa bits. Each passes through the macro F. */
 // clang-format off
-#define HIF8_CODE(m, first, next, half) \
-    (m) + (half) > 15 || !(half) ? (next) : (first) + ((m) + (half)) / (2 * (half) + !(half)),
-#define HIF8_CODES(m, ...) HIF8_CODE(m, __VA_ARGS__) HIF8_CODE((m) + 1, __VA_ARGS__) \
-                           HIF8_CODE((m) + 2, __VA_ARGS__) HIF8_CODE((m) + 3, __VA_ARGS__)
-#define HIF8_ROW(...) HIF8_CODES(0, __VA_ARGS__) HIF8_CODES(4, __VA_ARGS__) \
-                      HIF8_CODES(8, __VA_ARGS__) HIF8_CODES(12, __VA_ARGS__)
+#define HIF8_CODE(F, m, first, next, half) \
+    F((m) + (half) > 15 || !(half) ? (next) : (first) + ((m) + (half)) / (2 * (half) + !(half))),
+#define HIF8_CODES(F, m, ...) \
+    HIF8_CODE(F, m, __VA_ARGS__) HIF8_CODE(F, (m) + 1, __VA_ARGS__) \
+    HIF8_CODE(F, (m) + 2, __VA_ARGS__) HIF8_CODE(F, (m) + 3, __VA_ARGS__)
+#define HIF8_ROW(F, ...) \
+    HIF8_CODES(F, 0, __VA_ARGS__) HIF8_CODES(F, 4, __VA_ARGS__) \
+    HIF8_CODES(F, 8, __VA_ARGS__) HIF8_CODES(F, 12, __VA_ARGS__)
 // clang-format on
 
-/* A look-up per lane is faster than finding the tapered fields by arithmetic. */
+#define HIF8_POSITIVE(code) ((code) == HIF8_INFINITY ? 0x6E : (code))
+#define HIF8_NEGATIVE(code) ((code) ? HIF8_POSITIVE(code) | 0x80 : 0)
+#define HIF8_PLAIN_ROW(...) HIF8_ROW(, __VA_ARGS__)
+#define HIF8_POSITIVE_ROW(...) HIF8_ROW(HIF8_POSITIVE, __VA_ARGS__)
+#define HIF8_NEGATIVE_ROW(...) HIF8_ROW(HIF8_NEGATIVE, __VA_ARGS__)
+
+/* Rounds to nearest and saturates, by each f32's sign, exponent and top four mantissa bits. */
+INLINE void store_hif8_by_table(uint8_t *target, floats values) {
+    enum {
+        FIRST = 16 * (127 - HIF8_BINADE_OF_ONE),
+        END = FIRST + 16 * (HIF8_OVERFLOW_BINADE + 1),
+        NEGATIVE = 4096
+    };
+    // clang-format off
+    static const uint8_t codes[2 * NEGATIVE] = {
+        [FIRST] = HIF8_BINADES(HIF8_POSITIVE_ROW) [END ... NEGATIVE - 1] = 0x6E,
+        [NEGATIVE + FIRST] = HIF8_BINADES(HIF8_NEGATIVE_ROW)
+        [NEGATIVE + END ... 2 * NEGATIVE - 1] = 0xEE};
+    // clang-format on
+    const shorts high = high_shorts(values);
+    uint64_t fours[BATCH / 4];
+    store_shorts((uint8_t *)fours,
+                 (shorts){{u16_shift_right(high.v[0], 3), u16_shift_right(high.v[1], 3)}});
+    /* Without `volatile`, gcc loads each index alone and joins the codes into a vector. Both are
+     * slower. */
+    UNROLLED for (int64_t first = 0; first < BATCH; first += 4) {
+        const uint64_t four = ((volatile uint64_t *)fours)[first / 4];
+        UNROLLED for (int i = 0; i < 4; i++)((volatile uint8_t *)target)[first + i] =
+            codes[(uint16_t)(four >> 16 * (IS_BIG_ENDIAN ? 3 - i : i))];
+    }
+}
+
 INLINE vi hif8_nearest(vi binade, vi mantissa, vi half) {
-    static const uint8_t codes[] = {HIF8_BINADES(HIF8_ROW)};
+    static const uint8_t codes[] = {HIF8_BINADES(HIF8_PLAIN_ROW)};
     (void)half;
     shorts shifted = interleave(u16_shift_left(mantissa & u8_splat(15), 4),
                                 u8_add(binade, i8_greater(vi_zero(), mantissa)));

@@ -19,14 +19,13 @@ INLINE floats load_floats(lq_type type, const uint8_t *source) {
 }
 
 INLINE shorts narrow_to_bf16(floats f) {
-    vi bits[4];
-    UNROLLED for (int i = 0; i < 4; i++) bits[i] = round_to_bf16((vi)f.v[i]);
+    floats rounded;
+    UNROLLED for (int i = 0; i < 4; i++) rounded.v[i] = (vf)round_to_bf16((vi)f.v[i]);
     if (RARELY(any_nan(f))) { /* rounding could carry a NaN's payload away */
-        UNROLLED for (int i = 0; i < 4; i++) bits[i] =
-            vi_select(either_is_nan(f.v[i], f.v[i]), i32_splat(0x7FC00000), bits[i]);
+        UNROLLED for (int i = 0; i < 4; i++) rounded.v[i] =
+            (vf)vi_select(either_is_nan(f.v[i], f.v[i]), i32_splat(0x7FC00000), (vi)rounded.v[i]);
     }
-    return (shorts){
-        {high_halves_in_order(bits[0], bits[1]), high_halves_in_order(bits[2], bits[3])}};
+    return high_shorts_in_order(rounded);
 }
 
 INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
@@ -45,13 +44,19 @@ INLINE floats load_int8(const uint8_t *source) {
     return f;
 }
 
+INLINE floats load_int4(const uint8_t *source) {
+    floats f;
+    UNROLLED for (int64_t i = 0; i < 4; i++) f.v[i] = load_signed_nibbles(source + i * LANES / 2);
+    return f;
+}
+
 INLINE vi load_nibbles(const uint8_t *source) {
     vi pairs = MM(cvtepu8_epi16)(load_half(source));
     return (pairs | u16_shift_left(pairs, 4)) & u8_splat(0x0F);
 }
 
 INLINE void store_nibbles(uint8_t *target, vi codes) {
-    store_half(target, narrow_to_half(MM(maddubs_epi16)(codes, u16_splat(0x1001))));
+    store_half(target, narrow_to_half(join_nibbles(codes)));
 }
 
 #endif

@@ -5,8 +5,9 @@
 
 #include "codecs/lookup/quotients.h"
 
-INLINE bool has_quotient_table(lq_type type) {
-    return format_of(type).family == FAMILY_MINIFLOAT || type == LQ_HIF8;
+INLINE bool has_quotient_table(lq_type type, lq_rounding rounding) {
+    (void)rounding;
+    return type == LQ_E4M3 || type == LQ_E5M2 || type == LQ_HIF8;
 }
 
 /* Truncated quotients. Hybrid rounding adds a second table, which has the bit of each hif8_half set
@@ -36,7 +37,7 @@ static inline void build_quotient_table(lq_type type, lq_rounding rounding, tabl
     for (int first = 0; first < BF16_MANTISSAS; first += BATCH) {
         vi quotients[4], entries[4];
         UNROLLED for (int i = 0; i < 4; i++) {
-            quotients[i] = quotients_of(mantissas_from(first + i * LANES, 1), scale);
+            quotients[i] = quotients_of(LQ_BF16, mantissas_from(first + i * LANES, 1), scale);
             if (type != LQ_HIF8) quotients[i] = nudged(quotients[i]);
             entries[i] = truncated(quotients[i], bits);
         }
@@ -78,9 +79,6 @@ INLINE vi lookup_by_half(shorts first, shorts second, bool paired, vi index) {
  */
 INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
     const int p = format_of(type).mantissa_bits, origin = p + 2, per_binade = 2 << p;
-    if (type == LQ_E2M1) /* whose results all lie in its table */
-        return lookup(small_codes(type), 32, u8_add(u16_shift_left(binade, 2), quotient));
-
     /* These tables are constants, which the compiler lifts out of the loop. */
     vi starts = u8_sub(u8_ramp(), u8_splat(origin));
     starts = u16_shift_left(starts & u8_splat(0xFF / per_binade), p + 1);
@@ -104,9 +102,10 @@ INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
 
 INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
                              const scaled_encoder *first, const scaled_encoder *second,
-                             pairing pair) {
+                             pairing pair, bool may_overflow) {
     x = (shorts){
         {vi_in_register(x.v[0]), vi_in_register(x.v[1])}}; /* or gcc loads each three times */
+    (void)may_overflow;
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
     const vi high_bytes = u8_add(low_bytes, u8_splat(1));
     vi low = lookup128(x, low_bytes), high = lookup128(x, high_bytes);
@@ -127,7 +126,7 @@ INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
     vi magnitudes = minifloat_from_quotient(type, u8_subs(exponent, bias), quotient);
     vi signs =
         high & (pair == PAIRED ? vi_halves(first->sign_mask, second->sign_mask) : first->sign_mask);
-    return magnitudes | (format_of(type).bits == 4 ? u16_shift_right(signs, 4) : signs);
+    return magnitudes | signs;
 }
 
 #endif

@@ -29,6 +29,7 @@ typedef struct {
 INLINE vi vi_zero(void) { return vdupq_n_u8(0); }
 INLINE vi vi_load(const void *source) { return vld1q_u8(source); }
 INLINE void vi_store(void *target, vi v) { vst1q_u8(target, v); }
+INLINE vi vi_in_register(vi v) { return v; }
 INLINE vi vi_select(vi mask, vi a, vi b) { return vbslq_u8(mask, a, b); }
 INLINE vi vi_halves(vi a, vi b) { return vcombine_u8(vget_low_u8(a), vget_high_u8(b)); }
 
@@ -41,6 +42,8 @@ INLINE vf f32_splat(float value) { return vdupq_n_f32(value); }
 INLINE vf f32_load(const void *source) { return (vf)vi_load(source); }
 INLINE void f32_store(void *target, vf v) { vi_store(target, (vi)v); }
 INLINE vf f32_fma(vf a, vf b, vf c) { return vfmaq_f32(c, a, b); }
+INLINE vf f32_multiply(vf a, vf b) { return a * b; }
+INLINE vf f32_min(vf a, vf b) { return vminq_f32(a, b); }
 INLINE vf f32_clamp(vf x, vf least, vf most) { return vminq_f32(vmaxq_f32(x, least), most); }
 INLINE vf f32_floor(vf x) { return vrndmq_f32(x); }
 INLINE vf f32_round_away(vf x) { return vrndaq_f32(x); }
@@ -60,6 +63,8 @@ INLINE vi u8_sub(vi a, vi b) { return vsubq_u8(a, b); }
 INLINE vi u8_adds(vi a, vi b) { return vqaddq_u8(a, b); }
 INLINE vi u8_subs(vi a, vi b) { return vqsubq_u8(a, b); }
 INLINE vi u8_min(vi a, vi b) { return vminq_u8(a, b); }
+INLINE vi u8_max(vi a, vi b) { return vmaxq_u8(a, b); }
+INLINE vi u8_average(vi a, vi b) { return vrhaddq_u8(a, b); }
 INLINE vi u8_shift_right(vi a, int n) { return a >> (uint8_t)n; }
 INLINE vi u8_equal(vi a, vi b) { return vceqq_u8(a, b); }
 INLINE bool u8_either_equal(vi a, vi b, vi c, vi d) {
@@ -69,6 +74,9 @@ INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a,
 INLINE vi i8_adds(vi a, vi b) { return (vi)vqaddq_s8((int8x16_t)a, (int8x16_t)b); }
 INLINE vi i8_max(vi a, vi b) { return (vi)vmaxq_s8((int8x16_t)a, (int8x16_t)b); }
 INLINE vi i8_greater(vi a, vi b) { return vcgtq_s8((int8x16_t)a, (int8x16_t)b); }
+INLINE bool i8_any_negative(vi v) {
+    return vgetq_lane_u64((uint64x2_t)vpmaxq_u8(v, v), 0) & 0x8080808080808080;
+}
 INLINE bool i8_any_greater(vi a, vi b) { return vi_any(i8_greater(a, b)); }
 INLINE vi u8_increment_where_greater(vi x, vi a, vi b) { return u8_sub(x, i8_greater(a, b)); }
 
@@ -83,6 +91,10 @@ INLINE vi u16_shift_right(vi a, int n) { return (vi)((uint16x8_t)a >> (uint16_t)
 
 INLINE vi u16_max(vi a, vi b) { return (vi)vmaxq_u16((uint16x8_t)a, (uint16x8_t)b); }
 INLINE uint16_t u16_largest(vi v) { return vmaxvq_u16((uint16x8_t)v); }
+INLINE vi u16_min(vi a, vi b) { return (vi)vminq_u16((uint16x8_t)a, (uint16x8_t)b); }
+INLINE vi i16_adds(vi a, vi b) { return (vi)vqaddq_s16((int16x8_t)a, (int16x8_t)b); }
+INLINE vi i16_shift_right(vi a, int n) { return (vi)((int16x8_t)a >> (int16_t)n); }
+INLINE vi i16_min(vi a, vi b) { return (vi)vminq_s16((int16x8_t)a, (int16x8_t)b); }
 INLINE vi i16_max(vi a, vi b) { return (vi)vmaxq_s16((int16x8_t)a, (int16x8_t)b); }
 
 INLINE vi i32_splat(uint32_t value) { return (vi)vdupq_n_u32(value); }
@@ -94,7 +106,7 @@ INLINE vi i32_greater(vi a, vi b) { return (vi)vcgtq_s32((int32x4_t)a, (int32x4_
 INLINE vi i32_shift_left(vi a, int n) { return (vi)((uint32x4_t)a << n); }
 INLINE vi i32_shift_right(vi a, int n) { return (vi)((int32x4_t)a >> n); }
 
-INLINE vi lanes_max(vi a, vi b, bool wide) { return wide ? i32_max(a, b) : i16_max(a, b); }
+INLINE vi lanes_max(vi a, vi b, bool wide) { return wide ? i32_max(a, b) : u16_max(a, b); }
 
 INLINE vi fold_max(int level, vi a, vi b, bool wide) {
     (void)level;
@@ -127,12 +139,17 @@ INLINE vi pack_unsigned(shorts w) {
     return vqmovun_high_s16(vqmovun_s16((int16x8_t)w.v[0]), (int16x8_t)w.v[1]);
 }
 
+INLINE vi join_nibbles(vi bytes) {
+    return (vi)vsraq_n_u16((uint16x8_t)bytes, (uint16x8_t)bytes, 4) & u16_splat(0xFF);
+}
+
 INLINE vi pack_signs(shorts w) { return vuzp2q_u8(w.v[0], w.v[1]); }
 
 INLINE shorts interleave(vi low, vi high) {
     return (shorts){{vzip1q_u8(low, high), vzip2q_u8(low, high)}};
 }
 
+INLINE shorts high_shorts_in_order(floats f) { return high_shorts(f); }
 INLINE vi gather_from_shorts(vi v) { return v; }
 INLINE vi spread_for_shorts(vi v) { return v; }
 INLINE vi gather_from_floats(vi v) { return v; }

@@ -1,5 +1,5 @@
-/* The operations of simd/simd.h on SIMDe's 128-bit SSE interface. They keep to what SSE2 can do, and
- * to operations whose SIMDe fallbacks agree on every target. */
+/* The operations of simd/simd.h on SIMDe's 128-bit SSE interface. They keep to what SSE2 can do,
+ * and to operations whose SIMDe fallbacks agree on every target. */
 #ifndef LQ_SIMD_PORTABLE_PORTABLE_H
 #define LQ_SIMD_PORTABLE_PORTABLE_H
 
@@ -9,6 +9,7 @@
 #define HAS_LOOKUP 0
 
 INLINE vf f32_fma(vf a, vf b, vf c) { return a * b + c; }
+INLINE vf f32_multiply(vf a, vf b) { return a * b; }
 INLINE vd f32_first_f64(vf v) { return simde_mm_cvtps_pd(v); }
 INLINE vd f32_second_f64(vf v) { return simde_mm_cvtps_pd(simde_mm_movehl_ps(v, v)); }
 
@@ -51,6 +52,7 @@ INLINE vi u8_equal(vi a, vi b) { return simde_mm_cmpeq_epi8(a, b); }
 INLINE vi i8_greater(vi a, vi b) { return simde_mm_cmpgt_epi8(a, b); }
 INLINE vi i32_greater(vi a, vi b) { return simde_mm_cmpgt_epi32(a, b); }
 INLINE bool vi_any(vi v) { return simde_mm_movemask_epi8(u8_equal(v, vi_zero())) != 0xFFFF; }
+INLINE bool i8_any_negative(vi v) { return simde_mm_movemask_epi8(v); }
 INLINE vi vi_halves(vi a, vi b) { return vi_select(simde_mm_setr_epi32(-1, -1, 0, 0), a, b); }
 
 INLINE vi u8_select_equal(vi a, vi b, vi x, vi y) { return vi_select(u8_equal(a, b), x, y); }
@@ -71,6 +73,7 @@ INLINE vi fold_max(int level, vi a, vi b, bool wide) {
     return fold_max_in_16_bytes(level, a, b, wide);
 }
 
+INLINE shorts high_shorts_in_order(floats f) { return high_shorts(f); }
 INLINE vi gather_from_shorts(vi v) { return v; }
 INLINE vi spread_for_shorts(vi v) { return v; }
 INLINE vi gather_from_floats(vi v) { return v; }

@@ -8,8 +8,10 @@ INLINE vd f32_first_f64(vf v) { return _mm256_cvtps_pd(_mm256_castps256_ps128(v)
 INLINE vd f32_second_f64(vf v) { return _mm256_cvtps_pd(_mm256_extractf128_ps(v, 1)); }
 
 INLINE bool vi_any(vi v) { return !_mm256_testz_si256(v, v); }
+INLINE bool i8_any_negative(vi v) { return _mm256_movemask_epi8(v); }
 INLINE vi vi_halves(vi a, vi b) { return _mm256_blend_epi32(a, b, 0xF0); }
 INLINE vi i32_greater(vi a, vi b) { return _mm256_cmpgt_epi32(a, b); }
+INLINE vi i8_greater(vi a, vi b) { return _mm256_cmpgt_epi8(a, b); }
 INLINE bool i8_any_greater(vi a, vi b) { return _mm256_movemask_epi8(_mm256_cmpgt_epi8(a, b)); }
 
 INLINE vi u8_equal(vi a, vi b) { return _mm256_cmpeq_epi8(a, b); }
@@ -63,8 +65,21 @@ INLINE vi high_halves_in_order(vi a, vi b) {
         _mm256_packus_epi32(_mm256_srli_epi32(a, 16), _mm256_srli_epi32(b, 16)));
 }
 
+INLINE shorts high_shorts_in_order(floats f) {
+    return (shorts){{high_halves_in_order((vi)f.v[0], (vi)f.v[1]),
+                     high_halves_in_order((vi)f.v[2], (vi)f.v[3])}};
+}
+
 INLINE vi load_int8_lanes(const void *source) {
     return _mm256_cvtepi8_epi32(_mm_loadl_epi64(source));
+}
+
+INLINE vf load_signed_nibbles(const void *source) {
+    uint32_t nibbles;
+    memcpy(&nibbles, source, sizeof nibbles);
+    const vi at_top =
+        _mm256_sllv_epi32(i32_splat(nibbles), _mm256_setr_epi32(28, 24, 20, 16, 12, 8, 4, 0));
+    return _mm256_cvtepi32_ps(i32_shift_right(at_top, 28));
 }
 
 /* 16-bit lanes that hold at most 255. */

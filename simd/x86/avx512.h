@@ -12,8 +12,10 @@ INLINE vi vi_load_partial(const void *source, int64_t bytes) {
 }
 
 INLINE bool vi_any(vi v) { return _mm512_test_epi32_mask(v, v); }
+INLINE bool i8_any_negative(vi v) { return _mm512_movepi8_mask(v); }
 INLINE vi vi_halves(vi a, vi b) { return _mm512_mask_mov_epi32(a, 0xFF00, b); }
 INLINE vi i32_greater(vi a, vi b) { return _mm512_movm_epi32(_mm512_cmpgt_epi32_mask(a, b)); }
+INLINE vi i8_greater(vi a, vi b) { return _mm512_movm_epi8(_mm512_cmpgt_epi8_mask(a, b)); }
 INLINE bool i8_any_greater(vi a, vi b) { return _mm512_cmpgt_epi8_mask(a, b); }
 
 INLINE vi u8_equal(vi a, vi b) { return _mm512_movm_epi8(_mm512_cmpeq_epi8_mask(a, b)); }
@@ -93,8 +95,23 @@ INLINE vi high_halves_in_order(vi a, vi b) {
     return _mm512_permutex2var_epi16(a, u16_shift_left(u16_ramp(), 1) | u16_splat(1), b);
 }
 
+INLINE shorts high_shorts_in_order(floats f) {
+    return (shorts){{high_halves_in_order((vi)f.v[0], (vi)f.v[1]),
+                     high_halves_in_order((vi)f.v[2], (vi)f.v[3])}};
+}
+
 INLINE vi load_int8_lanes(const void *source) {
     return _mm512_cvtepi8_epi32(_mm_loadu_si128(source));
+}
+
+INLINE vf load_signed_nibbles(const uint8_t *source) {
+    uint32_t first, second;
+    memcpy(&first, source, sizeof first);
+    memcpy(&second, source + sizeof first, sizeof second);
+    const vi shifts = _mm512_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28, 0, 4, 8, 12, 16, 20, 24, 28);
+    const vf values = _mm512_setr_ps(0, 1, 2, 3, 4, 5, 6, 7, -8, -7, -6, -5, -4, -3, -2, -1);
+    return _mm512_permutexvar_ps(
+        _mm512_srlv_epi32(vi_halves(i32_splat(first), i32_splat(second)), shifts), values);
 }
 
 /* 16-bit lanes that hold at most 255. */

@@ -20,12 +20,19 @@ INLINE vd f64_load(const void *source) { return (vd)MM_SI(loadu)(source); }
 INLINE void f64_store(void *target, vd v) { MM_SI(storeu)(target, (vi)v); }
 
 /* min and max return their second operand if either is NaN. */
+INLINE vf f32_min(vf a, vf b) { return MM(min_ps)(a, b); }
 INLINE vf f32_clamp(vf x, vf least, vf most) { return MM(min_ps)(most, MM(max_ps)(least, x)); }
 INLINE vd f64_clamp(vd x, vd least, vd most) { return MM(min_pd)(most, MM(max_pd)(least, x)); }
 
 INLINE vi vi_zero(void) { return MM_SI(setzero)(); }
 INLINE vi vi_load(const void *source) { return MM_SI(loadu)(source); }
 INLINE void vi_store(void *target, vi v) { MM_SI(storeu)(target, v); }
+INLINE vi vi_in_register(vi v) {
+#if !defined(LQ_PORTABLE) && !defined(LQ_SANITIZED)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
 INLINE vi vi_select(vi mask, vi a, vi b) { return (mask & a) | (~mask & b); }
 
 INLINE vi u8_splat(int value) { return MM(set1_epi8)((int8_t)value); }
@@ -50,6 +57,9 @@ INLINE vi u16_shift_left(vi a, int n) { return MM(slli_epi16)(a, n); }
 INLINE vi u16_shift_right(vi a, int n) { return MM(srli_epi16)(a, n); }
 INLINE vi i16_shift_right(vi a, int n) { return MM(srai_epi16)(a, n); }
 INLINE vi u16_max(vi a, vi b) { return MM(max_epu16)(a, b); }
+INLINE vi u16_min(vi a, vi b) { return MM(min_epu16)(a, b); }
+INLINE vi i16_adds(vi a, vi b) { return MM(adds_epi16)(a, b); }
+INLINE vi i16_min(vi a, vi b) { return MM(min_epi16)(a, b); }
 INLINE vi i16_max(vi a, vi b) { return MM(max_epi16)(a, b); }
 
 INLINE vi i32_splat(uint32_t value) { return MM(set1_epi32)((int32_t)value); }
@@ -63,6 +73,8 @@ INLINE vi i32_shift_right(vi a, int n) { return MM(srai_epi32)(a, n); }
 INLINE vi pack_signed(shorts w) { return MM(packs_epi16)(w.v[0], w.v[1]); }
 INLINE vi pack_unsigned(shorts w) { return MM(packus_epi16)(w.v[0], w.v[1]); }
 INLINE vi pack_signs(shorts w) { return pack_signed(w); }
+
+INLINE vi join_nibbles(vi bytes) { return MM(maddubs_epi16)(bytes, u16_splat(0x1001)); }
 
 /* 32 to 16 bits, saturating. */
 INLINE shorts pack_lanes(vi a, vi b, vi c, vi d) {
@@ -87,15 +99,18 @@ INLINE shorts interleave(vi low, vi high) {
     return (shorts){{MM(unpacklo_epi8)(first, second), MM(unpackhi_epi8)(first, second)}};
 }
 
-INLINE floats widen_bf16(shorts w) {
+INLINE floats join_shorts(shorts low, shorts high) {
     floats f;
     UNROLLED for (int64_t i = 0; i < 2; i++) {
-        vi first = IS_BIG_ENDIAN ? w.v[i] : vi_zero(), second = IS_BIG_ENDIAN ? vi_zero() : w.v[i];
+        vi first = IS_BIG_ENDIAN ? high.v[i] : low.v[i],
+           second = IS_BIG_ENDIAN ? low.v[i] : high.v[i];
         f.v[2 * i] = (vf)MM(unpacklo_epi16)(first, second);
         f.v[2 * i + 1] = (vf)MM(unpackhi_epi16)(first, second);
     }
     return f;
 }
+
+INLINE floats widen_bf16(shorts w) { return join_shorts((shorts){{vi_zero(), vi_zero()}}, w); }
 
 INLINE vi lookup16(vi table, vi index) { return MM(shuffle_epi8)(table, index); }
 INLINE vi join_first_eights(vi a, vi b) { return MM(unpacklo_epi64)(a, b); }
@@ -119,7 +134,11 @@ INLINE vi lookup(const uint8_t *table, int size, vi index) {
 
 enum { HAS_STREAMING_STORES = true };
 
-INLINE vi lanes_max(vi a, vi b, bool wide) { return wide ? i32_max(a, b) : i16_max(a, b); }
+/* SSE2 has only the signed maximum, so on the portable tier the top bits must be clear. */
+INLINE vi lanes_max(vi a, vi b, bool wide) {
+    if (wide) return i32_max(a, b);
+    return LANES == 4 ? i16_max(a, b) : u16_max(a, b);
+}
 
 /* Levels 0 and 1 of fold_max. */
 INLINE vi fold_max_in_16_bytes(int level, vi a, vi b, bool wide) {

@@ -9,6 +9,13 @@
 
 INLINE vf f32_fma(vf a, vf b, vf c) { return MM(fmadd_ps)(a, b, c); }
 
+/* Adding -0 changes no product. AMD's multiply takes three times as long on some subnormals, and
+ * its multiply-add doesn't. The constant is hidden, or the compiler would make it a multiply
+ * again. */
+INLINE vf f32_multiply(vf a, vf b) {
+    return f32_fma(a, b, (vf)vi_in_register((vi)f32_splat(-0.0F)));
+}
+
 INLINE vf f32_floor(vf x) { return f32_round(x, _MM_FROUND_TO_NEG_INF); }
 INLINE vd f64_floor(vd x) { return f64_round(x, _MM_FROUND_TO_NEG_INF); }
 

@@ -1,6 +1,6 @@
-/* The vector types at each x86 width, and what else depends on the width alone. The portable tier is
- * SIMDe's imitation of the narrowest. MM(name) gives an intrinsic its prefix, and MM_SI(name) its
- * suffix too. */
+/* The vector types at each x86 width, and what else depends on the width alone. The portable tier
+ * is SIMDe's imitation of the narrowest. MM(name) gives an intrinsic its prefix, and MM_SI(name)
+ * its suffix too. */
 #ifndef LQ_SIMD_X86_WIDTH_H
 #define LQ_SIMD_X86_WIDTH_H
 
