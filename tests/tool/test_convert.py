@@ -186,7 +186,19 @@ def test_patterns(options, chosen):
 
 
 @pytest.mark.parametrize(
-    "layer", "to_q to_k to_v to_out.0 in_proj_qkvz in_proj_b wq_b wkv_a ff.net.2 linear_fc1".split()
+    "layer",
+    [
+        "to_q",
+        "to_k",
+        "to_v",
+        "to_out.0",
+        "in_proj_qkvz",
+        "in_proj_b",
+        "wq_b",
+        "wkv_a",
+        "ff.net.2",
+        "linear_fc1",
+    ],
 )
 def test_layers_that_are_known_by_name(layer):
     write("in", {f"blocks.0.{layer}.weight": gaussian(4, 8)})

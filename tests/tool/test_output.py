@@ -129,7 +129,9 @@ def no_core_dump():
         signal.signal(signal.Signals["SIG" + name], signal.SIG_DFL)
 
 
-@pytest.mark.parametrize("name", "TERM INT HUP QUIT ABRT PIPE ALRM USR1 XCPU SEGV RTMAX".split())
+@pytest.mark.parametrize(
+    "name", ["TERM", "INT", "HUP", "QUIT", "ABRT", "PIPE", "ALRM", "USR1", "XCPU", "SEGV", "RTMAX"]
+)
 def test_a_signal_leaves_nothing(name):
     if SANITIZED and name == "SEGV":
         pytest.skip("the sanitizer handles it")

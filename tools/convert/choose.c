@@ -165,9 +165,9 @@ static bool check_result(const plan *p, problem *why) {
         if (left_for[e->verdict] > left_for[commonest]) commonest = e->verdict;
     }
     if (p->chosen && (left <= chosen || has_patterns(p->given))) return true;
-    if (commonest == CHOSEN) return refuse(why, "nothing to quantise: it has no linear layer");
 
     if (commonest == FUSED && examples[UNDIVIDED]) commonest = UNDIVIDED;
+    if (!examples[commonest]) return refuse(why, "nothing to quantise: it has no linear layer");
     lq_tensor view = entry_view(examples[commonest]);
     char start[64] = "nothing to quantise";
     if (p->chosen)

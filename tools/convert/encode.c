@@ -41,7 +41,7 @@ static void encode_nv(encoder *c, const lq_tensor *importance) {
     o.tensor_scale = 1 / c->e->global_scale;
     o.search = true;
     o.importance = importance;
-    float echo;
+    float echo = 0;
     lq_tensor tensor_scale = lq_vector(&echo, LQ_F32, 1);
     check(c, lq_nv_quant(&c->self->context, c->values, &c->codes, &c->scales, &tensor_scale, &o,
                          &c->error));

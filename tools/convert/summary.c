@@ -17,7 +17,7 @@ static void print_remarks(const plan *p) {
         print_line("Blocks: %" PRId64 "x%" PRId64 "%s", p->block.rows, p->block.cols,
                    p->block.rows < p->scheme->block.rows ? ", the largest that fit this model"
                                                          : "");
-    if (changes_type_to_bf16(p))
+    if (p->scheme && changes_type_to_bf16(p))
         print_line("The model's type is now bfloat16, which is what transformers decodes %s to",
                    p->scheme->name);
     for (size_t i = 0; p->scheme && has_global_scale(p->scheme) && i < p->count; i++) {

@@ -88,7 +88,7 @@ void decode_visitor(const worker *self, const job *work, tile part, tally *sums)
 void amax_visitor(const worker *self, const job *work, tile part, tally *sums) {
     const target *t = work->settings;
     lq_tensor values = load(self, t->entry, part, LQ_F32);
-    float amax;
+    float amax = 0;
     lq_tensor result = lq_vector(&amax, LQ_F32, 1);
     lq_error error;
     if (lq_amax(&self->context, &values, &result, &error)) die("%s", error.message);
