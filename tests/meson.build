@@ -49,7 +49,8 @@ threaded_tests = {
 
 # The slowest come first, so that they overlap the rest.
 suites = [
-  'sweeps',
+  'encoding',
+  'decoding',
   'properties',
   'extreme_sums',
   'large',

@@ -118,5 +118,42 @@ static void concurrent_first_calls(operator_id op) {
     in_new_process("", racers_agree);
 }
 
+enum { TABLE_KINDS = 24 };
+
+static call table_users[TABLE_KINDS];
+
+static void *cycle_through_tables(void *unused) {
+    const int racer = race.arrivals++;
+    const call *own = &race.copies[racer];
+    for (int i = 0; i < 2 * TABLE_KINDS; i++) {
+        const call *wanted = &table_users[(i + racer * 7) % TABLE_KINDS];
+        call c = *own;
+        c.dst_type_max = wanted->dst_type_max;
+        if (invoke(&c, NULL, NULL) ||
+            memcmp(c.t[Y].data, wanted->t[Y].data, lq_tensor_bytes(&c.t[Y])) != 0)
+            race.failures++;
+    }
+    return unused;
+}
+
+static bool tables_stay_whole(const char *cap) {
+    (void)cap;
+    call c = plain_call(BLOCK_QUANT, LQ_BF16, LQ_HIF8, 128, 1024);
+    fill_ordinary(&c.t[X], 0);
+    for (int i = 0; i < TABLE_KINDS + RACERS; i++) {
+        c.dst_type_max = 15 + (float)i / 4;
+        add_outputs(&c, LQ_HIF8);
+        if (i < TABLE_KINDS) compute_reference(&c);
+        *(i < TABLE_KINDS ? &table_users[i] : &race.copies[i - TABLE_KINDS]) = c;
+    }
+    run_on_threads(RACERS, cycle_through_tables, NULL);
+    return race.failures == 0;
+}
+
+/* Threads share a cache of tables for the values of dst_type_max. There are more values here than it
+ * holds, so tables are replaced while other threads look for them. */
+static void concurrent_use_of_cached_tables(void) { in_new_process("", tables_stay_whole); }
+
 SUITE(TEST(best_is_the_expected_one), TEST(environment_caps_the_choice),
-      TEST(unknown_cap_is_refused), TEST_EACH_OPERATOR(concurrent_first_calls))
+      TEST(unknown_cap_is_refused), TEST_EACH_OPERATOR(concurrent_first_calls),
+      TEST(concurrent_use_of_cached_tables))

@@ -1,5 +1,5 @@
-/* Scales swept against inputs, to show that the kernels' fast paths equal the formulas. Inputs come
- * in order, so that an odd value sends only its own block to the general path.
+/* Sweeps scales against inputs, to show that the encoders' fast paths equal the formulas. Inputs
+ * come in order, so that an odd value sends only its own block to the general path.
  *
  * Steps are odd, so they meet every mantissa. At full effort they are 1 where the scale has 16
  * bits, which gives every pair of scale and input. */
@@ -75,6 +75,39 @@ static void block_quant_bf16(void) {
 
 static void block_quant_f16(void) {
     for_each_amax(LQ_F16, by_effort(251, 31, 1), check_block_quant);
+}
+
+/* The tables for f16 depend on amax's mantissa, so this takes each, against the binades below. */
+static void block_quant_f16_every_mantissa(void) {
+    enum { BINADE = 1 << 10, ROWS = 2 * BINADE / 127 + 1 };
+    for (int64_t mantissa = 0; mantissa < BINADE; mantissa += by_effort(13, 1, 1)) {
+        const int64_t amax = between(15, 30) * BINADE + mantissa;
+        call c = plain_call(BLOCK_QUANT, LQ_F16, LQ_E4M3, ROWS, 128);
+        for (int64_t i = 0, code = amax; i < ROWS * 128L; i++) {
+            const int64_t magnitude = i % 128 == i / 128 ? amax : code--;
+            put_bits(&c.t[X], i, amax - magnitude > 2 * BINADE ? 0 : magnitude | i % 2 << 15);
+        }
+        FOR_EACH (encoder, e, FP8_ENCODERS) check_encoder(c, e);
+        free_scratch();
+    }
+}
+
+/* A tiny block takes another path than its neighbours, which may share a vector with it. */
+static void tiny_blocks_among_others(void) {
+    for (int64_t pass = by_effort(8, 80, 2000); pass > 0; pass--) {
+        call c = new_call(BLOCK_QUANT);
+        c.col_block = PICK(32, 64, 128);
+        c.t[X] = TENSOR(PICK(LQ_BF16, LQ_F32), 4, 1024);
+        for (int64_t first = 0; first < count_of(&c.t[X]); first += c.col_block) {
+            const lq_tensor all = lq_vector(c.t[X].data, c.t[X].type, count_of(&c.t[X]));
+            const lq_tensor block = slice(&all, first, c.col_block);
+            if (!one_in(5)) fill_ordinary(&block, one_in(2) ? (int)between(-133, -60) : 0);
+        }
+        FOR_EACH (encoder, e, BLOCK_ENCODERS) check_encoder(c, e);
+        c.op = MX_QUANT;
+        FOR_EACH (encoder, e, MX_ENCODERS) check_encoder(c, e);
+        free_scratch();
+    }
 }
 
 static void check_mx_quant(lq_type type, uint32_t amax) {
@@ -287,96 +320,6 @@ static void static_scales(void) {
     }
 }
 
-/* ---- Decoding ------------------------------------------------------------------------------ */
-
-/* Every code in each 256 columns. With `ordinary`, 1.0 replaces the codes that a fast path might
- * hand over: NaN, infinity, zero and subnormals. */
-static lq_tensor all_codes(lq_type type, int64_t rows, bool ordinary) {
-    lq_tensor x = TENSOR(type, rows, 256);
-    float least_normal = type == LQ_E4M3 ? 0x1p-6f : 0x1p-14f;
-    for (int64_t i = 0; i < 256; i++) {
-        put_bits(&x, i, i + i / 16 * (bits_of(type) == 4));
-        double value = fabs(get(&x, i));
-        if (ordinary && !(isfinite(value) && value >= least_normal)) put(&x, i, 1);
-    }
-    for (int64_t row = 1; row < rows; row++)
-        memcpy((uint8_t *)x.data + row * row_bytes(&x), x.data, row_bytes(&x));
-    return x;
-}
-
-/* Each row of scales repeats one value. They step through the type's codes, or the top 16 bits of
- * an f32. */
-static void fill_scale_rows(const lq_tensor *scale) {
-    int64_t rows = rows_of(scale), cols = cols_of(scale);
-    int64_t step = bits_of(scale->type) == 8 ? 1 : ((1 << 16) / rows) | 1, start = below(1 << 16);
-    for (int64_t row = 0; row < rows; row++) {
-        uint64_t code = (start + row * step) & 0xFFFF;
-        if (scale->type == LQ_F32) code = code << 16 | (one_in(4) ? 0 : below(1 << 16));
-        for (int64_t col = 0; col < cols; col++) put_bits(scale, row * cols + col, code);
-    }
-}
-
-static void check_block_dequant(lq_type from, lq_type scale_type, lq_type to, int64_t height,
-                                int64_t width) {
-    int64_t scales = bits_of(scale_type) == 8 ? 256 : by_effort(256, 2048, 1 << 16);
-    if (height > 1) scales = ceil_div(least(scales, by_effort(64, 2048, 1 << 14)), height / 4);
-    call c = new_call(BLOCK_DEQUANT);
-    c.row_block = height;
-    c.col_block = width;
-    c.t[X] = all_codes(from, scales * height, one_in(3));
-    c.t[SCALE] = new_block_scale(&c.t[X], NULL, height, width, scale_type);
-    fill_scale_rows(&c.t[SCALE]);
-    if (scale_type == LQ_E4M3) c.tensor_scale = random_f32(-20, 4);
-    add_outputs(&c, to);
-    check(&c, PLAINLY);
-    free_scratch();
-}
-
-static void block_dequant(void) {
-    FOR_EACH (lq_type, from, QUANTISED)
-        FOR_EACH (lq_type, to, FLOATS) {
-            FOR_EACH (lq_type, scale_type, FLOATS, LQ_E8M0)
-                check_block_dequant(from, scale_type, to, 1, PICK(32, 64, 128, 256));
-            check_block_dequant(from, LQ_E4M3, to, 1, 16);
-            check_block_dequant(from, LQ_F32, to, 1, 128);
-            check_block_dequant(from, LQ_F32, to, PICK(16, 128), 128);
-        }
-}
-
-/* One scale that doesn't suit sends its neighbours to the general path too, so each has a call. */
-static void mxfp4_with_every_scale(void) {
-    for (int code = 0; code < 256; code++) {
-        call c = new_call(BLOCK_DEQUANT);
-        c.col_block = 32;
-        c.t[X] = all_codes(LQ_E2M1, 3, false);
-        c.t[SCALE] = new_block_scale(&c.t[X], NULL, 1, 32, LQ_E8M0);
-        for (int64_t i = 0; i < count_of(&c.t[SCALE]); i++)
-            put_bits(&c.t[SCALE], i, i % 3 ? between(2, 252) : code);
-        add_outputs(&c, LQ_BF16);
-        check(&c, PLAINLY);
-        free_scratch();
-    }
-}
-
-static void anti_quant(void) {
-    FOR_EACH (lq_type, from, LQ_E4M3, LQ_E5M2, LQ_HIF8, LQ_INT8, LQ_INT4)
-        FOR_EACH (lq_type, to, FLOATS)
-            FOR_EACH (bool, with_offset, false, true) {
-                call c = new_call(ANTI_QUANT);
-                c.t[X] = all_codes(from, by_effort(100, 2048, 1 << 16), one_in(3));
-                c.t[SCALE] =
-                    TENSOR(is_fp8(from) ? LQ_F32 : PICK(LQ_F32, LQ_BF16), rows_of(&c.t[X]), 1);
-                fill_scale_rows(&c.t[SCALE]);
-                if (with_offset) {
-                    c.t[OFFSET] = tensor_like(&c.t[SCALE], c.t[SCALE].type);
-                    fill_awkward(&c.t[OFFSET]);
-                }
-                add_outputs(&c, to);
-                check(&c, PLAINLY);
-                free_scratch();
-            }
-}
-
 /* ---- AMCT ---------------------------------------------------------------------------------- */
 
 /* Every f16, and in the wider types a neighbour of each: the values just under a half are where
@@ -406,16 +349,11 @@ static void amct(void) {
             }
             free_scratch();
         }
-        call c = plain_call(AMCT_WEIGHT_QUANT, LQ_INT8, type, 256, 256);
-        c.t[X] = all_codes(LQ_INT8, 256, false);
-        c.t[OFFSET] = TENSOR(LQ_INT8, 256, 1);
-        for (int i = 0; i < 256; i++) put_bits(&c.t[OFFSET], i, i);
-        check(&c, PLAINLY);
     }
 }
 
-SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(mx_quant), TEST(nv_quant),
-      TEST(nv_quant_near_ties), TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
+SUITE(TEST(block_quant_bf16), TEST(block_quant_f16), TEST(block_quant_f16_every_mantissa),
+      TEST(tiny_blocks_among_others), TEST(mx_quant), TEST(nv_quant), TEST(nv_quant_near_ties),
+      TEST(every_amax_gives_its_scale), TEST(f32_quotients_near_ties),
       TEST(block_quant_pinned_scales), TEST(every_significand_of_a_divisor), TEST(static_scales),
-      TEST(block_dequant), TEST(mxfp4_with_every_scale), TEST(anti_quant), TEST(amct),
-      TEST(many_values_of_dst_type_max))
+      TEST(amct), TEST(many_values_of_dst_type_max))
