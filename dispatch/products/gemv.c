@@ -156,7 +156,7 @@ static void multiply_tail(const gemv_job *job, lq_gemv_call call) {
 
 static void store_sums(gemv_job *job, int64_t row, int64_t rows) {
     for (int64_t i = 0; i < job->call.a_rows; i++) {
-        uint8_t *y = lq_grid_at(job->y, i, row).data;
+        uint8_t *y = job->y.data + i * job->y.stride + bytes_of(LQ_F32, row);
         for (int64_t r = 0; r < rows; r++, y += sizeof(float)) {
             float sum = job->call.sums[i][r], earlier = 0;
             if (job->scaling == SCALE_SUMS) sum *= *job->row_scales[r];

@@ -144,6 +144,7 @@ static void run_ranges(matmul_job *job, int64_t first_row, int64_t cols, int64_t
  * that overflowed, so they also take over where the GEMV kernel meets one. */
 static void run_batch(matmul_job *job, int64_t end, bool by_gemv) {
     const lq_matmul_call *c = job->call;
+    if (!job->routes.segment_count) return;
     lq_operand a = c->a;
     a.rows = job->routes.row_count;
     a.values.data = values_at(&a, end - a.rows, 0);
@@ -182,8 +183,7 @@ void lq_run_matmul(const lq_matmul_call *c, void *workspace) {
         for (int64_t end = lq_group_end(&c->groups, group, row), count; row < end; row += count) {
             count = even_share(end - row, MC);
             const bool is_few = gemv && count <= gemv->most_rows;
-            const int64_t waiting = job.routes.row_count;
-            if (waiting && (is_few != by_gemv || waiting + count > (is_few ? gemv_batch : MC)))
+            if (is_few != by_gemv || job.routes.row_count + count > (is_few ? gemv_batch : MC))
                 run_batch(&job, row, by_gemv);
             by_gemv = is_few;
             lq_add_segments(&job.routes, group, count, MC);

@@ -13,20 +13,19 @@ INLINE void multiply_groups(const lq_microkernel_call *p, int64_t row, int rows,
     const int64_t x_step = run_bytes(SHORT_RUN << is_long, dot_value_bytes(is_small(weights)));
     const int64_t end = (p->cols / SHORT_RUN >> is_long) * x_step,
                   group = p->runs_together * x_step;
-    int32_t *carried = p->runs_together > 1 ? p->carried : NULL;
     tile t = start_tile(p, row, rows);
     for (int64_t x_at = 0; x_at < end; x_at += x_step) {
         const int64_t block = next_block(&t.blocks), last = min_i64(x_at + group, end) - x_step;
         run_sums sums;
-        start_run(&t, weights, x_at, false, &sums, carried);
-        for (;; start_run(&t, weights, x_at += x_step, true, &sums, carried)) {
+        start_run(&t, weights, x_at, false, &sums, NULL);
+        for (;; start_run(&t, weights, x_at += x_step, true, &sums, p->carried)) {
             add_columns(&t, weights, x_at, 0, &sums);
             if (is_long) add_columns(&t, weights, x_at, 1, &sums);
             t.codes += short_run_bytes(weights) << is_long;
             if (!is_plain && weights != LQ_E2M1 && t.shifts) add_shifts(&t, x_at, block);
             if (x_at == last) break;
         }
-        end_runs(&t, weights, x_at, block, &sums, carried);
+        end_runs(&t, weights, x_at, block, &sums, p->runs_together > 1 ? p->carried : NULL);
     }
     end_tile(&t);
 }

@@ -34,7 +34,7 @@ INLINE void add_columns(tile *t, lq_type weights, int64_t x_at, int64_t half, ru
     enum { STEPS = SHORT_RUN / DOT_DEPTH };
     /* Expanded codes were packed two to a byte. */
     prefetch_codes(t, short_run_bytes(is_small(weights) ? LQ_INT4 : LQ_INT8));
-    const uint8_t *x[MOST_MR];
+    const uint8_t *x[MOST_MR] = {t->x[0]};
     UNROLLED for (int r = 0; r < t->rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
     if (t->rows < DOT_ROWS) x[t->rows] = x[0];
     if (t->rows > 4) forget_loads();

@@ -11,8 +11,7 @@ INLINE int64_t place_in_panel(int unit, int64_t first, int64_t at, int64_t vecto
     return at * NR + (vector * NR + first) * unit;
 }
 
-#define EACH_VECTOR(i, unit) \
-    _Pragma("GCC unroll 32") for (int64_t i = 0; i < VECTOR_BYTES / (unit); i++)
+#define UNROLLED_32 _Pragma("GCC unroll 32")
 
 INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
     const vi flip = u8_splat(from->flip);
@@ -23,13 +22,15 @@ INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
             uint8_t *const *rows = from->rows + first;
             vi v[NR];
             if (is_whole) {
-                EACH_VECTOR(i, unit) v[i] = vi_load(rows[i] + at) ^ flip;
+                UNROLLED_32 for (int64_t i = 0; i < VECTOR_BYTES / unit; i++) v[i] =
+                    vi_load(rows[i] + at) ^ flip;
             } else {
                 const int64_t start = min_i64(at, bytes);
-                EACH_VECTOR(i, unit) v[i] = vi_load_partial(rows[i] + start, bytes - start) ^ flip;
+                UNROLLED_32 for (int64_t i = 0; i < VECTOR_BYTES / unit; i++) v[i] =
+                    vi_load_partial(rows[i] + start, bytes - start) ^ flip;
             }
             transpose_units(unit, v);
-            EACH_VECTOR(i, unit) {
+            UNROLLED_32 for (int64_t i = 0; i < VECTOR_BYTES / unit; i++) {
                 if (is_whole || at + i * unit < padded_bytes)
                     vi_store(panel + place_in_panel(unit, first, at, i), v[i]);
             }
@@ -66,9 +67,11 @@ INLINE void unpack_units(int unit, const uint8_t *panel, const lq_panel_rows *to
     for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
         for (int64_t first = 0; first < NR; first += VECTOR_BYTES / unit) {
             vi v[NR];
-            EACH_VECTOR(i, unit) v[i] = vi_load(panel + place_in_panel(unit, first, at, i)) ^ flip;
+            UNROLLED_32 for (int64_t i = 0; i < VECTOR_BYTES / unit; i++) v[i] =
+                vi_load(panel + place_in_panel(unit, first, at, i)) ^ flip;
             transpose_units(unit, v);
-            EACH_VECTOR(i, unit) vi_store(to->rows[first + i] + at, v[i]);
+            UNROLLED_32 for (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
+                vi_store(to->rows[first + i] + at, v[i]);
         }
     }
     for (int64_t row = 0; row < NR; row++)
