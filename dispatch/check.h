@@ -44,7 +44,7 @@ enum {
     TYPES_QUANTISED = TYPES_FLOAT8 | TYPES_INTEGER | 1 << LQ_E2M1,
     TYPES_SCALE = TYPES_FLOAT | 1 << LQ_E8M0,
     TYPES_GROUP_LIST = 1 << LQ_INT32 | 1 << LQ_INT64,
-    TYPES_ANY = (2 << LQ_UINT64) - (1 << LQ_F32)
+    TYPES_ANY = (1 << TYPE_COUNT) - (1 << LQ_F32)
 };
 
 /* `subject` starts the message: "dst_type", or "the type of x". */

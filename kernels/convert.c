@@ -53,7 +53,9 @@ static bool prepare_factors(const piece *p, const lq_conversion *conversion, flo
     fill_slack(scales + count, 1);
     fill_slack(offsets + count, 1);
 
-    for (int64_t i = 0; i < count; i += LANES) {
+    const bool adjusts = conversion->tensor_scale || conversion->square_scale ||
+                         conversion->invert_scale || conversion->negate_offset;
+    for (int64_t i = 0; adjusts && i < count; i += LANES) {
         if (conversion->tensor_scale)
             f32_store(scales + i, f32_load(scales + i) * *conversion->tensor_scale);
         if (conversion->square_scale)
@@ -65,7 +67,7 @@ static bool prepare_factors(const piece *p, const lq_conversion *conversion, flo
 }
 
 /* Prepares the piece's factors in the two arrays. */
-static operands prepare_operands(const piece *p, const lq_conversion *conversion, float *scales,
+INLINE operands prepare_operands(const piece *p, const lq_conversion *conversion, float *scales,
                                  float *offsets) {
     operands ops = operands_of(p, scales);
     if (prepare_factors(p, conversion, scales, offsets)) ops.offset = offsets;
@@ -117,8 +119,8 @@ static method choose_method(const lq_conversion *conversion, const piece *p, con
         return METHOD_DECODE_INTEGERS;
 
     method shorter = general;
-    if (general == METHOD_ENCODE && !has_scales && !ops->offset) shorter = METHOD_CAST;
     if (general == METHOD_DECODE && !has_scales) shorter = METHOD_ADD;
+    if (!has_scales && !ops->offset) shorter = METHOD_CAST;
     if (general == METHOD_AMCT_QUANT && has_whole_offsets(ops, count))
         shorter = METHOD_AMCT_WHOLE_OFFSET;
     if (general == METHOD_AMCT_DEQUANT && ops->constant == 1 && shifts_every_block(ops, count))

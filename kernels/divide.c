@@ -27,16 +27,17 @@ static loop *loop_for_width(method how, const lq_tile *tile, int64_t width) {
     return suits_block_loops(width) ? find_block_loop(how, tile) : NULL;
 }
 
-void divide_regular(const lq_tile *tile, operands ops, int64_t count, float *scales) {
+void divide_regular(const lq_tile *tile, operands *ops, int64_t count, float *scales) {
     _Alignas(CACHE_LINE) float low[MOST_BLOCKS + SLACK];
-    loop *run = loop_for_width(METHOD_RECIPROCAL, tile, ops.width);
+    loop *run = loop_for_width(METHOD_RECIPROCAL, tile, ops->width);
     if (!run) {
-        apply(METHOD_DIVIDE, tile, &ops);
+        apply(METHOD_DIVIDE, tile, ops);
         return;
     }
     split_reciprocals(scales, low, count);
-    ops.offset = low;
-    apply_loop(run, tile, &ops);
+    ops->offset = low;
+    apply_loop(run, tile, ops);
+    ops->offset = NULL;
 }
 
 /* Subnormals are slow, so a tiny block and its scale are both multiplied by 2^LIFT, which leaves
@@ -61,12 +62,12 @@ static bool lift_scales(const float *amax, int64_t count, float *scales, float *
     return !vi_any(unlike_f16);
 }
 
-void divide_irregular(const lq_tile *tile, operands ops, const float *amax, int64_t count,
+void divide_irregular(const lq_tile *tile, operands *ops, const float *amax, int64_t count,
                       float *scales) {
     _Alignas(CACHE_LINE) float lifts[MOST_BLOCKS + SLACK];
-    loop *run = loop_for_width(METHOD_LIFTED_DIVIDE, tile, ops.width);
+    loop *run = loop_for_width(METHOD_LIFTED_DIVIDE, tile, ops->width);
     if (!run) {
-        apply(METHOD_DIVIDE, tile, &ops);
+        apply(METHOD_DIVIDE, tile, ops);
         return;
     }
     lq_tile as_f16 = *tile;
@@ -76,6 +77,7 @@ void divide_irregular(const lq_tile *tile, operands ops, const float *amax, int6
         divide_regular(&as_f16, ops, count, scales);
         return;
     }
-    ops.offset = lifts;
-    apply_loop(run, tile, &ops);
+    ops->offset = lifts;
+    apply_loop(run, tile, ops);
+    ops->offset = NULL;
 }

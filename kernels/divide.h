@@ -1,15 +1,15 @@
-/* Encoding x / scale in floating point, for `count` blocks. `scales` is the array that ops.scale
- * points to, and is overwritten. kernels/scales.h says which blocks are regular. */
+/* Encoding x / scale in floating point, for `count` blocks. `scales` is the array that ops->scale
+ * points to. It is overwritten. kernels/scales.h says which blocks are regular. */
 #ifndef LQ_KERNELS_DIVIDE_H
 #define LQ_KERNELS_DIVIDE_H
 
 #include "kernels/operands.h"
 
 #define divide_regular PER_TIER(lq_divide_regular)
-void divide_regular(const lq_tile *tile, operands ops, int64_t count, float *scales);
+void divide_regular(const lq_tile *tile, operands *ops, int64_t count, float *scales);
 
 #define divide_irregular PER_TIER(lq_divide_irregular)
-void divide_irregular(const lq_tile *tile, operands ops, const float *amax, int64_t count,
+void divide_irregular(const lq_tile *tile, operands *ops, const float *amax, int64_t count,
                       float *scales);
 
 #endif

@@ -28,7 +28,8 @@
     X(HAS_FMA, DECODE_INTEGERS, BY_BLOCK, from, BF16, NEAREST) \
     X(HAS_FMA, DECODE_INTEGERS, BY_ELEMENT, from, BF16, NEAREST)
 #define FROM_SMALL_FLOAT(X, from) \
-    TO_FLOATS(X, true, DECODE, BY_BLOCK, from) X(true, DECODE, BY_ELEMENT, from, F32, NEAREST)
+    TO_FLOATS(X, true, DECODE, BY_BLOCK, from) X(true, DECODE, BY_ELEMENT, from, F32, NEAREST) \
+    X(true, CAST, BY_BLOCK, from, F32, NEAREST)
 #define LIFTED(X, from) \
     TO_NEAREST(X, true, LIFTED_DIVIDE, BY_BLOCK, from) \
     X(true, LIFTED_DIVIDE, BY_BLOCK, from, E2M1, NEAREST)

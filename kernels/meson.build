@@ -20,6 +20,10 @@ endif
 # and add intrinsics, which changes the bytes. Unoptimised, the loops keep every unused branch; -O3
 # only copies them, as they are unrolled by hand.
 exact_args = ['-fno-fast-math', '-ffp-contract=off']
+if host_machine.cpu_family() == 's390x'
+  # For ISO C, gcc would evaluate float expressions in double there.
+  exact_args += cc.get_supported_arguments('-fexcess-precision=fast')
+endif
 # A switch that leaves out a format must not compile, and a large frame must not jump the guard page
 # of a small stack. On Windows, the calling convention already probes the stack.
 safety_args = ['-Werror=switch']
@@ -54,11 +58,14 @@ elementwise_sources = files(
   'scales.c',
   'table_cache.c',
 )
-# gcc 12 builds a constant vector again in each pass of a loop, through an integer register, where
-# it could load it. That takes two of the vector operations that these loops are bound by.
-elementwise_args = kernel_args
+# Short of registers, gcc 12 builds a constant vector again in each pass of a loop, through an
+# integer register, where it could load it. That takes two of the operations that bound the loop.
+# The second flag keeps scalars out of vector registers, which they would now reach through memory.
+tuning_args = {}
 if 'avx2' in backends
-  elementwise_args += cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec')
+  tuning_args += {
+    'avx2': cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec', '-mno-stv'),
+  }
 endif
 kernel_objects = []
 foreach name, flags : backends
@@ -66,7 +73,7 @@ foreach name, flags : backends
     'kernels_' + name,
     # VBMI borrows the floating-point loops of plain AVX-512.
     elementwise_sources + (name == 'avx512_vbmi' ? [] : files('float_loops.c')),
-    c_args: [flags, elementwise_args],
+    c_args: [flags, kernel_args, tuning_args.get(name, [])],
     include_directories: library_include,
     gnu_symbol_visibility: 'hidden',
     pic: true,

@@ -68,7 +68,7 @@ OWN_STACK_FRAME void quantise_in_two_passes(const lq_tile *tile, uint32_t addend
         operands ops = operands_of(&p, scales);
         if (!regular) {
             decode_mx_scales(scales, count);
-            divide_irregular(&p.tile, ops, amax, count, scales);
+            divide_irregular(&p.tile, &ops, amax, count, scales);
         } else if (tables.run) {
             encode_by_tables(&p.tile, &ops, count, &tables, scales);
         } else {

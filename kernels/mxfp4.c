@@ -68,14 +68,16 @@ INLINE bool prepare_group(const uint8_t *x, uint32_t addend, uint8_t *scales, gr
 
 /* A group is encoded after the next one has been prepared, which hides the wait for its scales. */
 int64_t quantise_mxfp4_groups(const lq_tile *row, uint32_t addend, int64_t ahead, uint8_t *scales) {
+    if (!HAS_LOOKUP) return 0;
     group groups[2];
     const uint8_t *const x = row->x;
     const int64_t count = row->cols / MXFP4_GROUP;
     cursor at = start_of_row(row, &(operands){.ahead = ahead}, 0);
     for (int64_t i = 0;; i++) {
-        const bool is_ready = i < count && prepare_group(x + i * GROUP_BYTES, addend,
-                                                         scales + i * LANES, &groups[i & 1]);
-        if (i > 0) encode_group(&groups[(i - 1) & 1], &at);
-        if (!is_ready) return i * MXFP4_GROUP;
+        const bool is_ready =
+            !RARELY(i == count) &&
+            prepare_group(x + i * GROUP_BYTES, addend, scales + i * LANES, &groups[i & 1]);
+        if (!RARELY(i == 0)) encode_group(&groups[(i - 1) & 1], &at);
+        if (RARELY(!is_ready)) return i * MXFP4_GROUP;
     }
 }

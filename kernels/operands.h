@@ -14,7 +14,7 @@ typedef enum {
     METHOD_AMCT_WHOLE_OFFSET, /* AMCT_QUANT, where the offset is a small whole number */
     METHOD_AMCT_SHIFT,        /* AMCT_DEQUANT, where the area is 1 and no shift is 0 */
     METHOD_DECODE_INTEGERS,   /* DECODE to bf16, where every result is +0 or normal */
-    METHOD_CAST,              /* ENCODE without factors */
+    METHOD_CAST,              /* ENCODE or DECODE without factors */
     METHOD_ADD,               /* DECODE without a scale */
     METHOD_DIVIDE,            /* x / scale */
     METHOD_RECIPROCAL,        /* x * scale + x * offset, with no NaN; see divide.c */

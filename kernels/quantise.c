@@ -34,12 +34,12 @@ void PER_TIER(lq_block_quant_tile)(const lq_tile *tile, lq_block block, const lq
         operands ops = operands_of(&p, scales);
         if (p.block.height > 1 && tile->stream) ops.ahead = distance_to_next(&p);
         if (!traits.regular)
-            divide_irregular(&p.tile, ops, amax, count, scales);
+            divide_irregular(&p.tile, &ops, amax, count, scales);
         else if (tables.run && (rule->pow2_scale || traits.proportional) &&
                  tables_pay(tile, amax, count))
             encode_by_tables(&p.tile, &ops, count, &tables, rule->pow2_scale ? scales : amax);
         else
-            divide_regular(&p.tile, ops, count, scales);
+            divide_regular(&p.tile, &ops, count, scales);
     }
     end_lease(tables.lease);
     finish_tile(tile);

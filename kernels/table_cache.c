@@ -78,6 +78,7 @@ static int take_place(int64_t elements) {
 }
 
 table_lease lease_tables(const lq_tile *tile, float largest) {
+    if (!HAS_LOOKUP) return (table_lease){0};
     const unsigned key = key_of(tile, largest);
     table_lease lease = find_set(key);
     if (lease.tables || atomic_flag_test_and_set(&is_building)) return lease;

@@ -2,13 +2,18 @@
 #ifndef LQ_SIMD_COMPILER_H
 #define LQ_SIMD_COMPILER_H
 
-/* INLINE is for a function that must be compiled with its arguments as constants, and UNROLLED for
- * a short loop over vectors, which must be unrolled to stay in registers. */
+/* For a function that must be compiled with its arguments as constants. */
 #if defined(LQ_SANITIZED) /* where instrumenting every copy would take minutes */
 #define INLINE static inline __attribute__((unused))
-#define UNROLLED
 #else
 #define INLINE static inline __attribute__((always_inline))
+#endif
+
+/* For a short loop over vectors, which must be unrolled to stay in registers. On a CPU without
+ * vector registers, unrolling would only make the build slow. */
+#if defined(LQ_SANITIZED) || defined(__riscv) || (defined(__s390__) && !defined(__VX__))
+#define UNROLLED
+#else
 #define UNROLLED _Pragma("GCC unroll 16")
 #endif
 

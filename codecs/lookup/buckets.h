@@ -68,36 +68,33 @@ INLINE scaled_encoder load_scaled_encoder(lq_rounding rounding, const uint8_t *t
     return (scaled_encoder){table, table16(table), i32_splat(bias), i32_splat(sign_mask)};
 }
 
-/* The results' exponent fields and `bits` mantissa bits, as if there were no subnormals. */
-INLINE shorts corrected(shorts x, shorts tables, shorts biases, int bits) {
+/* The bf16 bits of the results' magnitudes, with the format's own exponent bias and as if it had no
+ * subnormals. Only the mantissa bits that the format keeps are right. */
+INLINE shorts corrected(shorts x, shorts tables, const scaled_encoder *first,
+                        const scaled_encoder *second) {
     const shorts negative = {{x.v[0] | u16_splat(0x8000), x.v[1] | u16_splat(0x8000)}};
-    const shorts sums = add_by_bucket(
-        (shorts){{u16_sub(negative.v[0], biases.v[0]), u16_sub(negative.v[1], biases.v[1])}},
-        tables, negative, 3);
-    return (shorts){{i16_shift_right(sums.v[0], 7 - bits), i16_shift_right(sums.v[1], 7 - bits)}};
+    const shorts differences = {
+        {u16_sub(negative.v[0], first->bias), u16_sub(negative.v[1], second->bias)}};
+    return add_by_bucket(differences, tables, negative, 3);
 }
 
-INLINE shorts rounded_down(lq_type type, shorts x, const scaled_encoder *first,
-                           const scaled_encoder *second) {
+INLINE shorts rounded_down(shorts x, const scaled_encoder *first, const scaled_encoder *second) {
     const shorts tables = {{table16(first->table + BUCKETS), table16(second->table + BUCKETS)}};
-    return corrected(x, tables, (shorts){{first->bias, second->bias}},
-                     format_of(type).mantissa_bits);
+    return corrected(x, tables, first, second);
 }
 
-INLINE shorts rounded_to_nearest(lq_type type, shorts x, const scaled_encoder *first,
+INLINE shorts rounded_to_nearest(shorts x, const scaled_encoder *first,
                                  const scaled_encoder *second) {
-    const shorts tables = {{first->corrections, second->corrections}};
-    return corrected(x, tables, (shorts){{first->bias, second->bias}},
-                     format_of(type).mantissa_bits);
+    return corrected(x, (shorts){{first->corrections, second->corrections}}, first, second);
 }
 
 INLINE vi encode_scaled_hif8(shorts x, const scaled_encoder *first, const scaled_encoder *second,
                              bool may_overflow) {
-    const shorts down = rounded_down(LQ_HIF8, x, first, second);
+    const shorts down = shifted_right(rounded_down(x, first, second), 4);
     const vi signs = pack_signs(x), limit = saturating_limit(LQ_HIF8);
     if (!may_overflow && __builtin_expect(hif8_are_all_large(pack_unsigned(down)), true))
         return hif8_from_large_positions(pack_unsigned(down), signs);
-    return hif8_from_positions(down, rounded_to_nearest(LQ_HIF8, x, first, second), signs,
+    return hif8_from_positions(down, shifted_right(rounded_to_nearest(x, first, second), 4), signs,
                                may_overflow ? &limit : NULL);
 }
 
@@ -109,14 +106,14 @@ INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
     if (type == LQ_HIF8)
         return gather_from_shorts(encode_scaled_hif8(x, first, second, may_overflow));
 
-    const vi normal = pack_signed(rounded_to_nearest(type, x, first, second));
+    const vi normal = shift_and_pack_signed(rounded_to_nearest(x, first, second), 7 - p);
     vi magnitudes = i8_max(normal, vi_zero());
     /* Subnormal results lie in [-p * 2^p, 2^p), which the addition moves to the top of int8. For
      * normal ones, small_codes gives no more than the least normal code. */
     if (RARELY(i8_any_greater(u8_add(normal, u8_splat(128 - (1 << p))),
                               u8_splat(127 - ((p + 1) << p))))) {
         const vi index =
-            i8_adds(pack_signed(rounded_down(type, x, first, second)), u8_splat(p << p));
+            i8_adds(shift_and_pack_signed(rounded_down(x, first, second), 7 - p), u8_splat(p << p));
         magnitudes =
             i8_max(normal, lookup(small_codes(type) + (2 << p), type == LQ_E5M2 ? 16 : 32, index));
     }

@@ -61,6 +61,21 @@ INLINE shorts add_by_bucket(shorts sums, shorts tables, shorts x, int bit) {
 #endif
 }
 
+INLINE shorts shifted_right(shorts x, int bits) {
+    return (shorts){{i16_shift_right(x.v[0], bits), i16_shift_right(x.v[1], bits)}};
+}
+
+/* `bits` is 4 or 5. NEON does both steps at once. */
+INLINE vi shift_and_pack_signed(shorts x, int bits) {
+#if defined(LQ_NEON)
+    const int16x8_t low = (int16x8_t)x.v[0], high = (int16x8_t)x.v[1];
+    return (vi)(bits == 4 ? vqshrn_high_n_s16(vqshrn_n_s16(low, 4), high, 4)
+                          : vqshrn_high_n_s16(vqshrn_n_s16(low, 5), high, 5));
+#else
+    return pack_signed(shifted_right(x, bits));
+#endif
+}
+
 /* The codes of subnormal results, by binade and truncated mantissa. Two binades of zeros come
  * first, then the one that starts at half the least subnormal. */
 INLINE const uint8_t *small_codes(lq_type type) {
