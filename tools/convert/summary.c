@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "convert/configs.h"
+#include "convert/experts.h"
 #include "convert/global_scales.h"
 #include "convert/loaders.h"
 #include "io/console.h"
@@ -137,9 +138,8 @@ void print_next_step(const plan *p) {
                    "can't load %s",
                    out, transformers_fault(p));
     else if (p->for_loaders && for_transformers)
-        print_line("Next: load %s with transformers' from_pretrained, or run it on a CPU with "
-                   "lanequant.torch.load",
-                   out);
+        print_line("Next: load %s with transformers' from_pretrained%s", out,
+                   keeps_experts_apart(p) ? "" : ", or run it on a CPU with lanequant.torch.load");
     else
         print_line("Next: see each weight's error with `lanequant compare %s %s`, or get floats "
                    "back with `lanequant dequantize`",
