@@ -17,10 +17,13 @@ typedef struct weights_buffer {
 
 static weights_buffer *state_of(ggml_backend_buffer_t buffer) { return buffer->context; }
 
+bool is_packed(const struct ggml_tensor *tensor) {
+    return tensor->buffer && is_weights_buffer_type(tensor->buffer->buft) &&
+           tensor->extra == state_of(tensor->buffer)->packed_mark;
+}
+
 lq_buffer packed_bytes(const struct ggml_tensor *tensor) {
-    bool packed = tensor->buffer && is_weights_buffer_type(tensor->buffer->buft) &&
-                  tensor->extra == state_of(tensor->buffer)->packed_mark;
-    return packed ? (lq_buffer){tensor->data, packed_size(tensor)} : (lq_buffer){0};
+    return (lq_buffer){tensor->data, packed_size(tensor)};
 }
 
 static void free_buffer(ggml_backend_buffer_t buffer) {
@@ -37,9 +40,8 @@ static void get_tensor(ggml_backend_buffer_t buffer, const struct ggml_tensor *t
                        size_t offset, size_t size) {
     (void)buffer;
     const struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
-    lq_buffer packed = packed_bytes(whole);
-    if (packed.data)
-        unpack_weights(whole, packed, data, tensor->view_offs + offset, size);
+    if (is_packed(whole))
+        unpack_weights(whole, packed_bytes(whole), data, tensor->view_offs + offset, size);
     else
         memcpy(data, (const char *)tensor->data + offset, size);
 }
@@ -58,14 +60,13 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
     struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
     lq_error error;
     if (size < ggml_nbytes(whole)) {
-        if (packed_bytes(whole).data) unpack_in_place(whole);
+        if (is_packed(whole)) unpack_in_place(whole);
     } else if (can_pack(whole)) {
         /* llama.cpp keeps the whole model file mapped, so a packed weight would count twice in the
          * process's memory. Releasing what follows it first makes room for packing's scratch. */
         release_mapped_pages((const char *)data + size, size);
-        lq_buffer packed = {whole->data, packed_size(whole)};
         whole->extra = state_of(buffer)->packed_mark;
-        if (pack_weights(whole, data, packed, release_mapped_pages, &error)) return;
+        if (pack_weights(whole, data, packed_bytes(whole), release_mapped_pages, &error)) return;
     }
     /* What remains keeps ggml's layout: a LoRA adapter's floats, a weight that can't be packed, or
      * one that is written in parts. It moves to the host buffer, where ggml uses it in place. */

@@ -13,7 +13,8 @@ extern const struct ggml_backend_buffer_type_i weights_buffer_interface;
 
 bool is_weights_buffer_type(ggml_backend_buffer_type_t type);
 
-/* The tensor's packed bytes. `data` is NULL if it is in ggml's layout. */
+/* False for a tensor in ggml's layout, in any buffer. */
+bool is_packed(const struct ggml_tensor *tensor);
 lq_buffer packed_bytes(const struct ggml_tensor *tensor);
 
 #endif

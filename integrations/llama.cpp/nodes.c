@@ -127,14 +127,13 @@ static bool multiply_by_experts(node_runner *runner, const struct ggml_tensor *n
     return true;
 }
 
+/* Weights that are still in ggml's layout, as test-backend-ops has them, are packed for one use. */
 static bool compute_product(node_runner *runner, const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0];
     lq_buffer packed = packed_bytes(w);
     void *temporary = NULL;
-    if (!packed.data) {
-        packed.size = packed_size(w);
-        if (!(packed.data = temporary = malloc(packed.size))) return out_of_memory(runner);
-    }
+    if (!is_packed(w) && !(packed.data = temporary = malloc(packed.size)))
+        return out_of_memory(runner);
     bool ok = (!temporary || pack_weights(w, w->data, packed, NULL, &runner->error)) &&
               (node->op == GGML_OP_MUL_MAT ? multiply : multiply_by_experts)(runner, node, packed);
     free(temporary);
