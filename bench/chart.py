@@ -1,79 +1,101 @@
-"""Draws the chart: a row for each case, with its speed-up and its share of the limit."""
+"""Draws the chart of speed against accuracy, with a point for each scheme."""
 
+import math
 from html import escape
+from typing import NamedTuple
 
-from results import ISA_NAMES, PEER_NAMES, Results, times
+WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 470, 64, 740, 64, 416
+LINE, LETTER = 13, 6.3  # the height and the mean width of a label's letters
+INK, FAINT, GRID, OURS, PEER = "#1f2328", "#59636e", "#e3e7eb", "#1f5fa8", "#b8600a"
 
-WIDTH, TOP, ROW, BAR = 960, 104, 30, 12
-SPEED_UP_LEFT, SPEED_UP_WIDTH, SHARE_LEFT, SHARE_WIDTH = 250, 290, 680, 190
-COLOURS = ["#1f5fa8", "#b8600a", "#3d8f5f"]
-LONGEST_SHARE, SMALL = 1.4, 'font-size="11"'
-INK, FAINT = "#1f2328", "#59636e"
+Box = tuple[float, float, float, float]
+
+
+class Point(NamedTuple):
+    label: str
+    speed: float
+    perplexity: float
+    is_peer: bool
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
 
 
-def bar(x: float, y: float, width: float, colour: str) -> str:
-    return f'<rect x="{x:.0f}" y="{y:.0f}" width="{width:.1f}" height="{BAR}" fill="{colour}"/>'
+def overlap(a: Box, b: Box) -> bool:
+    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
 
 
-def speed_up_bar(y: float, colour: str, ratio: float, peer: str, unit: float) -> str:
-    label = f"{times(ratio)} {PEER_NAMES[peer]}"
-    beside = text(SPEED_UP_LEFT + max(ratio, 1) * unit + 5, y + BAR - 2, label, SMALL)
-    return bar(SPEED_UP_LEFT, y, ratio * unit, colour) + beside
+def place_label(x: float, y: float, label: str, taken: list[Box]) -> Box:
+    """The nearest free place beside the point, on either side."""
+    width = len(label) * LETTER
+    boxes = [
+        (left, y + (lines - 0.5) * LINE, left + width, y + (lines + 0.5) * LINE)
+        for lines in sorted(range(-8, 9), key=abs)
+        for left in (x + 9, x - 9 - width)
+    ]
+    inside = [
+        b for b in boxes if b[0] > LEFT and b[2] < WIDTH and b[1] > TOP - LINE and b[3] < BOTTOM
+    ]
+    return next((b for b in inside if not any(overlap(b, other) for other in taken)), boxes[0])
 
 
-def share_bar(y: float, colour: str, share: float) -> str:
-    """Integer products can pass the f32 peak by far; their bars are drawn with a break."""
-    width = min(share, LONGEST_SHARE) * SHARE_WIDTH
-    inside = width > 40
-    style = f'{SMALL} fill="white" text-anchor="end"' if inside else SMALL
-    label = text(SHARE_LEFT + width + (-4 if inside else 5), y + BAR - 2, f"{share:.0%}", style)
-    gap = bar(SHARE_LEFT + width - 48, y, 4, "white") if share > LONGEST_SHARE else ""
-    return bar(SHARE_LEFT, y, width, colour) + gap + label
+def draw(points: list[Point], cpu: str) -> str:
+    fastest = math.ceil(max(point.speed for point in points) + 0.5)
+    best = math.floor(min(point.perplexity for point in points) - 0.5)
+    worst = math.ceil(max(point.perplexity for point in points) + 0.2)
 
+    def x_of(speed: float) -> float:
+        return LEFT + (RIGHT - LEFT) * speed / fastest
 
-def guide(x: float, bottom: float, label: str) -> str:
-    line = f'<path d="M{x:.0f} {TOP - 4}V{bottom}" stroke="{FAINT}" stroke-dasharray="3 3"/>'
-    return line + text(x, bottom + 14, label, f'text-anchor="middle" fill="{FAINT}"')
+    def y_of(perplexity: float) -> float:
+        return TOP + (BOTTOM - TOP) * (perplexity - best) / (worst - best)
 
-
-def draw(results: Results, cases: list[str]) -> str:
-    isas = [isa for isa in results.isas if isa != "portable"] or results.isas
-    closest = {(case, isa): results.closest_peer(case, isa) for case in cases for isa in isas}
-    per_speed_up = SPEED_UP_WIDTH / max([2.0] + [found[0] for found in closest.values() if found])
-    bottom, bold, faint = TOP + ROW * len(cases), 'font-weight="bold"', f'fill="{FAINT}"'
+    faint, middle = f'fill="{FAINT}"', 'text-anchor="middle"'
     parts = [
-        f'<rect width="{WIDTH}" height="{bottom + 26}" fill="white"/>',
-        text(12, 26, "lanequant on one thread", f'font-size="17" {bold}'),
-        text(12, 44, results.document.get("cpu", ""), faint),
-        text(SPEED_UP_LEFT, 76, "Speed-up over the fastest peer", f'font-size="13" {bold}'),
-        text(SPEED_UP_LEFT, 92, "in cache, except m1; our Highway port isn't counted", faint),
-        text(SHARE_LEFT, 76, "Share of the hardware's limit", f'font-size="13" {bold}'),
-        text(SHARE_LEFT, 92, "memory; FMA peak for flat_quant and m256", faint),
+        f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
+        text(12, 24, "Speed against accuracy", 'font-size="17" font-weight="bold"'),
+        text(12, 42, f"Up and to the right is better. One thread of an {cpu}.", faint),
+        text(
+            (LEFT + RIGHT) / 2,
+            HEIGHT - 14,
+            "Speed of a layer for one token, over bf16 weights",
+            middle,
+        ),
+        text(
+            -(TOP + BOTTOM) / 2,
+            22,
+            "Perplexity of SmolLM2-135M",
+            f'{middle} transform="rotate(-90)"',
+        ),
     ]
-    parts += [
-        f'<rect y="{TOP + ROW * index}" width="{WIDTH}" height="{ROW}" fill="#f3f5f7"/>'
-        for index in range(0, len(cases), 2)
-    ]
-    parts += [
-        guide(SPEED_UP_LEFT + per_speed_up, bottom, "as fast"),
-        guide(SHARE_LEFT + SHARE_WIDTH, bottom, "100%"),
-    ]
-    for place, (isa, colour) in enumerate(zip(isas, COLOURS, strict=False)):
-        left = SHARE_LEFT + 100 * place
-        parts += [bar(left, 16, BAR, colour), text(left + BAR + 5, 26, ISA_NAMES[isa])]
-        for index, case in enumerate(cases):
-            y = TOP + ROW * index + (ROW - (BAR + 1) * len(isas)) / 2 + (BAR + 1) * place
-            if found := closest[case, isa]:
-                parts.append(speed_up_bar(y, colour, *found, per_speed_up))
-            if share := results.share(case, isa):
-                parts.append(share_bar(y, colour, share))
-    parts += [text(12, TOP + ROW * index + 19, case) for index, case in enumerate(cases)]
+    for speed in range(fastest + 1):
+        parts.append(f'<path d="M{x_of(speed):.0f} {TOP}V{BOTTOM}" stroke="{GRID}"/>')
+        parts.append(
+            text(x_of(speed), BOTTOM + 16, f"{speed}\N{MULTIPLICATION SIGN}", f"{middle} {faint}")
+        )
+    for perplexity in range(best, worst + 1, 1 + (worst - best) // 12):
+        parts.append(f'<path d="M{LEFT} {y_of(perplexity):.0f}H{RIGHT}" stroke="{GRID}"/>')
+        parts.append(
+            text(LEFT - 8, y_of(perplexity) + 4, str(perplexity), f'text-anchor="end" {faint}')
+        )
+
+    places = [(x_of(point.speed), y_of(point.perplexity)) for point in points]
+    taken: list[Box] = [(x - 5, y - 5, x + 5, y + 5) for x, y in places]
+    for point, (x, y) in zip(points, places, strict=True):
+        colour = PEER if point.is_peer else OURS
+        taken.append(box := place_label(x, y, point.label, taken))
+        level, (edge, anchor) = (
+            box[1] + LINE / 2,
+            (box[0], "start") if box[0] > x else (box[2], "end"),
+        )
+        parts += [
+            f'<path d="M{x:.0f} {y:.0f}L{edge:.0f} {level:.0f}" stroke="{colour}" opacity="0.4"/>',
+            f'<circle cx="{x:.0f}" cy="{y:.0f}" r="4" fill="{colour}"/>',
+            text(edge, level + 4, point.label, f'fill="{colour}" text-anchor="{anchor}"'),
+        ]
     return (
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {bottom + 26}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
         f'font-family="Helvetica, Arial, sans-serif" font-size="12" fill="{INK}">\n'
         + "\n".join(parts)
         + "\n</svg>\n"

@@ -95,12 +95,13 @@ def measure(case: str, job: Job, peers: dict[str, Call], isa: str, seconds: floa
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--filter", default="", help="run the cases whose names contain this")
+    parser.add_argument("--case", action="append", choices=CASES, metavar="NAME", help="repeatable")
     choices = [isa for isa in lq.isas() if isa != "portable"]
     parser.add_argument("--isa", choices=choices, default=lq.isa_in_use(), help="peers follow it")
     parser.add_argument("--seconds", type=float, default=0.3, help="the least time for each case")
     parser.add_argument("--json", action="store_true", help="print a JSON array like lq-bench's")
     options = parser.parse_args()
-    cases = [case for case in CASES if options.filter in case]
+    cases = [case for case in options.case or CASES if options.filter in case]
     if not cases:
         parser.error(f"--filter {options.filter!r} matches no case")
 
