@@ -121,9 +121,10 @@ static method choose_method(const lq_conversion *conversion, const piece *p, con
     method shorter = general;
     if (general == METHOD_DECODE && !has_scales) shorter = METHOD_ADD;
     if (!has_scales && !ops->offset) shorter = METHOD_CAST;
-    if (general == METHOD_AMCT_QUANT && has_whole_offsets(ops, count))
+    if (general == METHOD_AMCT_QUANT && ops->offset && has_whole_offsets(ops, count))
         shorter = METHOD_AMCT_WHOLE_OFFSET;
-    if (general == METHOD_AMCT_DEQUANT && ops->constant == 1 && shifts_every_block(ops, count))
+    if (general == METHOD_AMCT_DEQUANT && ops->offset && ops->constant == 1 &&
+        shifts_every_block(ops, count))
         shorter = METHOD_AMCT_SHIFT;
     return shorter != general && suits_block_loops(ops->width) && find_block_loop(shorter, tile)
                ? shorter

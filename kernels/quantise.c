@@ -36,7 +36,7 @@ void PER_TIER(lq_block_quant_tile)(const lq_tile *tile, lq_block block, const lq
         if (!traits.regular)
             divide_irregular(&p.tile, &ops, amax, count, scales);
         else if (tables.run && (rule->pow2_scale || traits.proportional) &&
-                 tables_pay(tile, amax, count))
+                 (tile->from != LQ_F16 || f16_tables_pay(amax, count)))
             encode_by_tables(&p.tile, &ops, count, &tables, rule->pow2_scale ? scales : amax);
         else
             divide_regular(&p.tile, &ops, count, scales);
@@ -56,8 +56,9 @@ float PER_TIER(lq_quant_max_tile)(const lq_tile *tile, float scale) {
     float amax = 0;
     if (!multiply_by_table(&flat, &ops, &amax)) {
         loop *run = find_block_loop(METHOD_ENCODE, tile);
-        const int64_t most_cols = min_i64(IN_L1 / bytes_of(tile->from, 1), flat.cols);
-        const int64_t most_rows = flat.rows == 1 ? 1 : IN_L1 / bytes_of(tile->from, most_cols);
+        const int64_t capacity = IN_L1 * 8 / format_of(tile->from).bits;
+        const int64_t most_cols = min_i64(capacity, flat.cols);
+        const int64_t most_rows = flat.rows == 1 ? 1 : capacity / most_cols;
         for (int64_t row = 0; row < flat.rows; row += most_rows) {
             for (int64_t col = 0; col < flat.cols; col += most_cols) {
                 const lq_tile part = sub_tile(&flat, row, min_i64(most_rows, flat.rows - row), col,

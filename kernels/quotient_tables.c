@@ -39,8 +39,7 @@ INLINE void plan_blocks(lq_type from, const lq_tile *tile, const float *scales, 
     }
 }
 
-bool tables_pay(const lq_tile *tile, const float *amax, int64_t count) {
-    if (tile->from != LQ_F16) return true;
+bool f16_tables_pay(const float *amax, int64_t count) {
     vi is_small = vi_zero();
     for (int64_t i = 0; i < count; i += LANES)
         is_small |= i32_greater(i32_splat(power_of_two(-5)), vi_load(amax + i)) & vi_load(amax + i);

@@ -16,8 +16,8 @@ typedef struct {
 table_set find_tables(method how, const lq_tile *tile, int64_t width, float largest);
 
 /* False for f16 blocks so small that many of their batches would hold a subnormal. */
-#define tables_pay PER_TIER(lq_tables_pay)
-bool tables_pay(const lq_tile *tile, const float *amax, int64_t count);
+#define f16_tables_pay PER_TIER(lq_f16_tables_pay)
+bool f16_tables_pay(const float *amax, int64_t count);
 
 /* Encodes regular blocks. A block's key is its amax, or its scale if that is a power of two. */
 #define encode_by_tables PER_TIER(lq_encode_by_tables)

@@ -1,7 +1,6 @@
 #include "kernels/table_cache.h"
 
 #include "codecs/lookup/scaled_f16.h"
-#include "codecs/scaled.h"
 
 /* The sets for a format's own largest value are permanent, and there are at most six. The rest, for
  * values of dst_type_max, take each other's places. */
@@ -14,10 +13,6 @@ static _Alignas(CACHE_LINE) uint8_t sets[SETS][SET_BYTES];
 static atomic_uint keys[SETS]; /* 0 while a set is empty or being built */
 static atomic_int users[SETS];
 static atomic_flag is_building = ATOMIC_FLAG_INIT;
-
-int table_bytes(const lq_tile *tile) {
-    return tile->from == LQ_F16 ? BUCKETS : quotient_table_bytes(tile->rounding);
-}
 
 INLINE float significand_of(float value) {
     return float_of((bits_of(value) & F32_MANTISSA) | power_of_two(0));

@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "codecs/scaled.h"
 #include "kernels/operands.h"
 
 typedef struct {
@@ -22,7 +23,8 @@ INLINE void end_lease(table_lease lease) {
 }
 
 /* The size of each table. It is a power of two. */
-#define table_bytes PER_TIER(lq_table_bytes)
-int table_bytes(const lq_tile *tile);
+INLINE int table_bytes(const lq_tile *tile) {
+    return tile->from == LQ_F16 ? BUCKETS : quotient_table_bytes(tile->rounding);
+}
 
 #endif
