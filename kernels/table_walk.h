@@ -85,7 +85,7 @@ INLINE void table_batch(table_job job, bool paired, block_tables *tables, cursor
                         int64_t step) {
     stream_slot slot;
     uint8_t *target = begin_batch(at, job.from, job.to, &slot);
-    if (is_float(job.from))
+    if (job.how == METHOD_QUOTIENT_TABLES || job.how == METHOD_MX_TABLE)
         store_codes(job.to, target, encode_batch_by_table(job, paired, tables, at->x));
     else
         store_shorts(target, decode_batch_by_table(job, tables, at->x));
