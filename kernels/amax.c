@@ -124,7 +124,7 @@ INLINE void column_maxima(const lq_tile *tile, bool wide, uint8_t *maxima) {
 OWN_STACK_FRAME void tall_block_amax(const lq_tile *tile, int64_t width, float *amax) {
     enum { BUFFER_BYTES = 4096 };
     _Alignas(CACHE_LINE) uint8_t maxima[BUFFER_BYTES];
-    const int64_t capacity = BUFFER_BYTES / bytes_of(tile->from, 1);
+    const int64_t capacity = BUFFER_BYTES / (tile->from == LQ_F32 ? 4 : 2);
     for (int64_t col = 0, cols; col < tile->cols; col += cols) {
         /* Whole blocks, or part of one. */
         cols =
@@ -159,7 +159,7 @@ void piece_amax(const piece *p, float *amax) {
 }
 
 float tile_amax(const lq_tile *tile) {
-    float amax[LANES];
+    float amax[LANES] = {0};
     const lq_tile flat = flattened(tile);
     if (flat.rows == 1)
         row_block_amax(&flat, flat.cols, amax);

@@ -6,11 +6,10 @@
 #include "kernels/scales.h"
 
 table_set find_tables(method how, const lq_tile *tile, int64_t width, float largest) {
-    if (!HAS_LOOKUP) return (table_set){0};
     /* Two blocks may share a batch of bf16. */
     const int64_t least_width = tile->from == LQ_BF16 && width == MX_BLOCK ? MX_BLOCK : BATCH;
     loop *run = width >= least_width ? find_block_loop(how, tile) : NULL;
-    if (!run) return (table_set){0};
+    if (!run || !HAS_LOOKUP) return (table_set){0};
     const float own_largest = format_of(tile->to).largest;
     const table_lease lease = lease_tables(tile, largest > 0 ? largest : own_largest);
     if (!lease.tables) return (table_set){0};
@@ -62,10 +61,9 @@ void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count, const t
 
 bool multiply_by_table(const lq_tile *tile, const operands *shared_ops, float *amax) {
     enum { WORTH_A_TABLE = 2048 };
-    if (!HAS_LOOKUP) return false;
     const float scale = *shared_ops->scale;
     if (tile->from != LQ_BF16 || !has_quotient_table(tile->to, tile->rounding) ||
-        tile->rows * tile->cols < WORTH_A_TABLE || !is_regular_scale(scale))
+        tile->rows * tile->cols < WORTH_A_TABLE || !is_regular_scale(scale) || !HAS_LOOKUP)
         return false;
     /* The table takes a significand in (1/2, 1], and the plan a power of two. */
     _Alignas(CACHE_LINE) uint8_t table[2 * BF16_MANTISSAS];

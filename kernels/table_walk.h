@@ -124,8 +124,7 @@ INLINE bool has_whole_blocks_of(int64_t width, const lq_tile *tile, const operan
 }
 
 INLINE void table_walk(table_job job, const lq_tile *tile, const operands *ops) {
-    table_job saturating = job;
-    saturating.may_overflow = true;
+    const table_job saturating = {job.how, job.from, job.to, job.rounding, .may_overflow = true};
     if (job.how == METHOD_MX_TABLE || job.how == METHOD_MX_EXPONENTS) {
         if (has_whole_blocks_of(MX_BLOCK, tile, ops))
             walk_blocks_of(MX_BLOCK, saturating, tile, ops);

@@ -167,8 +167,9 @@ static bool check_result(const plan *p, problem *why) {
     if (p->chosen && (left <= chosen || has_patterns(p->given))) return true;
 
     if (commonest == FUSED && examples[UNDIVIDED]) commonest = UNDIVIDED;
-    if (!examples[commonest]) return refuse(why, "nothing to quantise: it has no linear layer");
-    lq_tensor view = entry_view(examples[commonest]);
+    const entry *example = examples[commonest];
+    if (!example) return refuse(why, "nothing to quantise: it has no linear layer");
+    lq_tensor view = entry_view(example);
     char start[64] = "nothing to quantise";
     if (p->chosen)
         snprintf(start, sizeof start, "only %d%% of the weights can be quantised",
@@ -179,7 +180,7 @@ static bool check_result(const plan *p, problem *why) {
         advice = p->scheme->block_choice != FIXED_BLOCK && p->given->block.rows
                      ? "; try another --block-size, or none"
                      : "; --scheme int8 fits every shape";
-    return refuse(why, "%s: %s %s stays float (%s)%s", start, examples[commonest]->name,
+    return refuse(why, "%s: %s %s stays float (%s)%s", start, example->name,
                   format_shape(view.rank, view.shape).text, explain(commonest), advice);
 }
 
