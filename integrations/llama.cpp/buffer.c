@@ -66,7 +66,10 @@ static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor,
          * process's memory. Releasing what follows it first makes room for packing's scratch. */
         release_mapped_pages((const char *)data + size, size);
         whole->extra = state_of(buffer)->packed_mark;
-        if (pack_weights(whole, data, packed_bytes(whole), release_mapped_pages, &error)) return;
+        if (pack_weights(whole, data, packed_bytes(whole), release_mapped_pages, &error)) {
+            retire_mapped_pages(data, size);
+            return;
+        }
     }
     /* What remains keeps ggml's layout: a LoRA adapter's floats, a weight that can't be packed, or
      * one that is written in parts. It moves to the host buffer, where ggml uses it in place. */

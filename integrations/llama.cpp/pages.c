@@ -15,7 +15,7 @@ static void advise(const void *memory, size_t size, int advice) {
         madvise((char *)memory + skipped, (size - skipped) / page * page, advice);
 }
 
-/* How many bytes a shared mapping has from `memory` on, or 0 if it is private. Each line of the file
+/* How many bytes shared mappings have from `memory` on, or 0 if it is private. Each line of the file
  * starts like "7f10a000-7f10c000 r--s", where the s means shared. */
 static size_t shared_bytes_from(const void *memory) {
     FILE *maps = fopen("/proc/self/maps", "re");
@@ -25,8 +25,8 @@ static size_t shared_bytes_from(const void *memory) {
     while (getline(&line, &capacity, maps) > 0) {
         uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
         if (end <= (uintptr_t)memory) continue;
-        if (start <= (uintptr_t)memory && rest[4] == 's') bytes = end - (uintptr_t)memory;
-        break;
+        if (start > (uintptr_t)memory + bytes || rest[4] != 's') break;
+        bytes = end - (uintptr_t)memory;
     }
     free(line);
     fclose(maps);
@@ -40,7 +40,17 @@ void release_mapped_pages(const void *memory, size_t size) {
     size_t shared = shared_bytes_from(memory);
     advise(memory, size < shared ? size : shared, MADV_DONTNEED);
 }
+
+/* Reading a small tensor can map two megabytes of the file around it, but never past its own mapping.
+ * The first advice makes the range a mapping of its own. A process may have only some 65,000 of those,
+ * so this is for whole tensors, not for each expert. */
+void retire_mapped_pages(const void *memory, size_t size) {
+    if (shared_bytes_from(memory) < size) return;
+    advise(memory, size, MADV_NOHUGEPAGE);
+    advise(memory, size, MADV_DONTNEED);
+}
 #else
 void prefer_huge_pages(void *memory, size_t size) { (void)memory, (void)size; }
 void release_mapped_pages(const void *memory, size_t size) { (void)memory, (void)size; }
+void retire_mapped_pages(const void *memory, size_t size) { (void)memory, (void)size; }
 #endif

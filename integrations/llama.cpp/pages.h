@@ -11,4 +11,7 @@ void prefer_huge_pages(void *memory, size_t size);
  * stay in their file, and come back if they are read again. */
 void release_mapped_pages(const void *memory, size_t size);
 
+/* The same for a range that won't be read again, which also keeps its neighbours from bringing it back. */
+void retire_mapped_pages(const void *memory, size_t size);
+
 #endif
