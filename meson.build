@@ -17,6 +17,8 @@ project(
 cc = meson.get_compiler('c')
 # The tests' reference and the benchmark's peers must round each step, as the library does.
 add_project_arguments('-ffp-contract=off', '-Wshadow', '-Wvla', language: 'c')
+# clang warns of each loop that it can't unroll or vectorise as asked, as under a sanitizer.
+add_project_arguments(cc.get_supported_arguments('-Wno-pass-failed'), language: 'c')
 
 public_include = include_directories('include')
 libm = cc.find_library('m', required: false)

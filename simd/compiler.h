@@ -16,7 +16,6 @@
 #elif defined(__clang__)
 /* Given a count, clang would also unroll a function's loops before it knows their lengths, which takes
  * minutes. This form waits for them, and leaves a loop alone if its length is never known. */
-#pragma clang diagnostic ignored "-Wpass-failed"
 #define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 16")
