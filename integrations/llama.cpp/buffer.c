@@ -55,21 +55,27 @@ static void unpack_in_place(struct ggml_tensor *tensor) {
     free(blocks);
 }
 
+/* llama.cpp keeps the whole model file mapped, so a packed weight would count twice in the process's
+ * memory. Releasing what follows it first makes room for packing's scratch. */
+static bool pack_and_release(struct ggml_tensor *tensor, const char *data, size_t size) {
+    lq_error error;
+    size_t shared = shared_bytes_from(data);
+    if (shared < size) return pack_weights(tensor, data, packed_bytes(tensor), NULL, &error);
+    release_shared_pages(data + size, shared - size < size ? shared - size : size);
+    if (!pack_weights(tensor, data, packed_bytes(tensor), release_shared_pages, &error))
+        return false;
+    keep_pages_out(data, size);
+    return true;
+}
+
 static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
                        size_t offset, size_t size) {
     struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
-    lq_error error;
     if (size < ggml_nbytes(whole)) {
         if (is_packed(whole)) unpack_in_place(whole);
     } else if (can_pack(whole)) {
-        /* llama.cpp keeps the whole model file mapped, so a packed weight would count twice in the
-         * process's memory. Releasing what follows it first makes room for packing's scratch. */
-        release_mapped_pages((const char *)data + size, size);
         whole->extra = state_of(buffer)->packed_mark;
-        if (pack_weights(whole, data, packed_bytes(whole), release_mapped_pages, &error)) {
-            retire_mapped_pages(data, size);
-            return;
-        }
+        if (pack_and_release(whole, data, size)) return;
     }
     /* What remains keeps ggml's layout: a LoRA adapter's floats, a weight that can't be packed, or
      * one that is written in parts. It moves to the host buffer, where ggml uses it in place. */

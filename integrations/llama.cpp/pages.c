@@ -15,9 +15,8 @@ static void advise(const void *memory, size_t size, int advice) {
         madvise((char *)memory + skipped, (size - skipped) / page * page, advice);
 }
 
-/* How many bytes shared mappings have from `memory` on, or 0 if it is private. Each line of the file
- * starts like "7f10a000-7f10c000 r--s", where the s means shared. */
-static size_t shared_bytes_from(const void *memory) {
+/* Each line of the file starts like "7f10a000-7f10c000 r--s", where the s means shared. */
+size_t shared_bytes_from(const void *memory) {
     FILE *maps = fopen("/proc/self/maps", "re");
     if (!maps) return 0;
     char *line = NULL, *rest;
@@ -35,22 +34,15 @@ static size_t shared_bytes_from(const void *memory) {
 
 void prefer_huge_pages(void *memory, size_t size) { advise(memory, size, MADV_HUGEPAGE); }
 
-/* On private memory the same advice would zero the caller's data. */
-void release_mapped_pages(const void *memory, size_t size) {
-    size_t shared = shared_bytes_from(memory);
-    advise(memory, size < shared ? size : shared, MADV_DONTNEED);
-}
+void release_shared_pages(const void *memory, size_t size) { advise(memory, size, MADV_DONTNEED); }
 
 /* Reading a small tensor can map two megabytes of the file around it, but never past its own mapping.
- * The first advice makes the range a mapping of its own. A process may have only some 65,000 of those,
- * so this is for whole tensors, not for each expert. */
-void retire_mapped_pages(const void *memory, size_t size) {
-    if (shared_bytes_from(memory) < size) return;
-    advise(memory, size, MADV_NOHUGEPAGE);
-    advise(memory, size, MADV_DONTNEED);
-}
+ * This advice makes the range a mapping of its own. A process may have only some 65,000 of those, so
+ * it is for whole tensors, not for each expert. */
+void keep_pages_out(const void *memory, size_t size) { advise(memory, size, MADV_NOHUGEPAGE); }
 #else
 void prefer_huge_pages(void *memory, size_t size) { (void)memory, (void)size; }
-void release_mapped_pages(const void *memory, size_t size) { (void)memory, (void)size; }
-void retire_mapped_pages(const void *memory, size_t size) { (void)memory, (void)size; }
+size_t shared_bytes_from(const void *memory) { return (void)memory, 0; }
+void release_shared_pages(const void *memory, size_t size) { (void)memory, (void)size; }
+void keep_pages_out(const void *memory, size_t size) { (void)memory, (void)size; }
 #endif

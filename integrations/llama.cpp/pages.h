@@ -1,4 +1,4 @@
-/* Advice to the operating system about memory. It changes no bytes, and does nothing off Linux. */
+/* Advice to the operating system about memory. It does nothing off Linux. */
 #ifndef GGML_LANEQUANT_PAGES_H
 #define GGML_LANEQUANT_PAGES_H
 
@@ -7,11 +7,15 @@
 /* Huge pages make weights quicker to load and to stream through. */
 void prefer_huge_pages(void *memory, size_t size);
 
-/* Takes the part of the range that lies in a shared mapping out of the process's memory. Its pages
- * stay in their file, and come back if they are read again. */
-void release_mapped_pages(const void *memory, size_t size);
+/* How many bytes shared mappings have from `memory` on: 0 if it is private. This reads the list of the
+ * process's mappings, so it is slow. */
+size_t shared_bytes_from(const void *memory);
 
-/* The same for a range that won't be read again, which also keeps its neighbours from bringing it back. */
-void retire_mapped_pages(const void *memory, size_t size);
+/* Takes a range out of the process's memory. Its pages stay in their file, and come back if they are
+ * read again. The range must be shared: private memory would be zeroed. */
+void release_shared_pages(const void *memory, size_t size);
+
+/* Keeps a released range from coming back when its neighbours are read. */
+void keep_pages_out(const void *memory, size_t size);
 
 #endif
