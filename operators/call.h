@@ -4,7 +4,7 @@
  *     call.x = lq_matrix(values, LQ_BF16, rows, cols);
  *     call.block_quant.col_block_size = 32;
  *     call.op->shape_outputs(&call, &error);
- *     ... give memory to each of call.op->outputs, and op_workspace_size bytes to call.workspace
+ *     ... give memory to each of call.op->outputs, and to call.workspace
  *     call.op->run(&call, &error);
  *
  * Nothing here allocates, and the library does the checking. operators.h has the operators. */
@@ -27,8 +27,10 @@ typedef struct op_call {
     lq_tensor y, scale, offset, tensor_scale, amax, group_list, importance;
     lq_tensor kronecker_p1, kronecker_p2, channel_scale, offset_w, deq_scale;
 
-    lq_type y_type;       /* for shape_outputs */
-    int64_t out_features; /* likewise: N, where the weights are only known in packed form */
+    /* Attributes that the library has in no options struct. It reads the first two from y, which
+     * shape_outputs makes from them. */
+    lq_type y_type;
+    int64_t out_features;
     struct {
         float scale, offset;
     } amct;
@@ -76,7 +78,7 @@ typedef struct op_parameter {
 struct op_description {
     const char *name;
     const op_parameter *inputs, *outputs, *attributes;
-    lq_type y_type; /* the default */
+    lq_type y_type; /* the default type of y */
 
     /* Gives each output its type and shape, but no data. NULL where the caller chooses them. */
     lq_status (*shape_outputs)(op_call *call, lq_error *error);
@@ -87,7 +89,7 @@ struct op_description {
     const op_description *packer;
 };
 
-/* No tensors, one thread, and the default of each attribute. */
+/* A call with no tensors, one thread, and the default of each attribute. */
 op_call op_new_call(const op_description *op);
 
 /* NULL if the list has no such name. */
@@ -101,12 +103,8 @@ static inline lq_tensor *op_tensor(op_call *call, const op_parameter *parameter)
     return (lq_tensor *)op_field(call, parameter);
 }
 
-/* Sets an attribute from text such as "32", "3,2", "true" or "e4m3". If the text is malformed, the
- * result is what was wanted, such as "a number". Otherwise it is NULL. */
+/* Sets an attribute from text such as "32", "3,2", "true" or "e4m3", and returns NULL. If the text
+ * is malformed, it returns what the attribute takes, such as "a number". */
 const char *op_parse_attribute(op_call *call, const op_parameter *attribute, const char *text);
-
-static inline size_t op_workspace_size(const op_call *call) {
-    return call->op->workspace_size ? call->op->workspace_size(call) : 0;
-}
 
 #endif

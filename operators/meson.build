@@ -2,7 +2,7 @@
 operators_dep = declare_dependency(
   link_with: static_library(
     'operators',
-    files('call.c', 'operators.c'),
+    files('blocks.c', 'call.c', 'flat.c', 'operators.c', 'products.c', 'scaled.c'),
     include_directories: '..',
     dependencies: lanequant_dep,
     gnu_symbol_visibility: 'hidden',

@@ -1,12 +1,12 @@
-/* The description of each operator. They have the names of the library's functions, without "lq_",
- * except that lq_linear is "linear_packed", and "linear" packs its weights first. */
+/* Finds the description of an operator. Each has the name of its function in the library, without
+ * "lq_". The exception is lq_linear, which is "linear_packed": "linear" packs its weights first. */
 #ifndef LANEQUANT_OPERATORS_OPERATORS_H
 #define LANEQUANT_OPERATORS_OPERATORS_H
 
 #include "operators/call.h"
 
-/* Ends with NULL. */
-extern const op_description *const op_all[];
+/* Counts through all the operators, from 0. NULL after the last one. */
+const op_description *op_at(int index);
 
 /* NULL for an unknown name. */
 const op_description *op_named(const char *name);

@@ -31,6 +31,7 @@ static bool read_tensor(PyObject *view, lq_tensor *tensor) {
     return read_integer(PyTuple_GET_ITEM(view, 3), &tensor->row_stride);
 }
 
+/* Reads an attribute that goes by name, such as "e4m3" or "rint". */
 static bool read_name(PyObject *object, op_call *call, const op_parameter *attribute) {
     const char *text = "";
     if (PyUnicode_Check(object) && !PyArg_Parse(object, "s", &text)) return false;

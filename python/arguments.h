@@ -1,4 +1,4 @@
-/* Between Python's objects and a call's parameters. A failure leaves an exception set. */
+/* Converts between Python's objects and a call's parameters. A failure leaves an exception set. */
 #ifndef LANEQUANT_PYTHON_ARGUMENTS_H
 #define LANEQUANT_PYTHON_ARGUMENTS_H
 
@@ -15,8 +15,8 @@ bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject
 /* A tuple of ints. */
 PyObject *new_shape(int rank, const int64_t *shape);
 
-/* Appends an item and gives up the reference to it. On failure, a NULL item's too, it clears the
- * list, and later calls do nothing. */
+/* Appends an item and gives up the reference to it. If that fails or the item is NULL, it frees the
+ * list and sets it to NULL, so that later calls do nothing. */
 void append_new(PyObject **list, PyObject *item);
 
 #endif

@@ -78,7 +78,7 @@ static const weight *find_weight(PyObject *capsule, const char *name) {
     return w;
 }
 
-/* (bytearray, type, shape), with *data pointing to the bytes for the caller to fill. */
+/* Returns (bytearray, type, shape), and points *data to the bytes for the caller to fill. */
 static PyObject *new_array(int64_t bytes, const char *type, int rank, const int64_t *shape,
                            void **data) {
     PyObject *memory = bytes < 0 ? PyErr_NoMemory() : PyByteArray_FromStringAndSize(NULL, bytes);
@@ -87,7 +87,7 @@ static PyObject *new_array(int64_t bytes, const char *type, int rank, const int6
     return Py_BuildValue("NsN", memory, type, new_shape(rank, shape));
 }
 
-/* The same for a view, which gets the data. None for an absent one. */
+/* Does the same for a view, and gives it the bytes. Returns None for an absent view. */
 static PyObject *new_array_for(lq_tensor *view) {
     if (view->type == LQ_NO_TYPE) Py_RETURN_NONE;
     return new_array(lq_tensor_bytes(view), lq_type_name(view->type), view->rank, view->shape,
@@ -101,7 +101,7 @@ static PyObject *if_filled(PyObject *result, bool ok, const problem *why) {
     return raise_problem(why);
 }
 
-/* With safetensors' name for its type. None for an absent one. */
+/* Reads a tensor as it is, with safetensors' name for its type. Returns None for NULL. */
 static PyObject *read_stored(const stored *source) {
     if (!source) Py_RETURN_NONE;
     const tensor *t = source->tensor;
@@ -142,17 +142,13 @@ PyObject *read_weight(PyObject *Py_UNUSED(module), PyObject *args) {
 PyObject *read_linear_operands(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule;
     const char *name;
-    long long first, count;
-    if (!PyArg_ParseTuple(args, "OsLL", &capsule, &name, &first, &count)) return NULL;
+    if (!PyArg_ParseTuple(args, "Os", &capsule, &name)) return NULL;
     const weight *w = find_weight(capsule, name);
     if (!w) return NULL;
     const char *obstacle = w->coded ? why_no_operands(w) : "it is not quantised";
     if (obstacle) return PyErr_Format(PyExc_ValueError, "%s has no operands: %s", name, obstacle);
-    if (first < 0 || count < 0 || count > w->coded->matrices - first)
-        return PyErr_Format(PyExc_ValueError, "experts is out of range: %s has %lld", name,
-                            (long long)w->coded->matrices);
 
-    linear_operands found = operands_of(w, count);
+    linear_operands found = operands_of(w, w->coded->matrices);
     lq_tensor *views[] = {&found.w, &found.scale, &found.shift, &found.tensor_scale};
     PyObject *arrays = PyList_New(0);
     for (size_t i = 0; arrays && i < COUNT(views); i++)
@@ -162,7 +158,7 @@ PyObject *read_linear_operands(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!result) return NULL;
     problem why;
     PyThreadState *thread = PyEval_SaveThread();
-    bool ok = read_operands(w, first, &found, &why);
+    bool ok = read_operands(w, 0, &found, &why);
     PyEval_RestoreThread(thread);
     return if_filled(result, ok, &why);
 }

@@ -21,7 +21,7 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     call.context.threads = threads;
     call.context.parallel_for = parallel_for;
     call.context.pool = &call.context;
-    call.workspace.size = op_workspace_size(&call);
+    call.workspace.size = call.op->workspace_size ? call.op->workspace_size(&call) : 0;
     if (call.workspace.size && !(call.workspace.data = PyMem_RawMalloc(call.workspace.size)))
         return PyErr_NoMemory();
 
@@ -53,7 +53,7 @@ static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *args) {
     return result;
 }
 
-/* In the words of PyTorch's operator schemas. */
+/* The name that PyTorch's operator schemas have for a kind of parameter. */
 static const char *kind_name(op_kind kind) {
     switch (kind) {
     case OP_TENSOR: return "Tensor";
@@ -78,11 +78,12 @@ static PyObject *new_parameters(const op_parameter *list) {
 
 static PyObject *signatures(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     PyObject *result = PyList_New(0);
-    for (const op_description *const *op = op_all; result && *op; op++) {
-        if (!(*op)->shape_outputs || (*op)->packer) continue;
-        append_new(&result, Py_BuildValue("sNNN", (*op)->name, new_parameters((*op)->inputs),
-                                          new_parameters((*op)->outputs),
-                                          new_parameters((*op)->attributes)));
+    const op_description *op;
+    for (int i = 0; result && (op = op_at(i)); i++) {
+        if (!op->shape_outputs || op->packer) continue;
+        append_new(&result,
+                   Py_BuildValue("sNNN", op->name, new_parameters(op->inputs),
+                                 new_parameters(op->outputs), new_parameters(op->attributes)));
     }
     return result;
 }

@@ -38,9 +38,10 @@ typedef struct task_queue {
     void *job;
     int64_t count;
     _Atomic int64_t next;
-    atomic_int vacancies;
+    atomic_int vacancies; /* how many more threads may take tasks */
 } task_queue;
 
+/* Runs on each thread, and takes tasks until none is left. */
 static void drain(void *argument) {
     task_queue *queue = argument;
     if (queue->vacancies-- <= 0) return;
@@ -52,7 +53,8 @@ void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
     int threads = count < context->threads ? (int)count : context->threads;
     task_queue queue = {task, job, count, 0, threads};
     openmp_max_threads *max_threads = shared_max_threads;
-    /* The whole team is called, even for fewer threads: OpenMP ends those that a call leaves out. */
+    /* OpenMP would end the threads that a call leaves out. So all of its threads are called, and
+     * those that find no vacancy return at once. */
     if (max_threads && threads <= max_threads())
         shared_parallel(drain, &queue, 0, 0);
     else

@@ -23,7 +23,7 @@ typedef struct pool_state {
     pthread_cond_t posted, finished;
     request *requests;
     atomic_int vacancies; /* of all requests */
-    int wanted, started;  /* helpers */
+    int wanted, started;  /* the helpers that all requests ask for, and those that exist */
 } pool_state;
 
 #define EMPTY_POOL                       \
@@ -41,7 +41,10 @@ static int64_t microseconds(void) {
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-/* Waking a sleeping thread takes longer than a small layer does, so a thread first stays awake for
+/* Waits for a count to become zero, or to stop being zero. The caller holds the lock, and must check
+ * the count again afterwards.
+ *
+ * Waking a sleeping thread takes longer than a small layer does, so a thread first stays awake for
  * about the gap between two layers of a model. It yields, in case another one needs the core. */
 static void wait_until(atomic_int *count, bool is_zero, pthread_cond_t *signal) {
     enum { AWAKE_MICROSECONDS = 200 };
@@ -52,6 +55,7 @@ static void wait_until(atomic_int *count, bool is_zero, pthread_cond_t *signal) 
     if ((*count == 0) != is_zero) pthread_cond_wait(signal, &pool.lock);
 }
 
+/* The life of a helper thread. */
 static void *help(void *unused) {
     pthread_mutex_lock(&pool.lock);
     for (;;) {

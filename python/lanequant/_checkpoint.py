@@ -1,6 +1,5 @@
 """Reads a checkpoint in any layout that the command reads, one weight at a time."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,7 +36,7 @@ _SAFETENSORS_DTYPES = {
 
 
 class Weight(NamedTuple):
-    """A tensor of the float model."""
+    """A tensor of the float model, which the checkpoint may store as several."""
 
     shape: Shape
     scheme: str | None = None  # such as "nvfp4"; None if it is not quantised
@@ -56,35 +55,21 @@ class Checkpoint:
         self.path = Path(path)
         self._handle: object | None = _native.open_checkpoint(os.fsencode(path))
         self.weights = {name: Weight(*facts) for name, facts in _native.list_weights(self._handle)}
-        config = self.path / "config.json"
-        self.config: dict[str, Any] | None = (
-            json.loads(config.read_bytes()) if config.exists() else None
-        )
 
     def __enter__(self) -> "Checkpoint":
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._handle = None
+        self._handle = None  # This closes the files.
 
     def read(self, name: str, dst_type: TypeLike = "f32") -> NDArray[Any]:
         """Decodes a quantised weight to `dst_type`. Any other comes as it is stored."""
         held = _types.type_name("dst_type", dst_type)
         return _array(name, *_native.read_weight(self._open(), name, held))
 
-    def operands(self, name: str, experts: range | None = None) -> dict[str, Any]:
-        """The keywords for `linear_pack`, of a quantised weight or of a run of its experts."""
-        if experts is None:
-            shape = self.weights[name].shape
-            experts = range(shape[0] if len(shape) == 3 else 1)
-        if experts.step != 1:
-            raise ValueError(f"experts is {experts}, which is not a run")
-        parts, height, width = _native.read_linear_operands(
-            self._open(), name, experts.start, len(experts)
-        )
+    def operands(self, name: str) -> dict[str, Any]:
+        """A quantised weight, as the keywords for `linear_pack`."""
+        parts, height, width = _native.read_linear_operands(self._open(), name)
         arrays = _arrays(("w", "w_scale", "w_shift", "w_tensor_scale"), parts)
         return arrays | {
             "w_type": parts[0][1],

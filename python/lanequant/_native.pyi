@@ -16,7 +16,7 @@ def run(
     isa: str,
     /,
 ) -> None:
-    """Runs an operator of operators/operators.c. `tensors` holds its inputs and its outputs."""
+    """Runs an operator of operators/. `tensors` holds its inputs and its outputs."""
 
 def shapes(
     name: str, tensors: Mapping[str, _Tensor | None], attributes: Mapping[str, Any], isa: str, /
@@ -42,9 +42,7 @@ def list_weights(handle: object, /) -> list[tuple[str, tuple[Any, ...]]]:
     """Each weight's name, and the fields of its `_checkpoint.Weight`."""
 
 def read_weight(handle: object, name: str, dst_type: str, /) -> _Array: ...
-def read_linear_operands(
-    handle: object, name: str, first_expert: int, experts: int, /
-) -> tuple[list[Any], int, int]:
+def read_linear_operands(handle: object, name: str, /) -> tuple[list[Any], int, int]:
     """The four tensors of lq_linear_pack, each an _Array or None, and its block sizes."""
 
 def read_flat_factors(handle: object, name: str, /) -> list[_Array | None]:

@@ -18,7 +18,7 @@ def save(folder, tensors, quantization=None):
     save_file(
         {name: to_torch(array) for name, array in tensors.items()}, folder / "model.safetensors"
     )
-    config = {"eps": 1e-05} | ({"quantization_config": quantization} if quantization else {})
+    config = {"quantization_config": quantization} if quantization else {}
     (folder / "config.json").write_text(json.dumps(config))
     return folder
 
@@ -35,7 +35,6 @@ def fp8(tmp_path):
 
 def test_a_weight_comes_decoded_or_as_operands(fp8):
     with Checkpoint(fp8) as model:
-        assert model.config == {"eps": 1e-05, "quantization_config": FP8}
         assert model.weights == {"norm": Weight((64,)), "up.weight": Weight((40, 64), "fp8")}
         assert_same_bytes(model.read("norm"), NORM)
         want = lq.block_dequant(CODES, SCALE, dst_type="bf16", row_block_size=32, col_block_size=32)
@@ -52,22 +51,18 @@ def test_plain_tensors_keep_their_type_and_rank(tmp_path):
     }
     save_file(tensors, tmp_path / "one.safetensors")
     model = Checkpoint(tmp_path / "one.safetensors")
-    assert model.config is None
     for name, want in tensors.items():
         np.testing.assert_array_equal(model.read(name), want.numpy(), strict=True)
 
 
-def test_experts_can_be_read_a_few_at_a_time(tmp_path):
+def test_transposed_experts(tmp_path):
     codes, scale = lq.mx_quant(normal(3, 8, 64))
     name = "mlp.experts.down_proj"
     tensors = {f"{name}_blocks": codes.reshape(3, 8, 2, 16), f"{name}_scales": scale.view(np.uint8)}
     model = Checkpoint(save(tmp_path, tensors, {"quant_method": "mxfp4"}))
     assert model.weights == {name: Weight((3, 64, 8), "mxfp4", transposed=True)}
-    for experts, part in [(None, slice(None)), (range(1, 3), slice(1, 3))]:
-        operands = model.operands(name, experts)
-        assert_same_bytes((operands["w"], operands["w_scale"]), (codes[part], scale[part]))
-    with pytest.raises(ValueError, match="experts is out of range"):
-        model.operands(name, range(2, 4))
+    operands = model.operands(name)
+    assert_same_bytes((operands["w"], operands["w_scale"]), (codes, scale))
 
 
 def test_flatquant_factors(tmp_path):
@@ -107,6 +102,6 @@ def test_refusals_name_their_cause(fp8):
 
 def test_closing_releases_the_files(fp8):
     before = len(list(Path("/dev/fd").iterdir()))
-    model = Checkpoint(fp8)
-    model.close()
+    with Checkpoint(fp8) as model:
+        assert model.weights
     assert len(list(Path("/dev/fd").iterdir())) == before

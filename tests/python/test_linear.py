@@ -9,7 +9,6 @@ import torch
 from helpers import BF16, assert_same_bytes, normal, to_torch
 
 import lanequant as lq
-from lanequant import _memory, _native
 
 
 def quantised(scheme, w):
@@ -72,21 +71,6 @@ def test_experts():
     y = lq.linear(x, lq.linear_pack(**tensors, **layout), expert_ids=ids, precise=True)
     want = np.einsum("mk,menk->men", x, w[ids]) * (ids >= 0)[..., None]
     np.testing.assert_allclose(y, want, atol=0.01)
-
-
-def test_experts_can_be_packed_one_at_a_time():
-    tensors, layout, _ = quantised("int8", normal(3, 21, 96))
-    whole = lq.linear_pack(**tensors, **layout)
-    buffer = np.zeros(whole.nbytes, np.int8)
-    for expert in (2, 0, 1):
-        views = {
-            "w": _memory.view(tensors["w"][expert][None], "int8"),
-            "w_scale": _memory.view(tensors["w_scale"][expert][None], "f32"),
-            "packed": _memory.view(buffer, "int8"),
-        }
-        place = {"w_col_block_size": 32, "experts": 3, "first_expert": expert}
-        _native.run("linear_pack", views, place, 1, "auto")
-    assert_same_bytes(buffer, whole.buffer)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

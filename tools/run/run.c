@@ -1,4 +1,5 @@
-/* lanequant run OP IN OUT [ATTRIBUTE=VALUE]... */
+/* lanequant run OP IN OUT [ATTRIBUTE=VALUE]...
+ * Runs one operator on the tensors of a safetensors file, and writes its outputs to another. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -16,7 +17,7 @@ typedef struct names_text {
     char text[256];
 } names_text;
 
-/* "x group_list?", where ? marks an optional one. */
+/* Lists parameters as in "x group_list?", where ? marks an optional one. */
 static names_text format_names(const op_parameter *list) {
     names_text result = {"none"};
     size_t used = 0;
@@ -74,14 +75,15 @@ static void read_inputs(op_call *call, const char *path) {
             die_of_usage("%s needs the tensor %s", op->name, input->name);
 }
 
-/* Allocates the outputs of one step of the call, and computes them. */
+/* Allocates and computes the outputs of `step`, which is the call's operator or its packer. */
 static void run_step(op_call *call, const op_description *step) {
     lq_error error;
     if (step->shape_outputs(call, &error)) die("%s: %s", call->op->name, error.message);
     for (const op_parameter *output = step->outputs; output->name; output++) {
         lq_tensor *view = op_tensor(call, output);
         int64_t bytes = lq_tensor_bytes(view);
-        view->data = allocate(bytes < 0 ? 0 : bytes, 1); /* the operator says what is invalid */
+        /* A negative size means a bad shape, for which the operator has the better message. */
+        view->data = allocate(bytes < 0 ? 0 : bytes, 1);
     }
     size_t size = step->workspace_size ? step->workspace_size(call) : 0;
     call->workspace = (lq_buffer){allocate(size, 1), size};
@@ -142,8 +144,9 @@ void command_run(const options *given) {
 
 void print_operators(void) {
     puts("\nOperators, with their tensors and attributes (? marks an optional one):");
-    for (const op_description *const *op = op_all; *op; op++)
-        if (is_offered(*op))
-            printf("  %-18s %s\n  %-18s %s\n", (*op)->name, format_names((*op)->inputs).text, "",
-                   format_names((*op)->attributes).text);
+    const op_description *op;
+    for (int i = 0; (op = op_at(i)); i++)
+        if (is_offered(op))
+            printf("  %-18s %s\n  %-18s %s\n", op->name, format_names(op->inputs).text, "",
+                   format_names(op->attributes).text);
 }
