@@ -1,10 +1,10 @@
 """CPU quantisation kernels for NumPy arrays and PyTorch tensors.
 
-Every operator returns the kind of array that its first argument is, and takes these keywords:
+An operator returns the kind of array that its first argument is, and takes these keywords:
 
     threads  how many threads to use
     isa      the back end: "auto" or one of `isas()`
-    out      where to write the result; a tuple, where the result is one
+    out      the array to write to, or a tuple of arrays if there are several results
 
 int4 and e2m1 go two to a byte. Codes for which there is no dtype come back as uint8, and
 `src_type` says what a uint8 input holds. A refused call raises ValueError and writes nothing.

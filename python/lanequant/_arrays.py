@@ -23,6 +23,8 @@ Shape: TypeAlias = tuple[int, ...]
 
 
 class Operand(NamedTuple):
+    """An array, and the library's name for the type that it holds. Elsewhere that is `held`."""
+
     array: Any
     type: str
 
@@ -53,14 +55,14 @@ def optional(name: str, array: Array | None) -> Operand | None:
 
 
 def groups(group_list: Groups | None, like: Array) -> Operand | None:
-    """Also takes a list, which becomes the same kind of array as `like`."""
+    """An optional operand that may be a list, which becomes the same kind of array as `like`."""
     if isinstance(group_list, Sequence):
         group_list = _new_array(group_list, None if len(group_list) else "int64", like)
     return optional("group_list", group_list)
 
 
 def scales(name: str, values: Scales | None, like: Array) -> Operand | None:
-    """Also takes arrays of rank 0, and numbers and lists, which become f32."""
+    """An optional operand that may have rank 0. Numbers and lists become arrays of f32."""
     if values is None:
         return None
     if isinstance(values, (int, float, np.generic, list, tuple)):
@@ -70,7 +72,7 @@ def scales(name: str, values: Scales | None, like: Array) -> Operand | None:
 
 
 def block_scales(name: str, array: Array | None) -> Operand | None:
-    """Takes uint8 as e8m0, which is how checkpoints store it."""
+    """An optional operand in which uint8 means e8m0, as it does in checkpoints."""
     if array is None:
         return None
     check_kind(name, array)

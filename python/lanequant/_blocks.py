@@ -40,9 +40,10 @@ def block_quant(
     isa: str = "auto",
     out: tuple[ArrayT, ArrayT] | None = None,
 ) -> tuple[ArrayT, ArrayT]:
-    """Returns (y, scale), where each block's scale is amax / largest and y = encode0(x / scale).
+    """Returns (y, scale): the codes of x / scale, and a scale for each block.
 
-    `min_scale` caps the scale at its reciprocal; the least scale is `scale_floor`.
+    The scale takes the block's largest magnitude to the largest value of `dst_type`. It is at least
+    `scale_floor`. Despite that name, a `min_scale` makes it at most 1 / min_scale.
     """
     inputs = {
         "x": operand("x", x),

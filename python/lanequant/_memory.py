@@ -51,7 +51,7 @@ def run(
     """Returns the outputs: `outs`, or else new arrays of the same kind as the first input."""
     views = {key: view(*operand) for key, operand in inputs.items() if operand is not None}
     as_tensors = _types.is_tensor(next(iter(views.values())).array)
-    if "tensor_scale" in views:
+    if "tensor_scale" in views:  # See `_signature`.
         attributes = {**attributes, "tensor_scale": views.pop("tensor_scale").array.item()}
     shapes = _native.shapes(name, views, attributes, isa)
     results = []
@@ -132,6 +132,7 @@ def _row_stride(array: Any) -> int | None:
         size = array.element_size()
         strides = tuple(stride * size for stride in array.stride())
 
+    # Each row must be contiguous and clear of the next, and all rows equally far apart.
     *outer, (cols, col_stride) = zip(array.shape, strides, strict=True)
     outer = [(count, stride) for count, stride in outer if count > 1]
     if not outer or (cols > 1 and col_stride != size) or outer[-1][1] < cols * size:

@@ -68,13 +68,14 @@ class PackedWeights:
                 raise ValueError(f"expert is {expert}, but the weights have shape {self.shape}")
             experts = [1]
 
+        # The library fills tensors that have the shapes of the part that is wanted.
         block_height = self.w_row_block_size or max(height, 1)
         views = {}
         for name, (held, shape) in self.parts.items():
             if name != "w_tensor_scale":
                 count = len(rows) if name == "w" else -(-len(rows) // block_height)
                 shape = (*experts, count, shape[-1])
-            elif shape != (1,):
+            elif shape != (1,):  # a tensor scale for each row
                 shape = (len(rows) * (experts[0] if experts else 1),)
             views[name] = _memory.new_view(held, shape)
         tensors = {"packed": _memory.view(self.buffer, "int8"), **views}
@@ -96,7 +97,7 @@ class PackedWeights:
 
 
 def _repack(keywords: dict[str, Any], isa: str, as_tensor: bool) -> PackedWeights:
-    """Pickles name this function."""
+    """Loads a pickle. Pickles hold this function's name, so it must stay."""
     packed = linear_pack(**keywords, isa=isa if isa in _native.isas() else "auto")
     if not as_tensor:
         return packed

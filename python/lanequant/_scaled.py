@@ -18,7 +18,7 @@ def grouped_quant_max(
     isa: str = "auto",
     out: tuple[ArrayT, ArrayT] | None = None,
 ) -> tuple[ArrayT, ArrayT]:
-    """Returns (y, amax): y = encode0(x * scale[g]), and each group's largest magnitude in x."""
+    """Returns (y, amax): the codes of x * scale[group], and each group's largest magnitude."""
     inputs = {
         "x": operand("x", x),
         "scale": scales("scale", scale, x),
@@ -58,7 +58,7 @@ def quant(
     isa: str = "auto",
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """Returns encode(x * (1 / scale) - offset), the inverse of `anti_quant`."""
+    """Returns the codes of x * (1 / scale) - offset, the inverse of `anti_quant`."""
     inputs = _with_scale_and_offset(operand("x", x), scale, offset)
     attributes = {"dst_type": dst_type, "round_mode": round_mode, "sqrt_mode": sqrt_mode}
     return call("quant", inputs, attributes, threads, isa, out)
@@ -90,7 +90,7 @@ def amct_weight_quant(
     isa: str = "auto",
     out: ArrayT | None = None,
 ) -> ArrayT:
-    """Returns x - offset_w as `out_type`; both are int8."""
+    """Returns x - offset_w as `out_type`. Both inputs are int8."""
     source = operand("x", x)
     offsets = _broadcast("offset_w", operand("offset_w", offset_w), source)
     inputs = {"x": source, "offset_w": offsets}

@@ -8,13 +8,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from ._arrays import Operand
+
+
+def refuse_tangent(x: torch.Tensor) -> None:
+    """Forward-mode differentiation would take a registered operator's derivative for zero."""
+    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
+        raise NotImplementedError("lanequant has no forward-mode derivatives")
 
 
 def remember(
     ctx: Any, name: str, inputs: Mapping[str, Operand], attributes: Mapping[str, Any]
 ) -> None:
+    """Keeps what `backward` will need."""
     ctx.set_materialize_grads(False)
     ctx.attributes = attributes
     ctx.wanted = {key: (t.shape, t.dtype) for key, (t, _) in inputs.items() if t.requires_grad}
@@ -57,6 +65,7 @@ def _anti_quant_slope(*, scale: float, offset: float) -> float:
 def _dequant_slope(
     x: torch.Tensor, deq_scale: torch.Tensor, *, data_format: str, ksize: Sequence[int]
 ) -> torch.Tensor:
+    """Each word has an f32 scale in its low half, and then a shift. Shifted values are clamped."""
     words = deq_scale.view(torch.int64)
     if data_format == "NCHW":
         words = words.reshape(-1, *[1] * (x.ndim - 2))

@@ -19,6 +19,8 @@ _LIBRARY = torch.library.Library("lanequant", "FRAGMENT")
 
 
 class _Operator:
+    """Registers one operator. PyTorch calls its methods with the arguments in a flat list."""
+
     def __init__(self, name: str, signature: _memory.Signature) -> None:
         inputs, outputs, attributes = signature
         self.name, self.inputs, self.attributes = name, list(inputs), list(attributes)
@@ -41,7 +43,7 @@ class _Operator:
     def _split(
         self, arguments: Sequence[Any]
     ) -> tuple[dict[str, Operand], dict[str, Any], Sequence[Any]]:
-        """The inputs that are present, the attributes, and the rest."""
+        """Returns the inputs that are present, the attributes, and (threads, isa, *outs)."""
         count = len(self.inputs)
         tensors = zip(self.inputs, arguments, arguments[count].split(","), strict=False)
         inputs = {key: Operand(tensor, held) for key, tensor, held in tensors if tensor is not None}
@@ -123,13 +125,13 @@ def _needs_autograd(tensors: Sequence[torch.Tensor | None]) -> bool:
 def _refuse_lost_derivatives(
     tensors: Sequence[torch.Tensor | None], attributes: Mapping[str, Any]
 ) -> None:
-    """PyTorch would drop these without a word."""
+    """PyTorch would silently drop an attribute's gradient, and any forward-mode derivative."""
     for key, value in attributes.items():
         if isinstance(value, torch.Tensor) and _needs_autograd([value]):
             raise ValueError(f"{key} must be a number, so it can't have a gradient: detach it")
     for tensor in tensors:
-        if tensor is not None and torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
-            raise NotImplementedError("lanequant's operators have no forward-mode derivatives")
+        if tensor is not None:
+            _torch_gradients.refuse_tangent(tensor)
 
 
 def _copy_out(results: Sequence[torch.Tensor], outs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
@@ -153,7 +155,7 @@ def _can_share_threads() -> bool:
 
     The native module notices later forks. Only Linux can tell us of an earlier one.
     """
-    forked_without_exec = 0x40
+    forked_without_exec = 0x40  # PF_FORKNOEXEC, among the kernel's flags for a process
     try:
         flags = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[6]
     except OSError:

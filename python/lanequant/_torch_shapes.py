@@ -38,6 +38,7 @@ def empty_outputs(
 def _symbolic_shapes(
     name: str, shapes: Mapping[str, Shape], attributes: Mapping[str, Any]
 ) -> tuple[Shape, ...]:
+    """The rules of operators/ again, in arithmetic that symbols can go through."""
     x = shapes.get("x", ())
     match name:
         case "block_quant":
@@ -66,5 +67,5 @@ def _symbolic_shapes(
 
 
 def _blocks(length: int, block_size: int) -> int:
-    """A size of 0 is the whole axis."""
+    """How many blocks cover an axis. A block size of 0 is the whole axis."""
     return (length + block_size - 1) // block_size if block_size else torch.sym_min(length, 1)

@@ -79,8 +79,7 @@ def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
         means = squares[site].means()
         if not means.isfinite().all():
             raise ValueError(f"the input of {name} is not finite on these batches")
-        for key, rows in (checkpoint_rows(model, name, site) or {name: None}).items():
-            experts = slice(None) if rows is None else _experts_of(rows, site)
+        for key, experts in _experts_by_key(model, name, site).items():
             statistics[key] = means[experts].mean(0)
     if not statistics:
         raise ValueError("no float linear layer ran: give a float model and at least one batch")
@@ -93,18 +92,22 @@ def importance_of(
     """The weight's statistics as [K], or [G, K] for experts. None if any are missing."""
     *experts, _, columns = site.shape
     importance = torch.empty(experts[0] if experts else 1, columns)
-    for key, rows in (checkpoint_rows(model, name, site) or {name: None}).items():
+    for key, its_experts in _experts_by_key(model, name, site).items():
         if key not in statistics:
             return None
         vector = statistics[key]
         if vector.shape != (columns,) or not (vector.isfinite() & (vector >= 0)).all():
             raise ValueError(f"the statistics of {key} must be {columns} finite values, 0 or more")
-        importance[slice(None) if rows is None else _experts_of(rows, site)] = vector.float()
+        importance[its_experts] = vector.float()
     return importance.view(*experts, columns)
 
 
-def _experts_of(rows: torch.Tensor, site: Site) -> torch.Tensor:
-    return (rows // site.shape[-2]).unique()
+def _experts_by_key(model: nn.Module, name: str, site: Site) -> dict[str, Any]:
+    """The checkpoint's tensors for a weight, each with an index of the experts that it holds."""
+    parts = checkpoint_rows(model, name, site)
+    if not parts:
+        return {name: slice(None)}
+    return {key: (rows // site.shape[-2]).unique() for key, rows in parts.items()}
 
 
 class Padding:

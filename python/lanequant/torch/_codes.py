@@ -8,6 +8,8 @@ import torch
 
 import lanequant as lq
 
+from .._arrays import element_shape
+
 # PyTorch can do little with these types, so their tensors are held as bytes.
 _HELD_AS_BYTES = (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu)
 
@@ -50,8 +52,7 @@ class Codes:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        *rows, columns = self.tensors["w"].shape
-        return (*rows, 2 * columns if self.type in ("int4", "e2m1") else columns)
+        return element_shape(self.tensors["w"], self.type)
 
     def decode(self) -> torch.Tensor:
         """The values, as f32."""
@@ -70,16 +71,19 @@ class Codes:
         return values
 
     def take(self, rows: torch.Tensor, keep_blocks: bool = True) -> "Codes":
-        """The rows with the given numbers, which run on through all experts, in their shape.
+        """Picks rows by their numbers, which run on from one expert to the next.
 
-        Each row gets scales of its own if that cuts through blocks, or without `keep_blocks`.
+        `rows` of [N] gives a matrix, and of [G, N] a stack. If the rows don't make up whole blocks,
+        or without `keep_blocks`, each row gets its own copy of its scales.
         """
         height = self.shape[-2]
         block_height = self.block_size[0] or height
-        blocks = rows // height * -(-height // block_height) + rows % height // block_height
-        firsts = blocks[..., ::block_height]
-        if_whole = firsts[..., torch.arange(rows.shape[-1]) // block_height]
-        keep_blocks = keep_blocks and blocks.equal(if_whole)
+        blocks_per_expert = -(-height // block_height)
+        # These number the rows of scales: one for each picked row, and one for each new block.
+        by_row = rows // height * blocks_per_expert + rows % height // block_height
+        by_block = by_row[..., ::block_height]
+        new_blocks = torch.arange(rows.shape[-1]) // block_height
+        keep_blocks = keep_blocks and by_row.equal(by_block[..., new_blocks])
 
         tensors = {}
         for name, tensor in self.tensors.items():
@@ -87,7 +91,7 @@ class Codes:
                 scales = tensor if len(tensor) == 1 else tensor[rows.flatten()]
                 tensors[name] = scales[:1] if (scales == scales[0]).all() else scales
             else:
-                wanted = rows if name == "w" else firsts if keep_blocks else blocks
+                wanted = rows if name == "w" else by_block if keep_blocks else by_row
                 tensors[name] = tensor.flatten(0, -2)[wanted]
         return Codes(self.type, (block_height if keep_blocks else 1, self.block_size[1]), tensors)
 

@@ -36,7 +36,7 @@ class Linear(nn.Module):
         return cls(QuantizedWeight(codes, layer.weight.dtype, precise=precise), layer.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        # `self.weight` would take a tenth of a small call's time.
+        # Looking up `self.weight` in the usual way would take a tenth of a small call's time.
         return self._modules["weight"].multiply(input, self._parameters["bias"])
 
 
@@ -85,7 +85,7 @@ def install(model: nn.Module, weights: Mapping[Site, QuantizedWeight]) -> None:
 
 
 def _forget_quantised_ties(model: nn.Module) -> None:
-    """Tied weights now share a module, which `tie_weights` would refuse."""
+    """Tied weights now share one QuantizedWeight. `tie_weights` would fail on that."""
     quantised = {
         name
         for name, module in model.named_modules(remove_duplicate=False)

@@ -33,7 +33,7 @@ class Site(NamedTuple):
         return (*experts, columns, rows) if self.transposed else (*experts, rows, columns)
 
     def row_numbers(self) -> torch.Tensor:
-        """[N] or [G, N], running on through all experts."""
+        """A number for each row, as [N] or [G, N]. They run on from one expert to the next."""
         return torch.arange(prod(self.shape[:-1])).view(self.shape[:-1])
 
 
@@ -48,7 +48,10 @@ def is_transformers_model(model: nn.Module) -> bool:
 
 
 def is_linear(module: nn.Module) -> bool:
-    """Subclasses may compute something else, and MultiheadAttention never calls its own."""
+    """Whether the module is a float nn.Linear that ours can replace.
+
+    A subclass may compute something else, and MultiheadAttention never calls its `out_proj`.
+    """
     return (
         type(module).forward is nn.Linear.forward
         and not isinstance(module, NonDynamicallyQuantizableLinear)

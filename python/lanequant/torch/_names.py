@@ -7,12 +7,16 @@ from torch import nn
 
 
 class Target(NamedTuple):
+    """Where one of a checkpoint's tensors goes."""
+
     name: str  # of the model's parameter
     place: tuple[int, int] | None = None  # in a stack: the expert, and which of its matrices
-    converted: bool = False  # in some way that only floats can follow
+    converted: bool = False  # transformers rearranges it in a way that codes can't follow
 
 
 class Names:
+    """Follows transformers' rules for renaming and joining tensors as it loads this model."""
+
     def __init__(self, model: nn.Module) -> None:
         from transformers import core_model_loading as loading
         from transformers.conversion_mapping import get_model_conversion_mapping
@@ -37,6 +41,7 @@ class Names:
 
         converter = next(c for c in self._converters if pattern in c.source_patterns)
         steps = [(type(op).__name__, getattr(op, "dim", None)) for op in converter.operations]
+        # Experts are stacked, and then their matrices are joined if each has two.
         stacking = [("MergeModulelist", 0), ("Concatenate", 1)]
         if steps == stacking[: len(converter.source_patterns)]:
             expert = int(re.findall(r"\.(\d+)\.", key)[-1])

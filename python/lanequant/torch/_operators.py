@@ -1,7 +1,8 @@
-"""The operators that our layers run, registered so that autograd and the tracers can see them.
+"""The operators that our layers run. They call the library directly, since a layer may be small.
 
-An operator's arguments can't be Python objects, so packed weights arrive as their buffer and a
-`layout`, which is the rest of a `lanequant.PackedWeights` as text.
+`_registration` makes them known to PyTorch. A registered operator's arguments can't be Python
+objects, so packed weights arrive as their buffer and a `layout`, which is the rest of a
+`lanequant.PackedWeights` as text.
 """
 
 import json
@@ -9,7 +10,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
 import lanequant as lq
 
@@ -18,8 +18,6 @@ from ._codes import Codes
 
 _FLOATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 _TYPES = {**_FLOATS, torch.int32: "int32", torch.int64: "int64"}
-_PRECISE = {"precise": True}
-_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # PyTorch is dropping TorchScript
 
 
 def layout_of(packed: lq.PackedWeights) -> str:
@@ -32,33 +30,6 @@ def packed_weights(buffer: Tensor, layout: str) -> lq.PackedWeights:
     return lq.PackedWeights(buffer, parts, block_rows, block_columns, "auto")
 
 
-def is_watched(x: Tensor, bias: Tensor | None) -> bool:
-    """Whether anything in PyTorch needs to see a call on x.
-
-    Going through the dispatcher takes longer than a small product, so layers do it only then.
-    """
-    refuse_tangent(x)
-    return (
-        torch.compiler.is_compiling()
-        or type(x) is not Tensor
-        or (
-            (x.requires_grad or (bias is not None and bias.requires_grad))
-            and torch.is_grad_enabled()
-        )
-        or x.is_neg()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
-        or _is_jit_tracing()
-    )
-
-
-def refuse_tangent(x: Tensor) -> None:
-    """Forward-mode differentiation would take a registered operator's derivative for zero."""
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
-        raise NotImplementedError("lanequant has no forward-mode derivatives")
-
-
 def _view(name: str, tensor: Tensor) -> tuple[int, str, Any, int]:
     """Describes a contiguous tensor to the library."""
     held = _TYPES.get(tensor.dtype)
@@ -69,7 +40,8 @@ def _view(name: str, tensor: Tensor) -> tuple[int, str, Any, int]:
     return tensor.data_ptr(), held, tensor.shape, 0
 
 
-def _run(tensors: dict[str, Any], packed: Tensor, bias: Tensor | None, options: Any) -> None:
+def _multiply(tensors: dict[str, Any], packed: Tensor, bias: Tensor | None, options: Any) -> None:
+    """Runs lq_linear. `tensors` describes its x and y."""
     if not packed.is_cpu:
         raise ValueError(f"the weights are on {packed.device}, but lanequant runs on the CPU")
     tensors["packed"] = packed.data_ptr(), "int8", packed.shape, 0
@@ -79,7 +51,7 @@ def _run(tensors: dict[str, Any], packed: Tensor, bias: Tensor | None, options: 
     _native.run("linear_packed", tensors, options, torch.get_num_threads(), "auto")
 
 
-def _output(x: Tensor, outputs: int, expert_ids: Tensor | None = None) -> Tensor:
+def new_output(x: Tensor, outputs: int, expert_ids: Tensor | None = None) -> Tensor:
     rows = x.shape[:-1] if expert_ids is None else expert_ids.shape
     return x.new_empty((*rows, outputs))
 
@@ -95,7 +67,7 @@ def linear(
 ) -> Tensor:
     """x @ w.T + bias in x's type, for one matrix or for each row's chosen experts."""
     x = x.contiguous()
-    y = _output(x, outputs, expert_ids)
+    y = new_output(x, outputs, expert_ids)
     if x.ndim > 8:  # LQ_MAX_RANK
         tensors = {"x": _view("x", x.flatten(0, -2)), "y": _view("y", y.flatten(0, -2))}
     else:
@@ -103,7 +75,7 @@ def linear(
     if expert_ids is not None:
         expert_ids = expert_ids.contiguous()
         tensors["expert_ids"] = _view("expert_ids", expert_ids)
-    _run(tensors, packed, bias, _PRECISE if precise else {})
+    _multiply(tensors, packed, bias, {"precise": precise})
     return y
 
 
@@ -137,13 +109,13 @@ def flat_linear(
     options = {"clip_ratio": clip_ratio, "p1_transposed": True}
     _native.run("flat_quant", tensors, options, torch.get_num_threads(), "auto")
 
-    y = _output(x, outputs)
+    y = new_output(x, outputs)
     tensors = {
         "x": (codes.data_ptr(), "int4", (count, channels), 0),
         "x_scale": (scale.data_ptr(), "f32", (count, 1), 0),
         "y": _view("y", y.view(count, outputs)),
     }
-    _run(tensors, packed, bias, {"x_col_block_size": 0})
+    _multiply(tensors, packed, bias, {"x_col_block_size": 0})
     return y
 
 
@@ -153,14 +125,14 @@ def decode(packed: Tensor, layout: str) -> Tensor:
 
 
 def embedding(ids: Tensor, packed: Tensor, layout: str) -> Tensor:
-    """The rows that ids names, as f32. Each row must have scales of its own."""
+    """The rows that `ids` names, as f32. Each row must have scales of its own."""
     weights = packed_weights(packed, layout)
     height, width = weights.shape
     wanted, places = ids.unique(return_inverse=True)
     rows = torch.empty(len(wanted), width, dtype=torch.float32)
     if len(wanted) and not 0 <= wanted[0] <= wanted[-1] < height:
         raise IndexError(f"the ids run from {wanted[0]} to {wanted[-1]}, in {height} embeddings")
-    # A call costs as much as decoding dozens of rows, so neighbours share one.
+    # A call costs as much as decoding dozens of rows, so ids in the same 64 rows share one.
     done = 0
     for run in wanted.split((wanted // 64).unique_consecutive(return_counts=True)[1].tolist()):
         span = range(int(run[0]), int(run[-1]) + 1)
@@ -181,68 +153,3 @@ def linear_backward(
         chosen = expert_ids == expert
         result[chosen] = gradient[chosen].float() @ Codes.unpack(weights, expert=expert).decode()
     return result
-
-
-def _register(function: Any, shape: Any) -> Any:
-    name = f"lanequant::{function.__name__}"
-    operator = torch.library.custom_op(name, function, mutates_args=())
-    operator.register_fake(shape)
-    return operator
-
-
-def _floats(like: Tensor, shape: Any, layout: str) -> Tensor:
-    """An f32 tensor with a row of the weights' width for each element of `shape`."""
-    return like.new_empty((*shape, packed_weights(like, layout).shape[-1]), dtype=torch.float32)
-
-
-_register(decode, lambda w, layout: _floats(w, packed_weights(w, layout).shape[:-1], layout))
-_register(embedding, lambda ids, _, layout: _floats(ids, ids.shape, layout))
-_register(linear_backward, lambda g, _, ids, layout: _floats(g, g.shape[:-1], layout))
-_linear = _register(linear, lambda x, _, bias, ids, layout, n, precise: _output(x, n, ids))
-_flat_linear = _register(flat_linear, lambda x, *others: _output(x, others[-1]))
-
-
-# Gradients go straight through the rounding of the input. The weights get none.
-
-
-def _remember_linear(ctx: Any, inputs: Any, output: Tensor) -> None:
-    x, packed, bias, expert_ids, ctx.layout, *_ = inputs
-    ctx.x_rank = x.ndim
-    ctx.save_for_backward(packed, bias, expert_ids)
-
-
-def _linear_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    packed, bias, expert_ids = ctx.saved_tensors
-    for_x = None
-    if ctx.needs_input_grad[0]:
-        for_x = torch.ops.lanequant.linear_backward(gradient, packed, expert_ids, ctx.layout)
-        if for_x.ndim > ctx.x_rank:  # a row's experts shared their input
-            for_x = for_x.sum(1)
-    for_bias = _bias_gradient(gradient, bias, expert_ids) if ctx.needs_input_grad[2] else None
-    return for_x, None, for_bias, *[None] * 4
-
-
-def _remember_flat_linear(ctx: Any, inputs: Any, output: Tensor) -> None:
-    ctx.layout = inputs[7]
-    ctx.save_for_backward(*inputs[1:6])
-
-
-def _flat_linear_gradients(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-    packed, bias, left, right, channel_scale = ctx.saved_tensors
-    for_z = torch.ops.lanequant.linear_backward(gradient, packed, None, ctx.layout)
-    for_x = (left @ for_z.unflatten(-1, (len(left), len(right))) @ right.T).flatten(-2)
-    for_bias = _bias_gradient(gradient, bias, None) if ctx.needs_input_grad[2] else None
-    return for_x * channel_scale, None, for_bias, *[None] * 6
-
-
-def _bias_gradient(gradient: Tensor, bias: Tensor, expert_ids: Tensor | None) -> Tensor:
-    rows = gradient.float().reshape(-1, bias.shape[-1])
-    if expert_ids is None:
-        return rows.sum(0)
-    # The extra first row collects the id -1.
-    sums = rows.new_zeros(len(bias) + 1, bias.shape[-1])
-    return sums.index_add(0, expert_ids.flatten() + 1, rows)[1:]
-
-
-_linear.register_autograd(_linear_gradients, setup_context=_remember_linear)
-_flat_linear.register_autograd(_flat_linear_gradients, setup_context=_remember_flat_linear)

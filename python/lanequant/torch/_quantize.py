@@ -1,9 +1,7 @@
 """Quantises a float model in place."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
 
 import torch
 from torch import Tensor, nn
@@ -14,24 +12,11 @@ import lanequant as lq
 from ._calibrate import importance_of
 from ._codes import stack
 from ._layers import install
-from ._models import Site, float_sites, is_transformers_model, join, listing, tied_sites
-from ._schemes import FLOAT_TYPES, FOUR_BIT, BlockSize, block_of, check_scheme, encode
+from ._models import Site, listing, tied_sites
+from ._schemes import FOUR_BIT, BlockSize, block_of, check_scheme, encode
+from ._selection import choose, fitting, fused_sets, warn_if_mostly_float
 from ._transform import MAX_SIDE, Transform, sides_of
 from ._weights import QuantizedWeight
-
-# A small error in a router's output changes which experts run.
-_ROUTERS = ("gate", "*_gate", "*router*")
-
-# Sibling layers with one input. Engines fuse them, so they share a tensor scale or a transform.
-_FUSED = (
-    ("q_proj", "k_proj", "v_proj"),
-    ("query", "key", "value"),
-    ("wq", "wk", "wv"),
-    ("to_q", "to_k", "to_v"),
-    ("gate_proj", "up_proj"),
-    ("w1", "w3"),
-    ("q_a_proj", "kv_a_proj_with_mqa"),
-)
 
 
 def quantize_(
@@ -63,26 +48,27 @@ def quantize_(
     if scheme != "w4a4" and transforms is not None:
         raise ValueError(f"transforms are for w4a4, not for {scheme}")
 
+    four_bit = scheme in (*FOUR_BIT, "w4a4")
     ties = tied_sites(model)
-    layers, heads = _choose(model, ties, [skip] if isinstance(skip, str) else list(skip))
+    layers, heads = choose(model, ties, [skip] if isinstance(skip, str) else list(skip))
     if head and not heads:
         raise ValueError("head is set, but the model has no float output head")
-    layers = _fitting(layers, four_bit=scheme in (*FOUR_BIT, "w4a4"))
-    heads = _fitting(heads, four_bit=False) if head else {}
+    layers = fitting(layers, four_bit)
+    heads = fitting(heads, four_bit=False) if head else {}
     if not layers and not heads:
         raise ValueError("the model has no float linear layer that can be quantised")
-    _warn_if_mostly_unknown(model)
+    warn_if_mostly_float(model)
 
     amax = _shared_amax(layers | heads)
     importance = {}
-    if statistics is not None and scheme in (*FOUR_BIT, "w4a4"):
+    if statistics is not None and four_bit:
         importance = _importance(model, layers, statistics)
     if scheme == "w4a4":
-        transforms = _complete(transforms or {}, layers, importance)
+        transforms = _with_untrained(transforms or {}, layers, importance)
 
     weights: dict[Site, QuantizedWeight] = {}
     for name, site in tqdm((layers | heads).items(), desc="Quantising", disable=None, delay=1):
-        if site in weights:
+        if site in weights:  # It is tied to an earlier one.
             continue
         if name in heads:
             weight = _quantised(site, "int8", None, None, None, precise)
@@ -100,82 +86,8 @@ def flat_transforms(model: nn.Module, statistics: Mapping[str, Tensor]) -> dict[
 
     Layers with one input share one object.
     """
-    layers = _fitting(_choose(model, tied_sites(model), [])[0], four_bit=True)
-    return _complete({}, layers, _importance(model, layers, statistics))
-
-
-def _choose(
-    model: nn.Module, ties: Mapping[Tensor, list[Site]], skip: list[str]
-) -> tuple[dict[str, Site], dict[str, Site]]:
-    """The ordinary layers, and the output heads."""
-    sites = float_sites(model)
-    skipped = set()
-    for pattern in skip:
-        matches = [site for name, site in sites.items() if fnmatchcase(name, f"*{pattern}*")]
-        if not matches:
-            raise ValueError(f"skip has {pattern!r}, which matches no float linear layer")
-        skipped |= {site.module for match in matches for site in ties[match.weight]}
-
-    output = model.get_output_embeddings() if is_transformers_model(model) else None
-    modules = {site.module for site in sites.values()}
-    layers: dict[str, Site] = {}
-    heads: dict[str, Site] = {}
-    for name, site in sites.items():
-        path = name.split(".")[:-1] or [""]
-        is_router = any(fnmatchcase(path[-1], p) for p in _ROUTERS) or "router" in path
-        others = [other for other, _ in ties[site.weight] if other not in modules]
-        if site.module in skipped or is_router:
-            continue
-        if not all(isinstance(other, nn.Embedding) for other in others):
-            continue  # An unknown module shares the weight, and may need a real tensor.
-        is_head = others or site.module is output or path[-1].endswith("head")
-        (heads if is_head else layers)[name] = site
-    return layers, heads
-
-
-def _fitting(sites: dict[str, Site], four_bit: bool) -> dict[str, Site]:
-    """Leaves out the modules that our kernels can't run."""
-    problems = {}
-    for name, site in sites.items():
-        weight = site.weight
-        if not weight.is_cpu:
-            raise ValueError(f"{name} is on {weight.device}, but lanequant runs on the CPU")
-        if weight.dtype not in FLOAT_TYPES:
-            problems[name] = f"its type is {weight.dtype}"
-        elif not weight.numel():
-            problems[name] = "it is empty"
-        elif four_bit and site.shape[-1] % 2:
-            problems[name] = "its width is odd"
-    if problems:
-        warnings.warn(f"These weights stay float:{listing(problems)}", stacklevel=3)
-    unfit = {sites[name].module for name in problems}
-    return {name: site for name, site in sites.items() if site.module not in unfit}
-
-
-def _warn_if_mostly_unknown(model: nn.Module) -> None:
-    """Small matrices in other modules are usual. Large ones mean that little is saved."""
-    known = {site.module for site in float_sites(model).values()}
-    unknown, balance = {}, 0
-    for name, module in model.named_modules():
-        if isinstance(module, QuantizedWeight):
-            balance += module.shape.numel()
-        for attribute, weight in module.named_parameters(recurse=False):
-            if weight.ndim < 2 or isinstance(module, nn.Embedding):
-                continue
-            balance += weight.numel() if module in known else -weight.numel()
-            if module not in known:
-                unknown[join(name, attribute)] = f"it is in a {type(module).__name__}"
-    if balance < 0:
-        warnings.warn(f"Most of the model stays float:{listing(unknown)}", stacklevel=3)
-
-
-def _fused_sets(sites: Mapping[str, Site]) -> list[list[str]]:
-    sets = defaultdict(list)
-    for name, site in sites.items():
-        parent, _, leaf = name.removesuffix(".weight").rpartition(".")
-        siblings = next((names for names in _FUSED if leaf in names), leaf)
-        sets[parent, siblings, site.shape[-1], len(site.shape)].append(name)
-    return list(sets.values())
+    layers = fitting(choose(model, tied_sites(model), [])[0], four_bit=True)
+    return _with_untrained({}, layers, _importance(model, layers, statistics))
 
 
 def _shared_amax(sites: Mapping[str, Site]) -> dict[str, float]:
@@ -186,7 +98,7 @@ def _shared_amax(sites: Mapping[str, Site]) -> dict[str, float]:
             raise ValueError(f"{name} holds NaN or infinity")
     return {
         name: max(own[other].item() for other in names)
-        for names in _fused_sets(sites)
+        for names in fused_sets(sites)
         for name in names
     }
 
@@ -204,7 +116,7 @@ def _importance(
     return {name: vector for name, vector in found.items() if vector is not None}
 
 
-def _complete(
+def _with_untrained(
     given: Mapping[str, Transform], sites: Mapping[str, Site], importance: Mapping[str, Tensor]
 ) -> dict[str, Transform]:
     """Adds untrained transforms to the given ones. Experts have none."""
@@ -214,7 +126,7 @@ def _complete(
     generator = torch.Generator().manual_seed(0)
     transforms: dict[str, Transform] = {}
     problems: dict[str, str] = {}
-    for names in _fused_sets(dense):
+    for names in fused_sets(dense):
         channels = dense[names[0]].shape[-1]
         known = [importance[name] for name in names if name in importance]
         if max(sides_of(channels)) > MAX_SIDE:
@@ -255,6 +167,7 @@ def _quantised(
 
 
 def _flattened(name: str, site: Site, transform: Transform) -> QuantizedWeight:
+    """A W4A4 weight: it absorbs the transform's inverse, and has one scale for each row."""
     if problem := transform.problem(site.shape[-1]):
         raise ValueError(f"{name} can't be quantised: {problem}")
     folded = transform.fold(site.weight.detach())

@@ -46,7 +46,7 @@ def save(model: nn.Module, folder: str | PathLike[str], *, force: bool = False) 
     is_new = not folder.exists()
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        # Nothing takes its name, and nothing old goes, until all is written.
+        # The files move into place, and old ones go, only once all are written.
         with tempfile.TemporaryDirectory(prefix=".lanequant-partial-", dir=folder) as scratch:
             _write_weights(model, Path(scratch))
             if is_transformers_model(model):
@@ -66,7 +66,7 @@ def _write_configs(model: Any, folder: Path) -> None:
     config = copy.deepcopy(model.config)
     config.architectures, config.dtype = [type(model).__name__], model.dtype
     if any(isinstance(module, QuantizedWeight) for module in model.modules()):
-        # transformers refuses a model without a `quant_method`, in place of misreading it.
+        # This has no `quant_method`, so transformers refuses the model and can't misread it.
         config.quantization_config = _VERSION
     if model._auto_class is not None:
         custom_object_save(model, folder, config=config)
@@ -95,6 +95,7 @@ def _write_weights(model: nn.Module, folder: Path) -> None:
 
 
 def _shards(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """Merges entries into shards of about SHARD_BYTES."""
     shard, size, storages = Entry({}, {}), 0, set[int]()
     for tensors, metadata in entries:
         if size >= SHARD_BYTES:
@@ -159,9 +160,9 @@ def _tensors(model: nn.Module) -> tuple[dict[str, Tensor], dict[str, Site]]:
 def _parts(
     model: nn.Module, names: Names | None, name: str, site: Site
 ) -> dict[str, Tensor] | None:
-    """The tensors to save a weight as, with their rows. `load` must be able to join them again.
+    """The names to save a weight under, each with its rows. None if `load` couldn't join them.
 
-    The original checkpoint's names come first, so that the command can compare the two.
+    The original checkpoint's names are tried first, so that the command can compare the two models.
     """
     for parts in (checkpoint_rows(model, name, site), {name: site.row_numbers()}):
         if parts and (
@@ -182,9 +183,10 @@ def _entry(key: str, codes: Codes, transposed: bool) -> Entry:
 def _flat_entry(key: str, codes: Codes, transform: Transform) -> Entry:
     """vllm-ascend's layout, which has a byte for each code."""
     pairs = codes.tensors["w"].view(torch.int8)
+    low, high = pairs << 4 >> 4, pairs >> 4  # Shifting right extends the sign.
     scale = codes.tensors["w_scale"].float()
     tensors = {
-        "weight": torch.stack([pairs << 4 >> 4, pairs >> 4], dim=-1).flatten(1),
+        "weight": torch.stack([low, high], dim=-1).flatten(1),
         "weight_scale": scale,
         "weight_offset": torch.zeros_like(scale),
         "left_trans": transform.left,

@@ -1,4 +1,4 @@
-"""The command's schemes, for a weight in memory."""
+"""Quantises a weight in memory, in the schemes of the `lanequant quantize` command."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +7,8 @@ import torch
 
 import lanequant as lq
 
+from .._torch_gradients import refuse_tangent
 from ._codes import Codes, spread
-from ._operators import refuse_tangent
 
 FLOAT_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 CODE_TYPES = {
@@ -29,6 +29,7 @@ BlockSize = int | tuple[int, int] | None
 
 
 def check_scheme(scheme: str, block_size: BlockSize, others: Sequence[str] = ()) -> None:
+    """`others` are further schemes that the caller knows. They take no block size."""
     names = (*CODE_TYPES, *others)
     if scheme not in names:
         raise ValueError(f"scheme is {scheme!r}, which is not one of {', '.join(names)}")
@@ -49,7 +50,7 @@ def block_of(scheme: str, block_size: BlockSize, shape: Sequence[int]) -> tuple[
         return block_size if scheme in _SQUARE_BLOCKS else 1, block_size
     if block_size is not None:
         return block_size[0], block_size[1]
-    if scheme in _SQUARE_BLOCKS:
+    if scheme in _SQUARE_BLOCKS:  # the largest side that divides the matrix
         side = next((n for n in (128, 64, 32) if shape[-2] % n == shape[-1] % n == 0), 128)
         return side, side
     return _FIXED_BLOCKS.get(scheme, (1, 32) if scheme == "int4" else (1, 0))
@@ -76,7 +77,7 @@ def encode(
         wanted = _nv_tensor_scale(lq.amax(weight).item() if amax is None else amax)
         codes, scale, others["w_tensor_scale"] = lq.nv_quant(weight, tensor_scale=wanted, **options)
     elif scheme in ("mxfp4", "mxfp8"):
-        # The OCP rule would clip the largest values of MXFP8's blocks.
+        # The MX standard's rule for the scale would clip the largest values of MXFP8's blocks.
         largest = 448 if scheme == "mxfp8" else 0
         codes, scale = lq.mx_quant(
             weight, dst_type=CODE_TYPES[scheme], dst_type_max=largest, **options

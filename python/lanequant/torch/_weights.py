@@ -11,9 +11,11 @@ import lanequant as lq
 
 from . import _operators
 from ._codes import Codes
+from ._registration import is_watched
 from ._schemes import FLOAT_TYPES
 from ._transform import Transform
 
+# The names that the tensors of `Codes` have in a state dict.
 _STATE_NAMES = {
     "w": "codes",
     "w_scale": "scale",
@@ -43,7 +45,7 @@ class QuantizedWeight(nn.Module):
         *experts, self.outputs, self.inputs = codes.shape
         sides = (self.inputs, self.outputs) if transposed else (self.outputs, self.inputs)
         self.shape = torch.Size((*experts, *sides))
-        # This follows the model through `half()` and its kin, while the scales keep their types.
+        # This empty tensor has the model's type, even after `half()`. The scales keep their own.
         self.register_buffer("like", torch.empty(0, dtype=dtype), persistent=False)
         self._hold(codes.pack())
 
@@ -65,7 +67,7 @@ class QuantizedWeight(nn.Module):
 
     def multiply(self, x: Tensor, bias: Tensor | None, expert_ids: Tensor | None = None) -> Tensor:
         """x @ w.T + bias. With `expert_ids` [M, E], each chosen expert's output as [M, E, N]."""
-        operators = torch.ops.lanequant if _operators.is_watched(x, bias) else _operators
+        operators = torch.ops.lanequant if is_watched(x, bias) else _operators
         packed, transform = self._buffers["packed"], self.transform
         if transform is None:
             return operators.linear(
@@ -155,7 +157,7 @@ class QuantizedWeight(nn.Module):
         return state
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
-        # torch.export reads the state dict to learn the names of the tensors that it will trace.
+        # torch.export would take these entries for tensors that it must trace.
         if not torch.compiler.is_compiling():
             destination.update({prefix + name: tensor for name, tensor in self._state().items()})
 

@@ -10,7 +10,7 @@ import sys
 import pytest
 import torch
 import torch.nn.functional as F
-from tiny_models import SCHEMES, assert_near, decoded
+from tiny_models import SCHEMES, assert_near, constant_layer, decoded, mlp, quantised_mlp
 from torch import nn
 
 import lanequant.torch as lqt
@@ -18,30 +18,9 @@ import lanequant.torch as lqt
 FLOATS = [torch.float32, torch.bfloat16, torch.float16]
 
 
-def constant_layer(value=7.0, bias=True):
-    layer = nn.Linear(32, 3, bias=bias)
-    with torch.no_grad():
-        layer.weight.fill_(value)
-        if bias:
-            layer.bias.copy_(torch.arange(3))
-    return lqt.Linear.from_float(layer, "int4")
-
-
 def assert_sums(y, leading, dtype=torch.float32):
     want = torch.tensor([224, 225, 226], dtype=dtype).expand(*leading, 3)
     torch.testing.assert_close(y, want)
-
-
-def mlp(seed=0):
-    torch.manual_seed(seed)
-    return nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 40, bias=False))
-
-
-def quantised_mlp(scheme, seed=0, **options):
-    model = mlp(seed)
-    statistics = lqt.calibrate(model, [torch.randn(50, 64)])
-    lqt.quantize_(model, scheme, statistics=statistics, **options)
-    return model
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

@@ -4,9 +4,7 @@ import copy
 import json
 import shutil
 import subprocess
-import sys
 import sysconfig
-from pathlib import Path
 
 import pytest
 import torch
@@ -288,25 +286,3 @@ def test_save_replaces_only_a_model_and_only_with_force(saved, monkeypatch):
     assert (saved / "notes.txt").exists() and not (saved / "model.safetensors").exists()
     assert len(list(saved.glob("*.safetensors"))) > 2
     assert logits(lqt.load(saved)).equal(logits(model))
-
-
-def test_learnt_factors_beat_untrained_ones(monkeypatch):
-    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "examples")
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    import learn_flatquant
-
-    torch.manual_seed(0)
-    layer = torch.nn.Linear(64, 256, bias=False).requires_grad_(False)
-    # The inputs are strong in a few directions that no channel scale can single out.
-    mixing = torch.kron(*(torch.randn(8, 8) * torch.logspace(0, -1, 8)[:, None] for _ in range(2)))
-    x, unseen = (torch.randn(1000, 64) @ mixing for _ in range(2))
-    samples = learn_flatquant.Samples([layer])
-    samples.add(x, torch.randn(1000, 256))
-    start = lqt.flat_transforms(layer, lqt.calibrate(layer, [x]))["weight"]
-
-    def error(transform):
-        twin = copy.deepcopy(layer)
-        lqt.quantize_(twin, "w4a4", transforms={"weight": transform})
-        return (twin(unseen) - layer(unseen)).norm()
-
-    assert error(learn_flatquant.learn(start, samples, 100)) < 0.8 * error(start)

@@ -1,9 +1,12 @@
 """Gradients of lanequant.torch, and its layers under PyTorch's tracers."""
 
+import copy
+import sys
+from pathlib import Path
+
 import pytest
 import torch
-from test_layers import constant_layer, quantised_mlp
-from tiny_models import SCHEMES, assert_near, decoded, tiny, tokens
+from tiny_models import SCHEMES, assert_near, constant_layer, decoded, quantised_mlp, tiny, tokens
 from torch import nn
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -56,6 +59,28 @@ def test_fake_quant_rounds_as_quantize_does(scheme, dtype):
     for shape in [(33,), (2, 3, 50), (0, 32)]:
         x = torch.randn(shape, dtype=dtype)
         torch.testing.assert_close(lqt.fake_quant(x, scheme), x, atol=0.7, rtol=0.2)
+
+
+def test_learnt_factors_beat_untrained_ones(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[3] / "examples")
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    import learn_flatquant
+
+    torch.manual_seed(0)
+    layer = torch.nn.Linear(64, 256, bias=False).requires_grad_(False)
+    # The inputs are strong in a few directions that no channel scale can single out.
+    mixing = torch.kron(*(torch.randn(8, 8) * torch.logspace(0, -1, 8)[:, None] for _ in range(2)))
+    x, unseen = (torch.randn(1000, 64) @ mixing for _ in range(2))
+    samples = learn_flatquant.Samples([layer])
+    samples.add(x, torch.randn(1000, 256))
+    start = lqt.flat_transforms(layer, lqt.calibrate(layer, [x]))["weight"]
+
+    def error(transform):
+        twin = copy.deepcopy(layer)
+        lqt.quantize_(twin, "w4a4", transforms={"weight": transform})
+        return (twin(unseen) - layer(unseen)).norm()
+
+    assert error(learn_flatquant.learn(start, samples, 100)) < 0.8 * error(start)
 
 
 @pytest.mark.parametrize("scheme", ["nvfp4", "w4a4"])

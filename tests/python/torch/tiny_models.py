@@ -1,6 +1,7 @@
-"""Small random models of each family, and their float twins."""
+"""Small models to test with: one of each transformers family, and some plain modules."""
 
 import torch
+from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import lanequant.torch as lqt
@@ -53,6 +54,27 @@ def tiny(family, dtype=torch.float32, **changes):
         if name.endswith("_proj_bias") or name.endswith("gate.weight"):
             parameter.data.normal_(std=0.1)  # these start at zero
     return model.eval()
+
+
+def constant_layer(value=7.0, bias=True):
+    layer = nn.Linear(32, 3, bias=bias)
+    with torch.no_grad():
+        layer.weight.fill_(value)
+        if bias:
+            layer.bias.copy_(torch.arange(3))
+    return lqt.Linear.from_float(layer, "int4")
+
+
+def mlp(seed=0):
+    torch.manual_seed(seed)
+    return nn.Sequential(nn.Linear(64, 96), nn.GELU(), nn.Linear(96, 40, bias=False))
+
+
+def quantised_mlp(scheme, seed=0, **options):
+    model = mlp(seed)
+    statistics = lqt.calibrate(model, [torch.randn(50, 64)])
+    lqt.quantize_(model, scheme, statistics=statistics, **options)
+    return model
 
 
 def tokens():
