@@ -1,11 +1,14 @@
 """Builds a transformers model from a checkpoint, without decoding its weights."""
 
 import warnings
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import torch
+from torch import nn
 
 from .._checkpoint import Checkpoint
 from ._layers import install
@@ -42,22 +45,24 @@ def load(
     with Checkpoint(folder) as checkpoint:
         config = _float_config(folder, trust_remote_code)
         dtype = dtype or (config.dtype if config.dtype in FLOAT_TYPES else torch.bfloat16)
-        skeleton = _skeleton(config, model_class, trust_remote_code)
+        with _experts_as_stored(checkpoint.weights, config):
+            skeleton = _skeleton(config, model_class, trust_remote_code)
         reading = Reading(checkpoint, skeleton, dtype, precise)
 
     # transformers now loads the floats by its own rules. It gets a stand-in without memory for each
     # quantised weight. NaN equals nothing, so no two stand-ins are taken for tied weights.
     nan = torch.tensor(torch.nan, dtype=dtype)
     stand_ins = {name: nan.expand(weight.shape) for name, weight in reading.weights.items()}
-    model, report = type(skeleton).from_pretrained(
-        None,
-        config=config,
-        state_dict=reading.floats | stand_ins,
-        dtype=dtype,
-        generation_config=_generation_config(folder),
-        output_loading_info=True,
-        **{"use_kernels": False, **options},
-    )
+    with _experts_as_stored(checkpoint.weights, config):
+        model, report = type(skeleton).from_pretrained(
+            None,
+            config=config,
+            state_dict=reading.floats | stand_ins,
+            dtype=dtype,
+            generation_config=_generation_config(folder),
+            output_loading_info=True,
+            **{"use_kernels": False, **options},
+        )
     problems = dict.fromkeys(sorted(report["missing_keys"]), "missing")
     problems |= dict.fromkeys(sorted(report["unexpected_keys"]), "not used by the model")
     if problems:
@@ -114,6 +119,25 @@ def _generation_config(folder: Path) -> Any:
 
     present = (folder / "generation_config.json").is_file()
     return GenerationConfig.from_pretrained(folder) if present else None
+
+
+def _experts_as_stored(keys: Iterable[str], config: Any) -> AbstractContextManager[Any]:
+    """While this is open, a new Llama 4 gets separate experts if the checkpoint's keys have them.
+
+    transformers stacks other models' experts as it loads them. For Llama 4 it has a second module
+    instead, which it swaps in only for its own quantisers.
+    """
+    if not any(key.endswith(".feed_forward.experts.0.down_proj.weight") for key in keys):
+        return nullcontext()
+
+    def swap(parent: nn.Module, name: str, module: nn.Module) -> nn.Module:
+        if type(module).__name__ != "Llama4TextExperts":
+            return module
+        from transformers.quantizers.base import SequentialLlama4TextExperts
+
+        return SequentialLlama4TextExperts(config.get_text_config())
+
+    return nn.modules.module.register_module_module_registration_hook(swap)
 
 
 def _skeleton(config: Any, model_class: Any, trust_remote_code: bool) -> Any:

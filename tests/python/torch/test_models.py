@@ -18,6 +18,8 @@ from lanequant.torch import _save
 pytestmark = pytest.mark.filterwarnings("error:These ")
 
 COMMAND = shutil.which("lanequant", path=sysconfig.get_path("scripts")) or "lanequant"
+VISION = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
+VISION |= {"num_hidden_layers": 1, "image_size": 28, "patch_size": 14}
 
 
 def lanequant(*arguments):
@@ -184,9 +186,7 @@ def test_w4a4_from_elsewhere(tmp_path):
 
 def test_multimodal_model_whose_modules_are_renamed(tmp_path):
     text = tiny("llama", tie_word_embeddings=False).config.to_dict()
-    vision = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
-    vision |= {"num_hidden_layers": 1, "image_size": 28, "patch_size": 14}
-    config = AutoConfig.for_model("llava", text_config=text, vision_config=vision)
+    config = AutoConfig.for_model("llava", text_config=text, vision_config=VISION)
     AutoModelForImageTextToText.from_config(config).save_pretrained(tmp_path / "float")
     lanequant("quantize", tmp_path / "float", tmp_path / "small", "--scheme", "int8")
     model = lqt.load(tmp_path / "small", precise=True)
@@ -195,6 +195,27 @@ def test_multimodal_model_whose_modules_are_renamed(tmp_path):
     assert_near(logits(model), logits(twin), 1e-3)
     lqt.save(model, tmp_path / "again")
     assert logits(lqt.load(tmp_path / "again", precise=True)).equal(logits(model))
+
+
+@pytest.mark.parametrize(
+    ("scheme", "options"), [("nvfp4", []), ("int8", ["--skip", "*layers.1.*experts*"])]
+)
+@pytest.mark.parametrize("auto_class", [AutoModelForCausalLM, AutoModelForImageTextToText])
+def test_llama_4_with_separate_experts(auto_class, scheme, options, tmp_path):
+    original = tiny("llama4_text", num_local_experts=4, head_dim=32, intermediate_size_mlp=96)
+    if auto_class is AutoModelForImageTextToText:
+        vision = VISION | {"vision_output_dim": 32, "projector_input_dim": 32}
+        vision |= {"projector_output_dim": 32}
+        config = AutoConfig.for_model("llama4", text_config=original.config, vision_config=vision)
+        original = auto_class.from_config(config)
+    original.save_pretrained(tmp_path / "float")
+    lanequant("quantize", tmp_path / "float", tmp_path / "small", "--scheme", scheme, *options)
+    model = lqt.load(tmp_path / "small", dtype=torch.float32, precise=True)
+    assert any(name.endswith("experts.3.up_proj.weight") for name in quantised_weights(model))
+    assert_near(logits(model), logits(decoded_by_command(tmp_path / "small", auto_class)), 1e-3)
+    lqt.save(model, tmp_path / "again")
+    assert logits(lqt.load(tmp_path / "again", precise=True)).equal(logits(model))
+    assert logits(lqt.load(tmp_path / "float")).equal(logits(original))  # It still has stacks.
 
 
 def test_a_layer_that_cannot_run_is_decoded_and_listed(tmp_path):
