@@ -12,9 +12,10 @@ from torch import nn
 
 from .._checkpoint import Checkpoint
 from ._layers import install
-from ._models import listing, tied_sites
+from ._models import Site, listing, tied_sites
 from ._reading import Reading
 from ._schemes import FLOAT_TYPES
+from ._weights import QuantizedWeight
 
 _HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
@@ -69,7 +70,7 @@ def load(
         raise ValueError(f"{folder} doesn't fit {type(model).__name__}:{listing(problems)}")
 
     ties = tied_sites(model)
-    weights = {}
+    weights: dict[Site, QuantizedWeight] = {}
     for name, weight in reading.weights.items():
         weights |= dict.fromkeys(ties[model.get_parameter(name)], weight)
     install(model, weights)
