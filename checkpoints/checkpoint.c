@@ -18,7 +18,7 @@ static const char *const index_names[] = {"model" INDEX_SUFFIX,
 /* ---- Sets of file names, as the keys of JSON objects --------------------------------------- */
 
 static bool add_name(json_t *names, const char *name, problem *why) {
-    return json_object_set_new_nocheck(names, name, json_null()) == 0 || refuse_for_memory(why);
+    return set_add(names, name) || refuse_for_memory(why);
 }
 
 static const char *first_name(json_t *names) {
@@ -31,7 +31,7 @@ static const char *first_of(const char *const *list, const json_t *names) {
     return *list;
 }
 
-/* Adds a folder's entries in order. Hidden files don't count. */
+/* Adds the folder's entries that end with the suffix, in order. Hidden files don't count. */
 static bool list_folder(const char *folder, const char *suffix, json_t *names, problem *why) {
     struct dirent **entries;
     int count = scandir(folder, &entries, NULL, alphasort);
@@ -52,7 +52,9 @@ static bool list_folder(const char *folder, const char *suffix, json_t *names, p
 
 typedef struct index_reading {
     checkpoint *model;
-    json_t *shard_names; /* collected by the first reading; NULL in the second, which checks */
+    /* The first reading collects these. They are NULL in the second, which checks that each tensor
+     * is in the shard that the index names. */
+    json_t *shard_names;
 } index_reading;
 
 static bool note_shard(json_t *names, const char *key, const char *name, problem *why) {
@@ -64,25 +66,25 @@ static bool note_shard(json_t *names, const char *key, const char *name, problem
     return add_name(names, name, why);
 }
 
-static bool check_home(const checkpoint *model, const char *key, const char *name, problem *why) {
+static bool check_shard(const checkpoint *model, const char *key, const char *name, problem *why) {
     const stored *found = checkpoint_find(model, key);
     return (found && name && same_text(found->shard->name, name)) ||
            refuse(why, "it puts %s in %s, but it is not there", key, name ? name : "?");
 }
 
-static bool read_home(void *state, const char *key, json_cursor *cursor, problem *why) {
+static bool read_map_entry(void *state, const char *key, json_cursor *cursor, problem *why) {
     const index_reading *r = state;
     json_t *value = json_take_value(cursor, why);
     const char *name = json_string_value(value);
     bool valid = value && (r->shard_names ? note_shard(r->shard_names, key, name, why)
-                                          : check_home(r->model, key, name, why));
+                                          : check_shard(r->model, key, name, why));
     json_decref(value);
     return valid;
 }
 
 static bool read_index_member(void *state, const char *key, json_cursor *cursor, problem *why) {
     const index_reading *r = state;
-    if (same_text(key, "weight_map")) return json_take_members(cursor, read_home, state, why);
+    if (same_text(key, "weight_map")) return json_take_members(cursor, read_map_entry, state, why);
     return json_keep_member(r->model->index, key, cursor, why);
 }
 
@@ -97,12 +99,15 @@ static bool read_index(checkpoint *model, json_t *shard_names, problem *why) {
 
 /* ---- Finding a folder's shards ------------------------------------------------------------- */
 
+/* Gives the model an empty index, whose name starts with `length` bytes of the stem. */
 static bool name_index(checkpoint *model, const char *stem, size_t length, problem *why) {
     model->index_name = try_text(why, "%.*s" INDEX_SUFFIX, (int)length, stem);
     model->index = json_object();
     return (model->index_name && model->index) || refuse_for_memory(why);
 }
 
+/* This and the next choose the model's shards among the folder's safetensors `files`, and add them
+ * to `names`. */
 static bool shards_in_index(checkpoint *model, json_t *indexes, const json_t *files, json_t *names,
                             problem *why) {
     const char *index = first_of(index_names, indexes);
@@ -127,11 +132,12 @@ static bool shards_without_index(checkpoint *model, json_t *files, json_t *names
     if (count == 0) return refuse(why, "%s holds no .safetensors file", model->path);
     const char *lone = first_of(lone_names, files), *first = first_name(files);
     if (lone) return add_name(names, lone, why);
-    const char *total = strstr(first, "-of-");
+    const char *total = strstr(first, "-of-"); /* as in model-00001-of-00004.safetensors */
     if (total && strtoul(total + strlen("-of-"), NULL, 10) != count)
         return refuse(why, "%s has no index, and holds %zu shards though one is named %s",
                       model->path, count, first);
     if (json_object_update(names, files)) return refuse_for_memory(why);
+    /* A converted copy of several shards needs an index, so the model gets one. */
     const char *stem = total ? first : "model";
     return count == 1 || name_index(model, stem, strcspn(stem, "-"), why);
 }
@@ -270,6 +276,10 @@ const stored *checkpoint_find_joined(const checkpoint *model, const char *start,
 
 const stored *checkpoint_find(const checkpoint *model, const char *name) {
     return checkpoint_find_joined(model, "", 0, name);
+}
+
+bool try_read_stored(const stored *source, void *data, int64_t size, int64_t offset, problem *why) {
+    return try_read(&source->shard->file, data, size, source->tensor->offset + offset, why);
 }
 
 bool load_if_present(const char *folder, const char *name, json_t **document, problem *why) {

@@ -1,5 +1,8 @@
 /* A model on disk: one safetensors file, or a Hugging Face folder. Only headers are in memory.
  *
+ * A folder's tensors may be spread over several safetensors files, called shards. Its index is a
+ * JSON file whose weight_map says which shard has each tensor.
+ *
  * Reading a model takes three steps, each with its own header:
  *
  *     checkpoint_open(&model, path, &why)                     the tensors as they are stored
@@ -49,6 +52,9 @@ const stored *checkpoint_find(const checkpoint *model, const char *name);
 /* The same for the name made of the first `length` bytes of `start`, and then `end`. */
 const stored *checkpoint_find_joined(const checkpoint *model, const char *start, size_t length,
                                      const char *end);
+
+/* Reads `size` bytes of a tensor's data, from `offset` bytes into them. */
+bool try_read_stored(const stored *source, void *data, int64_t size, int64_t offset, problem *why);
 
 /* Loads a JSON file of a folder. It is no error if there is none, and *document is then NULL. */
 bool load_if_present(const char *folder, const char *name, json_t **document, problem *why);

@@ -1,3 +1,6 @@
+/* A quantiser's config may lie in three places: in the metadata of the safetensors files, in the
+ * folder's config.json or params.json, or in a side file such as quantize_config.json. The second
+ * replaces the first, and a side file adds the keys that they lack. */
 #include "checkpoints/declared.h"
 
 #include <libgen.h>
@@ -81,7 +84,7 @@ static json_t *config_in_documents(const checkpoint *model, const json_t *config
     return in_params ? in_params : found;
 }
 
-/* A config that names no method is known by its keys. */
+/* NULL for an unknown quant_method. A config without one is known by its other keys. */
 static const layout *layout_of(const json_t *config, const layout *otherwise) {
     if (json_member(config, "quant_method")) {
         for (const layout *const *each = layouts; *each; each++)
@@ -95,7 +98,8 @@ static const layout *layout_of(const json_t *config, const layout *otherwise) {
     return json_member(config, "config_groups") ? &compressed_tensors_layout : otherwise;
 }
 
-/* Shapes reveal a wrong width or group size, but not a wrong one of these. */
+/* Refuses a side file that contradicts the config. A wrong width or group size shows later, in the
+ * tensors' shapes, but a wrong value of these keys would go unnoticed. */
 static bool check_agreement(const json_t *config, const json_t *side, const char *name,
                             problem *why) {
     static const char *const keys[] = {"checkpoint_format", "format", "version", "quant_algo"};
@@ -143,12 +147,14 @@ static bool read_folder(const checkpoint *model, const char *folder, declaration
     json_decref(params);
     if (found && !d->config) return refuse_for_memory(why);
     for (const layout *const *each = layouts; *each; each++) {
-        bool may_be = d->layout ? d->layout == *each : !json_member(d->config, "quant_method");
-        if (may_be && (*each)->side_file && !read_side_file(d, folder, *each, why)) return false;
+        bool is_possible = d->layout ? d->layout == *each : !json_member(d->config, "quant_method");
+        if (is_possible && (*each)->side_file && !read_side_file(d, folder, *each, why))
+            return false;
     }
     return true;
 }
 
+/* Reads the configs in a lone file's folder. */
 static bool read_beside(const checkpoint *model, declaration *d, problem *why) {
     char *path = try_text(why, "%s", model->path);
     bool valid = path && read_folder(model, dirname(path), d, why);
@@ -170,7 +176,7 @@ bool declaration_read(const checkpoint *model, const block *given, bool has_code
     *d = (declaration){0};
     if (!read_metadata(model, d, why)) return false;
     if (d->config) d->layout = layout_of(d->config, NULL);
-    size_t recorded = d->format_count;
+    size_t recorded = d->format_count; /* the formats that the command wrote into the metadata */
     bool is_ours = recorded || json_object_get(model->shards->header.metadata, VERSION_KEY);
     bool is_comfy = d->markers || has_comfy_tensors(model);
     if (model->is_folder && !read_folder(model, model->path, d, why)) return false;
@@ -182,6 +188,7 @@ bool declaration_read(const checkpoint *model, const block *given, bool has_code
     /* The user's size overrules a config, but not what the files themselves record. */
     d->given = is_ours || is_comfy ? NULL : given;
     if (!declare_formats(d, recorded, why)) return refuse_in(why, d->source);
+    /* With such files, the user's size drops the config's formats, which may contradict them. */
     if (recorded && given) d->format_count = recorded;
     return true;
 }

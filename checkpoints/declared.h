@@ -12,8 +12,9 @@ extern const char *const config_keys[], *const params_keys[];
 /* Multimodal models may keep it inside this member instead. */
 #define NESTED_CONFIG "text_config"
 
-/* A lone file borrows the configs beside it if it `has_codes` and doesn't describe them itself.
- * The caller frees the result either way. */
+/* `given` is the user's block size, or NULL. A lone file uses the configs in its folder if it holds
+ * codes (`has_codes`) and doesn't describe them itself. The caller frees the result, whether or not
+ * this succeeds. */
 bool declaration_read(const checkpoint *model, const block *given, bool has_codes, declaration *d,
                       problem *why);
 void declaration_free(declaration *d);

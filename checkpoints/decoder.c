@@ -9,13 +9,9 @@
 #include "checkpoints/decode/reorder.h"
 #include "checkpoints/decode/scaling.h"
 
-/* A decoder has the first of each pair, unless there are so many that they would exceed the second. */
-enum {
-    PIECE_ELEMENTS = 128 << 10,
-    ALL_PIECE_ELEMENTS = 1 << 20,
-    BAND_BYTES = 9 << 20,
-    ALL_BAND_BYTES = 36 << 20
-};
+/* The most that one decoder takes, and that all threads' decoders take together. */
+enum { PIECE_ELEMENTS = 128 << 10, ALL_PIECE_ELEMENTS = 1 << 20 };
+enum { BAND_BYTES = 9 << 20, ALL_BAND_BYTES = 36 << 20 };
 
 struct decoder {
     lq_context context;
@@ -23,7 +19,8 @@ struct decoder {
     band band;
     group_tables groups;
     finisher finisher;
-    lq_buffer wide, narrow; /* a piece's values as f32, and before they are transposed */
+    lq_buffer unfinished;   /* a piece's values as f32, for the finisher */
+    lq_buffer untransposed; /* a piece's values before they are transposed */
 };
 
 decoder *decoder_new(const lq_context *context, int threads) {
@@ -41,16 +38,20 @@ void decoder_free(decoder *self) {
     band_free(&self->band);
     group_tables_free(&self->groups);
     finisher_free(&self->finisher);
-    free(self->wide.data);
-    free(self->narrow.data);
+    free(self->unfinished.data);
+    free(self->untransposed.data);
     free(self);
 }
 
 /* ---- How much to read at once -------------------------------------------------------------- */
 
-enum { ROW_UNIT = 8, TRANSPOSED_UNIT = 128 };
+enum {
+    ROW_UNIT = 8,         /* a word of packed codes or zeros may hold this many rows */
+    TRANSPOSED_UNIT = 128 /* the rows of a transposed weight that are worth reading together */
+};
 
-/* How many whole rows a band takes, if reading few of them would be slow; otherwise 0. */
+/* Unless its scales are in plain order, a weight is slow to read a few rows at a time. This gives
+ * how many whole rows a band should then take, and otherwise 0. */
 static int64_t rows_in_band(const decoder *self, const encoding *e) {
     if (e->scale_order == SCALES_PLAIN) return 0;
     int64_t rows = self->band_bytes / (band_bytes(e, ROW_UNIT, e->cols) + 1) * ROW_UNIT;
@@ -71,6 +72,7 @@ reading_advice decoder_advice(const decoder *self, const weight *w) {
     return (reading_advice){e->zeros || e->groups ? ROW_UNIT : 1, rows_in_band(self, e)};
 }
 
+/* The tile to read when a piece is needed: the piece, and those that will be asked for next. */
 static tile band_for(const decoder *self, const encoding *e, tile piece) {
     int64_t rows = rows_in_band(self, e), cols = cols_in_band(self, e);
     if (cols >= piece.cols)
@@ -107,7 +109,7 @@ static bool decode_piece(decoder *self, const weight *w, tile piece, const lq_te
         return scale_codes(&self->band, &self->groups, context, piece, y, why);
 
     lq_tensor values;
-    if (!reserve_matrix(&self->wide, LQ_F32, whole.rows, whole.cols, &values, why) ||
+    if (!reserve_matrix(&self->unfinished, LQ_F32, whole.rows, whole.cols, &values, why) ||
         !scale_codes(&self->band, &self->groups, context, whole, &values, why) ||
         !finish_values(&self->finisher, context, e, whole, &values, why))
         return false;
@@ -115,7 +117,7 @@ static bool decode_piece(decoder *self, const weight *w, tile piece, const lq_te
     return cast(context, &values, y, why);
 }
 
-/* Takes the piece's place within the tile, whose values `all` receives. */
+/* Decodes a piece into `all`, the values of a tile in which it starts at `row` and `col`. */
 static bool place_piece(decoder *self, const weight *w, tile piece, int64_t row, int64_t col,
                         const lq_tensor *all, problem *why) {
     if (!w->coded->transposed) {
@@ -123,7 +125,7 @@ static bool place_piece(decoder *self, const weight *w, tile piece, int64_t row,
         return decode_piece(self, w, piece, &y, why);
     }
     lq_tensor y = window(all, col, row, piece.cols, piece.rows), values;
-    if (!reserve_matrix(&self->narrow, y.type, piece.rows, piece.cols, &values, why) ||
+    if (!reserve_matrix(&self->untransposed, y.type, piece.rows, piece.cols, &values, why) ||
         !decode_piece(self, w, piece, &values, why))
         return false;
     transpose(values.data, stride_of(&values), y.data, stride_of(&y), piece.rows, piece.cols,

@@ -13,7 +13,8 @@ typedef struct decoder decoder;
 decoder *decoder_new(const lq_context *context, int threads);
 void decoder_free(decoder *self);
 
-/* Writes any tile of weight_grid(w) as f32, f16 or bf16, without gaps. w is quantised. */
+/* Decodes any tile of weight_grid(w) to f32, f16 or bf16. The weight must be quantised, and the
+ * rows of `values` have no gaps between them. */
 bool decode_tile(decoder *self, const weight *w, tile part, lq_type type, void *values,
                  problem *why);
 /* The same for all of it. */

@@ -1,5 +1,9 @@
 #include "checkpoints/encoding.h"
 
+grid grid_of_scales(const encoding *e) {
+    return scale_grid((grid){e->matrices, e->rows, e->cols, 0}, e->block, e->scale_type);
+}
+
 lq_tensor weight_view(const weight *w) {
     const encoding *e = w->coded;
     if (!e || !e->scale) return tensor_view(w->data.tensor, NULL);

@@ -1,17 +1,18 @@
 /* The one description of a quantised weight. Each layout fills it in, and one decoder reads it.
  *
- * The codes form G matrices of N rows and K columns, whatever order the file has them in, and
+ * The codes form G matrices of N rows and K columns, whatever order the file has them in. G is 1
+ * unless the weight is a stack of experts. Each block of codes has a scale, and
  *
  *     value = ((code - zero) * scale + shift) * tensor_scale * row_scale
  *
- * Each row is then unrotated or has FlatQuant's factors folded in, and is multiplied by
- * channel_scale. A part that is NULL or 0 is left out. */
+ * Then each row has its rotation undone or FlatQuant's factors folded in, and is multiplied by
+ * channel_scale. A weight has few of these parts: one that is NULL or 0 is left out. */
 #ifndef LANEQUANT_ENCODING_H
 #define LANEQUANT_ENCODING_H
 
 #include "checkpoints/tiles.h"
 
-/* A word is 32 bits, with its first code in the lowest bits. */
+/* How a file holds the codes. A word is 32 bits, with its first code in the lowest bits. */
 typedef enum code_order {
     CODES_PLAIN,      /* [N, K], low nibble first; rows may end with padding */
     CODES_HIGH_FIRST, /* the same, but with the high nibble first */
@@ -20,14 +21,14 @@ typedef enum code_order {
     CODES_AWQ         /* [K, words of N], whose nibbles are rows 0, 2, 4, 6, 1, 3, 5, 7 */
 } code_order;
 
-/* For R by C scales. */
+/* How it holds the scales, of which a matrix has R rows and C columns. */
 typedef enum scale_order {
     SCALES_PLAIN,      /* [R, C] */
     SCALES_TRANSPOSED, /* [C, R] */
     SCALES_TILED       /* in tiles of 128 by 4, as GPUs read them */
 } scale_order;
 
-/* There is a zero for each scale. Those in words are unsigned, and as wide as the codes. */
+/* How it holds the zeros, one for each scale. Those in words are unsigned, and as wide as codes. */
 typedef enum zero_order {
     ZEROS_PLAIN,         /* [R, C] of int8 */
     ZEROS_IN_WORDS,      /* [words of R, C] */
@@ -48,8 +49,10 @@ typedef struct encoding {
     const stored *scale; /* NULL for a plain cast, which has the stored tensor's own shape */
     lq_type scale_type;
     scale_order scale_order;
-    block block;          /* neither side is 0 */
-    const stored *groups; /* I32 [K]: each column's column of scales, if they are out of order */
+    block block; /* neither side is 0 */
+    /* GPTQ's g_idx, if a block's columns are not neighbours: I32 [K], which tells each column of
+     * codes which column of scales it uses. */
+    const stored *groups;
 
     const stored *zeros;
     zero_order zero_order;
@@ -63,18 +66,30 @@ typedef struct encoding {
     const stored *channel_scale; /* float [K] */
 } encoding;
 
+static inline bool has_integer_codes(const encoding *e) {
+    return e->code_type == LQ_INT8 || e->code_type == LQ_INT4;
+}
+
+/* The scales' G, R and C, in the library's order. */
+grid grid_of_scales(const encoding *e);
+
 /* Whether the decoder works on whole rows, which may then be at most MAX_WHOLE_ROW wide. */
 static inline bool needs_whole_rows(const encoding *e) {
     return e->groups || e->rotation || e->left || e->channel_scale;
 }
 enum { MAX_WHOLE_ROW = 1 << 17 };
 
-/* A model as its user thinks of it is a set of these: tensors of numbers, some stored as codes. */
+/* One tensor of the float model. If it is quantised, several stored tensors make it up. */
 typedef struct weight {
     char *name;      /* as a float model has it */
     stored data;     /* its numbers, or its codes */
     encoding *coded; /* NULL unless it is quantised */
 } weight;
+
+/* Whether it is quantised or is f32, f16 or bf16, so that it can be read as floats. */
+static inline bool gives_floats(const weight *w) {
+    return w->coded || is_float(w->data.tensor->type);
+}
 
 /* A view without data that has the decoded shape, and the type of the numbers or codes. */
 lq_tensor weight_view(const weight *w);

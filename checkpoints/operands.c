@@ -17,8 +17,7 @@ const char *why_no_operands(const weight *w) {
     if (padded_cols(e) != e->cols) return "its 4-bit rows have an odd width";
     if (e->block.cols != e->cols && e->block.cols != 16 && e->block.cols % 32)
         return "the width of its blocks is neither 16 nor a multiple of 32";
-    if (e->shift && e->code_type != LQ_INT4 && e->code_type != LQ_INT8)
-        return "its codes are floats with a shift";
+    if (e->shift && !has_integer_codes(e)) return "its codes are floats with a shift";
     return NULL;
 }
 
@@ -26,8 +25,7 @@ linear_operands operands_of(const weight *w, int64_t count) {
     const encoding *e = w->coded;
     int rank = 2 + e->stacked;
     int64_t codes[] = {count, e->rows, e->cols};
-    int64_t scales[] = {count, divide_up(e->rows, e->block.rows),
-                        divide_up(e->cols, e->block.cols)};
+    int64_t scales[] = {count, grid_of_scales(e).rows, grid_of_scales(e).cols};
     linear_operands result = {
         .w = lq_view(NULL, e->code_type, rank, codes + !e->stacked),
         .scale = lq_view(NULL, e->scale ? e->scale_type : LQ_F32, rank, scales + !e->stacked),
@@ -64,6 +62,7 @@ static void copy_band(const band *b, int64_t first, const linear_operands *out) 
     else
         memcpy(scale.data, &(float){1}, sizeof(float));
     if (!b->of->zeros) return;
+    /* (code - zero) * scale is code * scale + shift, and the band's offsets are -zero. */
     float *shifts = rows_of(&out->shift, first, b->scale_part).data;
     const float *offsets = b->offsets.data, *scales = b->wide_scales.data;
     for (int64_t i = 0; i < b->scale_part.rows * b->scale_part.cols; i++)
@@ -75,13 +74,12 @@ static bool read_plain_parts(const encoding *e, int64_t first, int64_t count,
                              const linear_operands *out, problem *why) {
     if (e->shift) {
         int64_t bytes = e->shift->tensor->bytes / e->matrices;
-        if (!try_read(&e->shift->shard->file, out->shift.data, count * bytes,
-                      e->shift->tensor->offset + first * bytes, why))
+        if (!try_read_stored(e->shift, out->shift.data, count * bytes, first * bytes, why))
             return false;
     }
     if (e->row_scale)
-        return try_read(&e->row_scale->shard->file, out->tensor_scale.data, 4 * count * e->rows,
-                        e->row_scale->tensor->offset + 4 * first * e->rows, why);
+        return try_read_stored(e->row_scale, out->tensor_scale.data, 4 * count * e->rows,
+                               4 * first * e->rows, why);
     if (out->tensor_scale.type) memcpy(out->tensor_scale.data, &e->tensor_scale, sizeof(float));
     return true;
 }

@@ -15,12 +15,12 @@ typedef struct linear_operands {
 
 /* Why the weight can only be decoded, or NULL if it has operands.
  *
- * Two things in w->coded are the caller's to heed. If it is `transposed`, the float model's weight
- * is [G, K, N]. If it has FlatQuant's `left` and `right`, the layer's input must go through
+ * The operands leave two things in w->coded to the caller. If it is `transposed`, the float model's
+ * weight is [G, K, N]. If it has FlatQuant's `left` and `right`, the layer's input must go through
  * lq_flat_quant with them, `clip_ratio` and the optional `channel_scale`. */
 const char *why_no_operands(const weight *w);
 
-/* Makes views, without data, of `count` of the weight's w->coded->matrices. */
+/* Makes views, without data, for `count` of the weight's matrices. */
 linear_operands operands_of(const weight *w, int64_t count);
 /* Fills such views, once the caller has given them data, from the matrix `first` on. */
 bool read_operands(const weight *w, int64_t first, const linear_operands *out, problem *why);

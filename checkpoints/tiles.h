@@ -1,4 +1,5 @@
-/* Rectangles of a tensor, which is read one of them at a time so that memory stays bounded. */
+/* A tensor is read one rectangle at a time, so that memory stays bounded. Such a rectangle is a
+ * tile, and the shape that it is cut from is a grid. */
 #ifndef LANEQUANT_TILES_H
 #define LANEQUANT_TILES_H
 

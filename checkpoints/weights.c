@@ -20,7 +20,9 @@ static bool is_plain_float(const tensor *t) { return is_float(t->type) || t->typ
 /* Whether a tensor can't be plain numbers, even if no scale turns up. */
 static bool holds_codes(const checkpoint *model, const tensor *t) {
     if (is_plain_float(t) || t->type == LQ_E8M0 || is_scale_name(t->name)) return false;
-    if (t->dtype->name[0] == 'F' || t->type == LQ_HIF8 || t->type == LQ_INT4) return true;
+    bool is_small_float =
+        t->dtype->name[0] == 'F'; /* F4, F6 and F8, even those that we can't read */
+    if (is_small_float || t->type == LQ_HIF8 || t->type == LQ_INT4) return true;
     size_t length = strlen(t->name);
     return ends_with(t->name, "weight") || ends_with(t->name, "weight_packed") ||
            ends_with(t->name, "_blocks") ||
@@ -28,7 +30,7 @@ static bool holds_codes(const checkpoint *model, const tensor *t) {
                                     checkpoint_find_joined(model, t->name, length, "_scale_inv")));
 }
 
-/* The first such tensor, or NULL. */
+/* The first tensor that holds codes, or NULL. */
 static const tensor *first_codes(const checkpoint *model) {
     for (size_t i = 0; i < model->tensor_count; i++)
         if (holds_codes(model, model->by_name[i].tensor)) return model->by_name[i].tensor;
@@ -60,8 +62,9 @@ static bool is_for_runtime(const checkpoint *model, const declaration *d, const 
     if (same_text(last, "qscale_act")) return true;
     if (ends_with(t->name, "k_proj.k_bias") || ends_with(t->name, "v_proj.v_bias"))
         return d->layout == &modelopt_layout;
+    bool is_scalar = t->bytes * 8 == t->dtype->bits;
     if (is_listed(last, for_cache))
-        return t->bytes * 8 == t->dtype->bits || json_member(d->config, "kv_cache_scheme") ||
+        return is_scalar || json_member(d->config, "kv_cache_scheme") ||
                is_in_layer(model, t->name);
     return is_listed(last, for_activations) && is_in_layer(model, t->name);
 }
@@ -101,7 +104,7 @@ static bool check_decodable(const candidate *c) {
                   c->name, MAX_WHOLE_ROW);
 }
 
-/* Takes a copy of the candidate that all weights start from. */
+/* Fills in the weight's encoding. `c` is passed by value, since all weights start from the same. */
 static bool recognise(candidate c, weight *w) {
     c.codes = &w->data;
     c.name = w->name;
@@ -127,7 +130,8 @@ static bool recognise_all(const candidate *c, weights *found) {
         if (!next->name) return refuse_for_memory(c->why);
         if (holds_codes(model, next->data.tensor) && !recognise(*c, next)) return false;
     }
-    /* A part may sort before its codes, so only now is it known which tensors remain. */
+    /* Drop the tensors that are parts of others. That has to wait until now, since a part's name
+     * may sort before that of its codes. */
     found->count = 0;
     for (size_t i = 0; i < model->tensor_count; i++) {
         if (c->claimed[i]) {
@@ -140,7 +144,7 @@ static bool recognise_all(const candidate *c, weights *found) {
     return true;
 }
 
-/* ---- What remains -------------------------------------------------------------------------- */
+/* ---- Parts that no layout has claimed, without which a weight would decode wrongly --------- */
 
 static int by_name(const void *left, const void *right) {
     return strcmp(((const weight *)left)->name, ((const weight *)right)->name);
@@ -151,8 +155,8 @@ const weight *weight_named(const weights *found, const char *name) {
                    by_name);
 }
 
-/* Whether `name`, which is in the layer of the quantised weight `w` or starts with w's name, looks
- * like a part that its layout knows nothing of. */
+/* Whether a tensor looks like a part of the quantised weight `w`. Their names have the first
+ * `shared` bytes in common. */
 static bool is_unknown_part(const weight *w, const char *name, size_t shared) {
     static const char *const words[] = {"scale", "zero", "g_idx", "lora", "_trans", "absmax"};
     if (ends_with(w->name, "weight") && starts_with(name, w->name)) return true;
@@ -161,7 +165,8 @@ static bool is_unknown_part(const weight *w, const char *name, size_t shared) {
     return false;
 }
 
-/* Looks among the neighbours in one direction, while their names start with `shared` bytes of w's. */
+/* Looks for such parts among the tensors of w's layer. They sort next to w, so this walks from it
+ * in the direction `step`. */
 static bool check_neighbours(const weights *found, const weight *w, ptrdiff_t step, problem *why) {
     bool in_layer = ends_with(w->name, ".weight");
     size_t shared = strlen(w->name) - (in_layer ? strlen("weight") : 0);
@@ -198,7 +203,7 @@ static bool check_leftovers(const weights *found, const declaration *d, problem 
 
 /* ---- The whole model ----------------------------------------------------------------------- */
 
-/* A scheme belongs to no tensor by itself, so this names the first that looks quantised. */
+/* Adds a tensor's name to a problem with the config: the first that holds codes, if any does. */
 static bool refuse_scheme(const checkpoint *model, const tensor *codes, problem *why) {
     if (why->error_number || model->tensor_count == 0) return false;
     const tensor *example = codes ? codes : model->by_name->tensor;

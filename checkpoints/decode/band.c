@@ -11,7 +11,8 @@ int64_t padded_cols(const encoding *e) {
 }
 
 int64_t band_bytes(const encoding *e, int64_t rows, int64_t cols) {
-    int scale_bytes = e->zeros || e->groups ? 20 : 2 * lq_type_bits(e->scale_type) / 8;
+    /* A scale may be staged too. With zeros or groups, five buffers hold up to an f32 for each. */
+    int scale_bytes = e->zeros || e->groups ? 5 * 4 : 2 * lq_type_bits(e->scale_type) / 8;
     return rows * cols * lq_type_bits(e->code_type) / 8 +
            divide_up(rows, e->block.rows) * divide_up(cols, e->block.cols) * scale_bytes;
 }
@@ -28,8 +29,8 @@ static bool load_rows(band *b, const weight *w, problem *why) {
     bytes.cols = b->part.cols == padded_cols(e) ? row_bytes : bytes.cols / per_byte;
     grid shape = {e->matrices, e->rows, row_bytes, 8};
     int64_t size = bytes.rows * bytes.cols;
-    if (!reserve_matrix(&b->memory[0], e->code_type, bytes.rows, bytes.cols * per_byte, &b->codes,
-                        why))
+    if (!reserve_matrix(&b->memory.codes, e->code_type, bytes.rows, bytes.cols * per_byte,
+                        &b->codes, why))
         return false;
     if (e->code_order == CODES_IN_BYTES)
         return reserve(b->staging, size, why) &&
@@ -53,14 +54,15 @@ static void place_awq_words(uint32_t *words, tile read, char *to, int64_t stride
                   read.rows / 8, read.cols, WORD_BYTES);
 }
 
-/* Goes through the stored rows in steps that fill one cache line of each of the band's rows. */
+/* GPTQ and AWQ store the transpose, so a stored row holds columns of the weight. Each step reads
+ * enough of those to fill one cache line of each of the band's rows. */
 static bool load_columns(band *b, const weight *w, problem *why) {
     enum { STEP_WORDS = 16 };
     const encoding *e = w->coded;
     int bits = lq_type_bits(e->code_type), per_word = WORD_BITS / bits;
     bool awq = e->code_order == CODES_AWQ;
     tile part = b->part;
-    if (!reserve_matrix(&b->memory[0], e->code_type, part.rows, part.cols, &b->codes, why) ||
+    if (!reserve_matrix(&b->memory.codes, e->code_type, part.rows, part.cols, &b->codes, why) ||
         !reserve(b->staging, part.rows * STEP_WORDS * WORD_BYTES, why))
         return false;
     int64_t stride = stride_of(&b->codes);
@@ -84,10 +86,7 @@ static bool load_columns(band *b, const weight *w, problem *why) {
 
 static grid flip_grid(grid g) { return (grid){g.matrices, g.cols, g.rows, g.bits}; }
 
-static grid grid_of_scales(const encoding *e) {
-    return scale_grid((grid){e->matrices, e->rows, e->cols, 0}, e->block, e->scale_type);
-}
-
+/* A stripe is the tiles that lie side by side, and holds 128 whole rows of scales. */
 static bool load_tiled_scales(band *b, const encoding *e, problem *why) {
     enum { TILE_BYTES = TILE_ROWS * TILE_COLS };
     tile part = b->scale_part;
@@ -95,7 +94,7 @@ static bool load_tiled_scales(band *b, const encoding *e, problem *why) {
     grid stripes = {1, divide_up(plain.rows, TILE_ROWS),
                     divide_up(plain.cols, TILE_COLS) * TILE_BYTES, 8};
     int64_t count = divide_up(part.cols, TILE_COLS);
-    if (!reserve_matrix(&b->memory[1], e->scale_type, part.rows, count * TILE_COLS, &b->scales,
+    if (!reserve_matrix(&b->memory.scales, e->scale_type, part.rows, count * TILE_COLS, &b->scales,
                         why) ||
         !reserve(b->staging, count * TILE_BYTES, why))
         return false;
@@ -115,7 +114,7 @@ static bool load_scales(band *b, const encoding *e, problem *why) {
     if (e->scale_order == SCALES_TILED) return load_tiled_scales(b, e, why);
     tile part = b->scale_part;
     grid shape = grid_of_scales(e);
-    if (!reserve_matrix(&b->memory[1], e->scale_type, part.rows, part.cols, &b->scales, why))
+    if (!reserve_matrix(&b->memory.scales, e->scale_type, part.rows, part.cols, &b->scales, why))
         return false;
     if (e->scale_order == SCALES_PLAIN)
         return try_read_tile(e->scale, shape, part, b->scales.data, why);
@@ -126,6 +125,13 @@ static bool load_scales(band *b, const encoding *e, problem *why) {
     transpose(b->staging->data, part.rows * bytes, b->scales.data, part.cols * bytes, part.cols,
               part.rows, bytes);
     return true;
+}
+
+static bool widen_scales(band *b, const lq_context *context, problem *why) {
+    tile part = b->scale_part;
+    return reserve_matrix(&b->memory.wide_scales, LQ_F32, part.rows, part.cols, &b->wide_scales,
+                          why) &&
+           cast(context, &b->scales, &b->wide_scales, why);
 }
 
 /* ---- Zeros --------------------------------------------------------------------------------- */
@@ -172,12 +178,13 @@ static bool load_packed_zeros(band *b, const lq_context *context, const encoding
 
 static bool load_offsets(band *b, const lq_context *context, const encoding *e, problem *why) {
     tile part = b->scale_part;
-    if (!reserve_matrix(&b->memory[3], LQ_F32, part.rows, part.cols, &b->offsets, why))
+    if (!reserve_matrix(&b->memory.offsets, LQ_F32, part.rows, part.cols, &b->offsets, why))
         return false;
-    if (!(e->zero_order == ZEROS_PLAIN ? read_as_f32(context, e->zeros, grid_of_scales(e), part,
-                                                     b->staging, &b->memory[3], why)
-                                       : load_packed_zeros(b, context, e, why)))
-        return false;
+    bool loaded = e->zero_order == ZEROS_PLAIN
+                      ? read_as_f32(context, e->zeros, grid_of_scales(e), part, b->staging,
+                                    &b->memory.offsets, why)
+                      : load_packed_zeros(b, context, e, why);
+    if (!loaded) return false;
     float *offsets = b->offsets.data;
     for (int64_t i = 0; i < part.rows * part.cols; i++) offsets[i] = 0 - offsets[i];
     return true;
@@ -186,7 +193,7 @@ static bool load_offsets(band *b, const lq_context *context, const encoding *e, 
 /* ---- The band ------------------------------------------------------------------------------ */
 
 /* Moves both ends of a range outwards to multiples of `unit`, but not past `limit`. */
-static void widen(int64_t *start, int64_t *length, int64_t unit, int64_t limit) {
+static void round_outwards(int64_t *start, int64_t *length, int64_t unit, int64_t limit) {
     int64_t end = least(divide_up(*start + *length, unit) * unit, limit);
     *start -= *start % unit;
     *length = end - *start;
@@ -196,9 +203,9 @@ bool band_load(band *b, const lq_context *context, const weight *w, tile part, p
     const encoding *e = w->coded;
     bool in_columns = e->code_order == CODES_GPTQ || e->code_order == CODES_AWQ;
     /* No word of codes or zeros, and no tile's row of scales, may be split. */
-    widen(&part.row, &part.rows, in_columns || e->zeros ? 8 : 1, e->rows);
-    widen(&part.col, &part.cols, e->scale_order == SCALES_TILED ? TILE_COLS * e->block.cols : 8,
-          padded_cols(e));
+    round_outwards(&part.row, &part.rows, in_columns || e->zeros ? 8 : 1, e->rows);
+    round_outwards(&part.col, &part.cols,
+                   e->scale_order == SCALES_TILED ? TILE_COLS * e->block.cols : 8, padded_cols(e));
     b->of = NULL;
     b->part = part;
     part.cols = least(part.cols, e->cols - part.col);
@@ -206,10 +213,7 @@ bool band_load(band *b, const lq_context *context, const weight *w, tile part, p
 
     if (!(in_columns ? load_columns : load_rows)(b, w, why)) return false;
     if (e->scale && !load_scales(b, e, why)) return false;
-    if ((e->zeros || e->groups) && !(reserve_matrix(&b->memory[2], LQ_F32, b->scale_part.rows,
-                                                    b->scale_part.cols, &b->wide_scales, why) &&
-                                     cast(context, &b->scales, &b->wide_scales, why)))
-        return false;
+    if ((e->zeros || e->groups) && !widen_scales(b, context, why)) return false;
     if (e->zeros && !load_offsets(b, context, e, why)) return false;
     b->of = e;
     return true;
@@ -223,6 +227,9 @@ bool band_holds(const band *b, const encoding *e, tile part) {
 }
 
 void band_free(band *b) {
-    for (size_t i = 0; i < COUNT(b->memory); i++) free(b->memory[i].data);
+    free(b->memory.codes.data);
+    free(b->memory.scales.data);
+    free(b->memory.wide_scales.data);
+    free(b->memory.offsets.data);
     for (size_t i = 0; i < COUNT(b->staging); i++) free(b->staging[i].data);
 }

@@ -8,15 +8,19 @@
 
 /* Start from zero. The views are matrices, whose rows may be wider than the tiles. */
 typedef struct band {
-    const encoding *of; /* NULL while it holds nothing */
-    tile part, scale_part;
+    const encoding *of;    /* NULL while it holds nothing */
+    tile part, scale_part; /* which of the weight's codes and scales it holds */
     lq_tensor codes, scales;
-    /* With zeros or groups, lq_anti_quant decodes, and takes these as f32. */
+    /* A weight with zeros or groups is decoded by lq_anti_quant, which takes the scales as f32 and
+     * the zeros negated, as f32 offsets. */
     lq_tensor wide_scales, offsets;
-    lq_buffer memory[4], staging[2];
+    struct {
+        lq_buffer codes, scales, wide_scales, offsets;
+    } memory;             /* what those views point into */
+    lq_buffer staging[2]; /* bytes on their way from the file's order to the library's */
 } band;
 
-/* Rows of 4-bit codes are decoded in pairs, so an odd one takes a column of its padding along. */
+/* The weight's width, rounded up to an even number for 4-bit codes, which are decoded in pairs. */
 int64_t padded_cols(const encoding *e);
 /* About how many bytes a band of this size takes. */
 int64_t band_bytes(const encoding *e, int64_t rows, int64_t cols);

@@ -12,9 +12,9 @@ bool needs_finishing(const encoding *e) {
 
 static bool add_shifts(finisher *f, const lq_context *context, const encoding *e, tile part,
                        float *values, problem *why) {
-    grid shape = scale_grid((grid){e->matrices, e->rows, e->cols, 0}, e->block, LQ_F32);
     tile used = scale_tile(part, e->block);
-    if (!read_as_f32(context, e->shift, shape, used, &f->staging, &f->numbers, why)) return false;
+    if (!read_as_f32(context, e->shift, grid_of_scales(e), used, &f->staging, &f->numbers, why))
+        return false;
     for (int64_t row = 0; row < part.rows; row++, values += part.cols) {
         const float *shifts = (const float *)f->numbers.data +
                               ((part.row + row) / e->block.rows - used.row) * used.cols;

@@ -10,7 +10,9 @@
 typedef struct finisher {
     const encoding *of; /* the weight whose factors and channel scale it holds */
     int64_t sides[2];   /* of the factors, or 0 */
-    lq_buffer factors[2], channel_scale, workspace, transformed, staging, numbers;
+    lq_buffer factors[2], channel_scale;
+    lq_buffer workspace, transformed; /* for lq_flat_transform */
+    lq_buffer staging, numbers;       /* the last part that was read: as stored, and as f32 */
 } finisher;
 
 bool needs_finishing(const encoding *e);

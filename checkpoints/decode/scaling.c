@@ -10,19 +10,20 @@ static lq_tensor within(const lq_tensor *matrix, tile outer, tile inner) {
     return window(matrix, inner.row - outer.row, inner.col - outer.col, inner.rows, inner.cols);
 }
 
-/* The block, with a row's padding as part of a block that spans the row. */
+/* The weight's block. If that spans a row, it covers the row's padding too. */
 static block padded_block(const encoding *e) {
     return (block){e->block.rows, e->block.cols == e->cols ? padded_cols(e) : e->block.cols};
 }
 
 /* ---- Without zeros ------------------------------------------------------------------------- */
 
-/* How much of a range to decode at once: all of it if it starts a block, else the block's rest. */
+/* How much of a range one call can decode: all of it if it starts where a block does, and otherwise
+ * only the rest of that block. */
 static int64_t span(int64_t start, int64_t end, int64_t side) {
     return start % side ? least(end - start, side - start % side) : end - start;
 }
 
-/* A tile that starts inside a block takes up to four calls, since each call starts a block. */
+/* lq_block_dequant starts at a block's corner, so a tile that doesn't takes up to four calls. */
 static bool scale_blocks(const band *b, const lq_context *context, tile part, const lq_tensor *y,
                          problem *why) {
     block size = padded_block(b->of);
@@ -91,7 +92,7 @@ static bool scale_with_zeros(const band *b, const lq_context *context, tile part
 enum { ROWS_AT_ONCE = 4 }; /* the floats that transpose_picked moves together */
 
 static bool load_groups(group_tables *tables, const encoding *e, problem *why) {
-    int64_t cols = padded_cols(e), count = divide_up(e->cols, e->block.cols);
+    int64_t cols = padded_cols(e), count = grid_of_scales(e).cols;
     tables->of = NULL;
     if (!reserve(&tables->groups, cols * 4, why) ||
         !reserve(&tables->columns, count * ROWS_AT_ONCE * 4, why) ||
@@ -99,9 +100,8 @@ static bool load_groups(group_tables *tables, const encoding *e, problem *why) {
         return false;
     memset(tables->columns.data, 0, tables->columns.size);
     int32_t *groups = tables->groups.data;
-    groups[cols - 1] = 0;
-    if (!try_read(&e->groups->shard->file, groups, e->cols * 4, e->groups->tensor->offset, why))
-        return false;
+    groups[cols - 1] = 0; /* for the padding, if there is any */
+    if (!try_read_stored(e->groups, groups, e->cols * 4, 0, why)) return false;
     bool in_range = true; /* as it was when the model was opened, unless the file has changed */
     for (int64_t i = 0; i < cols; i++) in_range &= groups[i] >= 0 && groups[i] < count;
     if (in_range) tables->of = e;

@@ -1,4 +1,4 @@
-/* What the decoder's parts share: buffers that grow, and the library's failures as problems. */
+/* What the decoder's files share: buffers that grow, views of them, and calls to the library. */
 #ifndef LANEQUANT_SCRATCH_H
 #define LANEQUANT_SCRATCH_H
 
@@ -15,7 +15,7 @@ lq_tensor window(const lq_tensor *matrix, int64_t row, int64_t col, int64_t rows
 /* The bytes from one of a matrix's rows to the next. */
 int64_t stride_of(const lq_tensor *matrix);
 
-/* Takes the result of a call to the library. */
+/* Turns the status of a call to the library into a problem, if it failed. */
 bool succeeded(lq_status status, const lq_error *error, problem *why);
 bool cast(const lq_context *context, const lq_tensor *x, const lq_tensor *y, problem *why);
 

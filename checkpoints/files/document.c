@@ -1,5 +1,6 @@
 /* Python writes Infinity, NaN and integers of any length, which Jansson refuses, and Jansson would
- * respell 1e-05 as 1.0000000000000001e-5. So such numbers pass through it as marked strings. */
+ * respell 1e-05 as 1.0000000000000001e-5. So we put such numbers in quotes before parsing, and take
+ * the quotes off after printing. A DEL character after the opening quote marks these strings. */
 #include "checkpoints/files/document.h"
 
 #include <stdlib.h>
@@ -7,8 +8,9 @@
 
 #include "checkpoints/files/text.h"
 
-#define OPENING "\"\x7F"
+#define OPENING "\"\x7F" /* a quote and DEL */
 #define NUMBER_LETTERS "0123456789+-.eEInfinityNaN"
+enum { SAFE_DIGITS = 18 }; /* any integer this long fits in 64 bits */
 
 /* Returns the size of the result, which is only measured if `out` is NULL. The text must be
  * followed by a zero byte. */
@@ -17,9 +19,9 @@ static size_t quote_numbers(const char *text, size_t size, char *out) {
     bool in_string = false;
     for (const char *in = text; in < text + size;) {
         bool number = !in_string && *in && strchr("0123456789-IN", *in);
-        size_t length = 1U + (in_string && *in == '\\' && in[1]);
+        size_t length = in_string && *in == '\\' && in[1] ? 2 : 1;
         if (number) length = strspn(in, NUMBER_LETTERS);
-        bool quote = number && (length > 18 || strspn(in, "0123456789-") < length);
+        bool quote = number && (length > SAFE_DIGITS || strspn(in, "0123456789-") < length);
         in_string ^= *in == '"';
         if (out) {
             char *start = quote ? stpcpy(out + used, OPENING) : out + used;

@@ -20,7 +20,8 @@ static bool count_opening(json_census *seen, problem *why) {
 }
 
 static bool count_comma(json_census *seen, problem *why) {
-    /* A header has room for its metadata too, and only one member is in memory at a time. */
+    /* Only one of a header's members is in memory at a time, so the count of values starts again
+     * for each. A header may also have one more member than the limit, for its metadata. */
     bool between_tensors = seen->is_header && seen->depth == 1;
     if (between_tensors) seen->values = 0;
     if (++seen->commas[seen->depth] >= MAX_TENSORS + between_tensors)
@@ -31,7 +32,7 @@ static bool count_comma(json_census *seen, problem *why) {
 bool json_check_text(json_census *seen, const char *text, size_t size, problem *why) {
     if (!check_size(seen->bytes += (int64_t)size, why)) return false;
     bool in_string = seen->in_string;
-    size_t i = seen->escaped;
+    size_t i = seen->escaped ? 1 : 0;
     for (; i < size; i++) {
         char c = text[i];
         if (c == '"') {
@@ -137,9 +138,8 @@ bool json_keep_member(void *object, const char *key, json_cursor *cursor, proble
 
 json_t *json_parse_object(const char *text, size_t size, problem *why) {
     json_t *object = json_object();
-    if (json_check_text(&(json_census){0}, text, size, why) &&
-        json_visit_object(text, size, json_keep_member, object, why) &&
-        (object || refuse_for_memory(why)))
+    if ((object || refuse_for_memory(why)) && json_check_text(&(json_census){0}, text, size, why) &&
+        json_visit_object(text, size, json_keep_member, object, why))
         return object;
     json_decref(object);
     return NULL;
@@ -153,4 +153,8 @@ json_t *json_member(const json_t *object, const char *key) {
 const char *json_text(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
+}
+
+bool set_add(json_t *set, const char *name) {
+    return json_object_set_new_nocheck(set, name, json_null()) == 0;
 }

@@ -16,9 +16,11 @@ enum {
     MAX_JSON_VALUES = 4000000 /* in a document, or in one member of a header */
 };
 
-/* What is known of a text so far. Start from zero, and set `is_header` for a header. */
+/* Counts a text's values without parsing it, so that input past a limit is refused quickly. Start
+ * from zero, and set `is_header` for the header of a safetensors file. */
 typedef struct json_census {
-    bool is_header, in_string, escaped;
+    bool is_header;
+    bool in_string, escaped; /* whether the last piece ended in a string, and after a backslash */
     int depth, values;
     int commas[MAX_JSON_DEPTH + 1]; /* in each open container; the outermost is at index 1 */
     int64_t bytes;
@@ -37,7 +39,7 @@ typedef struct json_cursor {
 
 /* Takes the value at the cursor, or returns NULL. */
 json_t *json_take_value(json_cursor *cursor, problem *why);
-/* Must take the member's value from the cursor. */
+/* Is called for each member of an object, and must take that member's value from the cursor. */
 typedef bool json_visitor(void *state, const char *key, json_cursor *cursor, problem *why);
 /* Takes the object at the cursor, member by member. */
 bool json_take_members(json_cursor *cursor, json_visitor *visit, void *state, problem *why);
@@ -53,5 +55,9 @@ json_t *json_parse_object(const char *text, size_t size, problem *why);
 json_t *json_member(const json_t *object, const char *key);
 /* The member's text, or "" if it is no string. */
 const char *json_text(const json_t *object, const char *key);
+
+/* An object also serves as a set of names, which keeps their order. This adds a name to one, or
+ * returns false if memory runs out. The name need not be UTF-8. */
+bool set_add(json_t *set, const char *name);
 
 #endif

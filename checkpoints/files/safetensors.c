@@ -11,8 +11,11 @@
 #endif
 
 #define METADATA "__metadata__"
-#define TYPE_TAG "lanequant.dtype."
 enum { LENGTH_BYTES = 8 };
+
+/* Safetensors has no hif8 or int4. Such a tensor is stored as U8, with a tag: an entry of the
+ * metadata whose key is this prefix and the tensor's name, and whose value is the type. */
+#define TYPE_TAG "lanequant.dtype."
 
 static bool needs_tag(lq_type type) { return type == LQ_HIF8 || type == LQ_INT4; }
 
@@ -76,7 +79,7 @@ static bool keep_metadata(header *result, json_t *metadata, problem *why) {
 
 typedef struct parsing {
     header *result;
-    size_t room; /* for tensors */
+    size_t room; /* the length of result->tensors */
 } parsing;
 
 static bool keep_tensor(const parsing *p, const char *name, const json_t *entry, problem *why) {

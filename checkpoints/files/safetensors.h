@@ -10,17 +10,19 @@
 #define BLOCK_KEY "lanequant.block_size"
 #define WEIGHT_KEY "lanequant.weight." /* followed by a weight's name */
 
-/* The command writes the first version. The second adds WEIGHT_KEY, and any other is refused. */
+/* Values of VERSION_KEY. The command writes version 1. Python writes version 2, which adds
+ * WEIGHT_KEY. Any other is refused. */
 #define FORMAT_VERSION "1"
 #define LATEST_FORMAT_VERSION "2"
 
 typedef struct header {
     tensor *tensors; /* when read, in the order of their data */
     size_t count;
-    json_t *metadata; /* an object of strings, without the tags of U8 tensors' types */
+    json_t *metadata; /* an object of strings; the tags of types are in `tensors` instead */
 } header;
 
-/* Checks the limits without parsing. The file has `members` tensors, or one fewer. */
+/* Checks the limits without parsing, and counts the header's members. Each is a tensor, except
+ * that one may be the metadata. */
 bool header_survey(const file *source, size_t *members, problem *why);
 /* Reads and checks a header. The caller frees it, whether or not that succeeds. */
 bool header_read(const file *source, header *result, problem *why);

@@ -5,6 +5,7 @@
 #include "checkpoints/files/json.h"
 #include "lanequant.h"
 
+/* One of safetensors' types of elements. */
 typedef struct dtype {
     const char *name; /* safetensors' own, such as "F8_E4M3" */
     int bits;
@@ -25,6 +26,7 @@ typedef struct tensor {
 const dtype *dtype_named(const char *name);
 /* U8 for a type that safetensors lacks. */
 const dtype *dtype_for(lq_type type);
+/* Whether it is f32, f16 or bf16. */
 bool is_float(lq_type type);
 
 /* The bytes that a dtype and shape take, or -1 if they overflow or leave part of a byte. */
@@ -34,7 +36,9 @@ lq_tensor tensor_view(const tensor *stored, const void *data);
 /* The reverse. The result owns `name`, and has no offset yet. */
 tensor tensor_from_view(char *name, const dtype *stored_as, const lq_tensor *view);
 
+/* A new array. */
 json_t *shape_json(int rank, const int64_t *shape);
+
 typedef struct shape_text {
     char text[LQ_MAX_RANK * 21 + 3];
 } shape_text;

@@ -1,4 +1,4 @@
-/* Small things done to names. */
+/* Compares names and takes them apart. */
 #ifndef LANEQUANT_TEXT_H
 #define LANEQUANT_TEXT_H
 

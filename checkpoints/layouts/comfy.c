@@ -1,5 +1,5 @@
-/* ComfyUI. Each layer has a marker: some JSON, in the file's metadata or in a tensor of bytes. Older
- * files have instead one tensor called scaled_fp8, and a scale_weight for each layer. */
+/* ComfyUI. Each layer has a marker: some JSON, in the file's metadata or in a tensor of bytes.
+ * Older files have instead one tensor called scaled_fp8, and a scale_weight for each layer. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -34,14 +34,14 @@ static json_t *take_marker(candidate *c) {
         return NULL;
     }
     char *text = try_allocate(t->bytes, 1, c->why);
-    if (text && try_read(&part->shard->file, text, t->bytes, t->offset, c->why))
+    if (text && try_read_stored(part, text, t->bytes, 0, c->why))
         marker = json_parse_object(text, t->bytes, c->why);
     free(text);
     if (!marker) refuse_in(c->why, t->name);
     return marker;
 }
 
-/* The object that holds an option. */
+/* An option is either in the marker itself or in its `params`. */
 static const json_t *holder_of(const json_t *marker, const char *key) {
     return json_member(marker, key) ? marker : json_object_get(marker, "params");
 }
@@ -53,10 +53,11 @@ static bool refuse_option(const candidate *c, const json_t *marker, const char *
     return refuse(c->why, UNKNOWN_SCHEME "in its marker, %s", c->name, c->why->message);
 }
 
+/* With `convrot`, each run of a row's values was multiplied by a Hadamard matrix before it was
+ * quantised. A run's length is a power of 4. */
 static bool read_rotation(candidate *c, const json_t *marker, bool always) {
     const json_t *flag = json_member(holder_of(marker, "convrot"), "convrot");
-    bool integers = c->e->code_type == LQ_INT8 || c->e->code_type == LQ_INT4;
-    if (flag && !json_is_false(flag) && !(json_is_true(flag) && integers))
+    if (flag && !json_is_false(flag) && !(json_is_true(flag) && has_integer_codes(c->e)))
         return refuse_option(c, marker, "convrot");
     if (!always && !json_is_true(flag)) return true;
     const json_t *given = json_member(holder_of(marker, "convrot_groupsize"), "convrot_groupsize");

@@ -45,14 +45,16 @@ static bool declare_weights(declaration *d, const json_t *weights, problem *why)
         !read_block(weights, &f.block, why))
         return false;
 
-    if (same_text(json_text(weights, "type"), "float") && four) {
+    /* If the config gives no type, the codes may be floats or integers. */
+    const char *type = json_text(weights, "type");
+    if (same_text(type, "float") && four) {
         block size = f.block;
         f = same_text(json_text(weights, "strategy"), "tensor_group") ? NVFP4 : MXFP4;
         f.block = size;
         return add_format(d, f, why);
     }
-    if (!same_text(json_text(weights, "type"), "int") && !add_format(d, f, why)) return false;
-    if (same_text(json_text(weights, "type"), "float")) return true;
+    if (!same_text(type, "int") && !add_format(d, f, why)) return false;
+    if (same_text(type, "float")) return true;
     /* Integers of either width are packed into words, or stored one to a byte. */
     f.codes = LQ_INT8;
     if (!add_format(d, f, why)) return false;
@@ -94,8 +96,7 @@ static bool take_width(candidate *c) {
         return false;
     int64_t shape[LQ_MAX_RANK] = {0}, item = t->dtype->bits / 8;
     for (int axis = 0; axis < codes->rank; axis++)
-        if (!try_read(&part->shard->file, &shape[axis], item, t->offset + axis * item, c->why))
-            return false;
+        if (!try_read_stored(part, &shape[axis], item, axis * item, c->why)) return false;
     int last = codes->rank - 1;
     c->e->cols = shape[last];
     bool fits = shape[last] >= 0 && (divide_up(shape[last], 8) == codes->shape[last] ||
@@ -112,14 +113,14 @@ static bool take_zeros(candidate *c) {
     bool in_words = e->is_unsigned && zeros->tensor->type == LQ_INT32, all_zero = false;
     if (!in_words && !holds_only(zeros, 0, &all_zero, c->why)) return false;
     if (all_zero) return true;
-    if (!c->fits_asymmetric || (e->code_type != LQ_INT8 && e->code_type != LQ_INT4))
+    if (!c->fits_asymmetric || !has_integer_codes(e))
         return refuse(c->why, UNKNOWN_SCHEME "its weight_zero_point is not 0", c->name);
     e->zeros = zeros;
     e->zero_order = in_words ? ZEROS_IN_WORDS : ZEROS_PLAIN;
     const tensor *scale = e->scale->tensor;
     if (!in_words) return check_part(c, zeros, LQ_INT8, scale->rank, scale->shape);
     int64_t shape[] = {e->matrices, divide_up(e->rows, 32 / lq_type_bits(e->code_type)),
-                       divide_up(e->cols, e->block.cols)};
+                       grid_of_scales(e).cols};
     return check_part(c, zeros, LQ_INT32, 2 + e->stacked, shape + !e->stacked);
 }
 

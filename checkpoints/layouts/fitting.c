@@ -7,7 +7,8 @@
 
 static bool is_bytes(const tensor *t) { return t->dtype == dtype_named("U8") && !t->type; }
 
-static bool tells_its_codes(lq_type type) {
+/* int8 is not one, since such a tensor may hold pairs of 4-bit codes. */
+static bool is_type_of_codes(lq_type type) {
     return type == LQ_E4M3 || type == LQ_E5M2 || type == LQ_HIF8 || lq_type_bits(type) == 4;
 }
 
@@ -21,7 +22,8 @@ static bool fit_codes(const tensor *t, format f, encoding *e) {
         return t->type == LQ_INT32 && width == divide_up(e->cols, 32 / bits);
     }
     e->cols = width;
-    if (f.codes ? t->type == f.codes : tells_its_codes(t->type)) return bits == 8 || width % 2 == 0;
+    if (f.codes ? t->type == f.codes : is_type_of_codes(t->type))
+        return bits == 8 || width % 2 == 0;
     if (f.packing != IN_BYTES || !(is_bytes(t) || t->type == LQ_INT8)) return false;
     e->cols = width * 8 / bits;
     return true;
@@ -31,14 +33,13 @@ static bool fit_codes(const tensor *t, format f, encoding *e) {
 static bool fit_scale_type(const tensor *scale, format f, encoding *e) {
     e->scale_type = is_bytes(scale) ? (f.scales ? f.scales : LQ_E8M0) : scale->type;
     if (f.scales) return e->scale_type == f.scales;
-    bool integers = e->code_type == LQ_INT8 || e->code_type == LQ_INT4;
-    return is_float(e->scale_type) || (e->scale_type == LQ_E8M0 && !integers);
+    return is_float(e->scale_type) || (e->scale_type == LQ_E8M0 && !has_integer_codes(e));
 }
 
 /* A scale for the whole tensor may be a scalar, and scales for its rows a vector. ModelOpt gives
  * scales for blocks the shape [R, 1, C, 1]. */
 static bool fit_scale_shape(const tensor *scale, const encoding *e) {
-    grid want = scale_grid((grid){e->matrices, e->rows, e->cols, 0}, e->block, e->scale_type);
+    grid want = grid_of_scales(e);
     if (e->scale_order == SCALES_TILED) {
         want.rows = divide_up(want.rows, 128) * 128;
         want.cols = divide_up(want.cols, 4) * 4;
@@ -114,7 +115,9 @@ bool fit_formats(candidate *c, const format *formats, size_t count) {
             return refuse_shapes(c, "its block size is ambiguous, since the model declares two "
                                     "that fit: pass --input-block-size");
         *c->e = e;
-        *(f->asymmetric ? &c->fits_asymmetric : &c->fits_symmetric) = found = true;
+        found = true;
+        c->fits_asymmetric |= f->asymmetric;
+        c->fits_symmetric |= !f->asymmetric;
     }
     return found || refuse_misfit(c, types_fit, malformed);
 }

@@ -1,4 +1,5 @@
-/* FlatQuant's W4A4, as vllm-ascend stores it. Our own files add a channel_scale. */
+/* FlatQuant's W4A4, as vllm-ascend stores it: int4 codes, and two square matrices (the factors)
+ * that transform the layer's input. Our own files add a channel_scale. */
 #include "checkpoints/layouts/layout.h"
 
 static bool has_factors(const candidate *c) { return find_sibling(c, "left_trans"); }
@@ -27,8 +28,8 @@ static bool take_factors(candidate *c) {
 
 static bool recognise_flatquant(candidate *c) {
     static const format formats[] = {{{1, 0}, .codes = LQ_INT8}, {{1, 0}, .codes = LQ_INT4}};
-    const json_t *config = c->declared->config;
-    if (!check_setting(config, c->name, LIST("W4A4_FLATQUANT_DYNAMIC"), c->why))
+    /* The config gives each weight's method under the weight's name. */
+    if (!check_setting(c->declared->config, c->name, LIST("W4A4_FLATQUANT_DYNAMIC"), c->why))
         return refuse(c->why, UNKNOWN_SCHEME "%s: %s", c->name, c->declared->source,
                       c->why->message);
     if (c->codes->tensor->rank != 2) return refuse_codes(c);

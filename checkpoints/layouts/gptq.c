@@ -22,6 +22,7 @@ static bool declare_integers(declaration *d, bool allows_8_bits, problem *why) {
     return add_format(d, f, why);
 }
 
+/* The format "gptq" stores each zero less one, and "gptq_v2" as it is. */
 static const char *gptq_format(const json_t *config) {
     const char *key = spelling(config, "checkpoint_format", "format");
     return json_member(config, key) ? json_text(config, key) : "gptq";
@@ -101,7 +102,7 @@ static bool recognise_transposed(candidate *c, code_order codes, zero_order zero
     if (!e->zeros) return refuse_missing(c, "qzeros");
 
     /* Symmetric weights store the middle code as every zero, and decode faster without them. */
-    int64_t groups = divide_up(e->cols, e->block.cols);
+    int64_t groups = grid_of_scales(e).cols;
     unsigned char ones = f->codes == LQ_INT4 ? 0x11 : 0x01;
     unsigned char middle = f->codes == LQ_INT4 ? 0x88 : 0x80;
     bool symmetric;
@@ -123,13 +124,13 @@ static bool recognise_awq(candidate *c) { return recognise_transposed(c, CODES_A
 
 const layout gptq_layout = {"gptq",
                             LIST("gptq"),
-                            "quantize_config.json",
-                            "scales",
+                            .side_file = "quantize_config.json",
+                            .scale_name = "scales",
                             .declare = declare_gptq,
                             .recognise = recognise_gptq};
 const layout awq_layout = {"awq",
                            LIST("awq"),
-                           "quant_config.json",
-                           "scales",
+                           .side_file = "quant_config.json",
+                           .scale_name = "scales",
                            .declare = declare_awq,
                            .recognise = recognise_awq};

@@ -2,7 +2,8 @@
  *
  * It has two small functions. `declare` runs once, and turns the model's config into the formats
  * that its weights may have. `recognise` runs for each tensor of codes, takes the tensors that
- * belong to it, and fills in an encoding. The helpers here do most of both. */
+ * belong to it, and fills in an encoding. The helpers here do most of both, and are in
+ * settings.c, parts.c and fitting.c. */
 #ifndef LANEQUANT_LAYOUT_H
 #define LANEQUANT_LAYOUT_H
 
@@ -22,11 +23,11 @@ typedef enum packing {
 /* One kind of weight. A model may declare several, and each weight must fit exactly one. */
 typedef struct format {
     block block;    /* a side of -1 is malformed */
-    lq_type codes;  /* LQ_NO_TYPE is any that a tensor's type tells in full, such as FP8 */
+    lq_type codes;  /* LQ_NO_TYPE is the tensor's own, if that is FP8, hif8 or 4 bits wide */
     lq_type scales; /* LQ_NO_TYPE is any float, and also e8m0 unless the codes are integers */
     packing packing;
     scale_order scale_order;
-    bool asymmetric;
+    bool asymmetric; /* it has zero points */
 } format;
 
 #define PER_TENSOR ((format){.block = {0, 0}})
@@ -37,6 +38,7 @@ typedef struct format {
 
 enum { MAX_FORMATS = 64 };
 
+/* All that a model says about its quantisation. */
 typedef struct declaration {
     const layout *layout;
     json_t *model_config; /* all of config.json, or NULL */
@@ -51,7 +53,7 @@ typedef struct declaration {
 } declaration;
 
 bool add_format(declaration *d, format added, problem *why);
-/* A block's side, or a pair of them, from a config. */
+/* A block's side, or a pair of them, from a config. Anything but a positive integer gives -1. */
 int64_t side_from(const json_t *number);
 block block_from(const json_t *pair);
 /* Refuses a setting whose value we can't decode, and quotes it. */
@@ -67,14 +69,14 @@ bool check_setting(const json_t *object, const char *key, const char *const *kno
 typedef struct candidate {
     const checkpoint *model;
     const declaration *declared;
-    bool *claimed;   /* for each tensor by name, whether it is part of another */
+    bool *claimed;   /* for each of model->by_name, whether it is a part of some weight */
     bool has_scales; /* whether there may be a scale anywhere in the model */
     problem *why;
 
     const stored *codes;
     char *name; /* the weight's; it starts as the tensor's, and may be shortened */
     encoding *e;
-    bool fits_symmetric, fits_asymmetric; /* set by fit_formats */
+    bool fits_symmetric, fits_asymmetric; /* which kinds of format fit_formats found to fit */
 } candidate;
 
 /* For the weight "X.weight", these find "X.NAME" and "X.weightSUFFIX", or give NULL. */
@@ -95,7 +97,8 @@ bool recognise_scaled(candidate *c);
 /* Describes FP8 that has no scale. */
 bool recognise_cast(candidate *c);
 
-/* Each of these claims and checks a part, and puts it in the encoding. */
+/* Each of these claims and checks a part, and puts it in the encoding. If the tensor scale
+ * `divides` the weight, the encoding gets its reciprocal. */
 bool take_tensor_scale(candidate *c, const char *suffix, bool divides);
 bool take_channel_scale(candidate *c, const char *name);   /* optional */
 bool take_groups(candidate *c, const stored *group_index); /* optional */

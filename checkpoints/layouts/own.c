@@ -8,6 +8,7 @@
 
 /* ---- The command's schemes ----------------------------------------------------------------- */
 
+/* Gives the format without its block, or false for an unknown scheme. */
 static bool format_of_scheme(const char *scheme, format *f) {
     *f = (format){0};
     if (same_text(scheme, "mxfp4")) *f = MXFP4;
@@ -76,7 +77,7 @@ static bool take_shift(candidate *c) {
     return !shift || check_part(c, shift, LQ_F32, scale->rank, scale->shape);
 }
 
-/* There may be one for the tensor, or one for each row. */
+/* The scale on top of the blocks' scales: one for the tensor, or one for each row. */
 static bool take_outer_scale(candidate *c) {
     const stored *part = find_suffixed(c, "_tensor_scale");
     if (!part) return true;

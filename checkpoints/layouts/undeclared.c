@@ -16,6 +16,7 @@ static bool recognise_undeclared(candidate *c) {
     const tensor *codes = c->codes->tensor;
     bool fp8 = codes->type == LQ_E4M3 || codes->type == LQ_E5M2;
     if (fp8 && !c->has_scales) return recognise_cast(c);
+    /* A missing scale is the plainer fault, so take_scale reports that first. */
     if (codes->type == LQ_INT8 && !c->declared->given)
         return take_scale(c) &&
                refuse(c->why,

@@ -1,57 +1,8 @@
-#include "checkpoints/layouts/layout.h"
-
-#include <ctype.h>
+/* Finds and checks the tensors that make up one weight. */
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* ---- Configs ------------------------------------------------------------------------------- */
-
-static bool same_format(format a, format b) {
-    return a.block.rows == b.block.rows && a.block.cols == b.block.cols && a.codes == b.codes &&
-           a.scales == b.scales && a.packing == b.packing && a.scale_order == b.scale_order &&
-           a.asymmetric == b.asymmetric;
-}
-
-bool add_format(declaration *d, format added, problem *why) {
-    for (size_t i = 0; i < d->format_count; i++)
-        if (same_format(d->formats[i], added)) return true;
-    if (d->format_count == MAX_FORMATS)
-        return refuse(why, "its formats are over the limit of %d", MAX_FORMATS);
-    d->formats[d->format_count++] = added;
-    return true;
-}
-
-int64_t side_from(const json_t *number) {
-    return json_integer_value(number) > 0 ? json_integer_value(number) : -1;
-}
-
-block block_from(const json_t *pair) {
-    if (json_array_size(pair) != 2) return (block){-1, -1};
-    return (block){side_from(json_array_get(pair, 0)), side_from(json_array_get(pair, 1))};
-}
-
-bool refuse_setting(const json_t *object, const char *key, problem *why) {
-    const json_t *value = json_member(object, key);
-    size_t size;
-    char *text = value ? document_text(value, &size, why) : NULL;
-    bool is_misspelt =
-        text && !json_is_integer(value) && isdigit((unsigned char)text[*text == '"']);
-    if (text)
-        describe_problem(why, "%s is %.*s%s", key, (int)least((int64_t)size - 1, 200), text,
-                         is_misspelt ? ", which is not a plain integer" : "");
-    else
-        describe_problem(why, "%s is missing", key);
-    free(text);
-    return false;
-}
-
-bool check_setting(const json_t *object, const char *key, const char *const *known, problem *why) {
-    return !json_member(object, key) || is_listed(json_text(object, key), known) ||
-           refuse_setting(object, key, why);
-}
-
-/* ---- A weight's parts ---------------------------------------------------------------------- */
+#include "checkpoints/layouts/layout.h"
 
 const stored *find_sibling(const candidate *c, const char *name) {
     if (!ends_with(c->name, "weight")) return NULL;
@@ -96,15 +47,11 @@ bool check_part(const candidate *c, const stored *part, lq_type type, int rank,
                   type == LQ_F32 ? "float" : dtype_for(type)->name, format_shape(rank, shape).text);
 }
 
-static bool read_part(const stored *part, void *data, int64_t size, int64_t offset, problem *why) {
-    return try_read(&part->shard->file, data, size, part->tensor->offset + offset, why);
-}
-
 bool holds_only(const stored *part, unsigned char byte, bool *result, problem *why) {
     unsigned char bytes[16 << 10], differences = 0;
     for (int64_t done = 0; done < part->tensor->bytes && !differences; done += sizeof bytes) {
         int64_t size = least(part->tensor->bytes - done, sizeof bytes);
-        if (!read_part(part, bytes, size, done, why)) return false;
+        if (!try_read_stored(part, bytes, size, done, why)) return false;
         for (int64_t i = 0; i < size; i++) differences |= bytes[i] ^ byte;
     }
     *result = !differences;
@@ -124,12 +71,12 @@ bool take_tensor_scale(candidate *c, const char *suffix, bool divides) {
     const stored *part = claim(c, find_suffixed(c, suffix));
     if (!part) return refuse_missing(c, "global scale");
     const tensor *t = part->tensor;
-    float value, bytes;
+    float value, as_stored; /* the second may hold an f16 or bf16 */
     if (!check_part(c, part, LQ_F32, t->rank > 0, (int64_t[]){1}) ||
-        !read_part(part, &bytes, t->bytes, 0, c->why))
+        !try_read_stored(part, &as_stored, t->bytes, 0, c->why))
         return false;
     lq_error error;
-    if (lq_cast_array(&bytes, t->type, &value, LQ_F32, 1, &error))
+    if (lq_cast_array(&as_stored, t->type, &value, LQ_F32, 1, &error))
         return refuse(c->why, "%s: %s", t->name, error.message);
     c->e->tensor_scale = divides ? 1 / value : value;
     return (isfinite(value) && isfinite(c->e->tensor_scale)) ||
@@ -141,18 +88,19 @@ bool take_channel_scale(candidate *c, const char *name) {
     return !part || check_part(c, part, LQ_F32, 1, &c->e->cols);
 }
 
-/* Most checkpoints store an index that only repeats the usual order, and that is not kept. */
+/* Most checkpoints' g_idx only repeats the usual order, or is unset (all -1). Neither is kept. */
 bool take_groups(candidate *c, const stored *group_index) {
     enum { PIECE = 4096 };
     encoding *e = c->e;
     if (!claim(c, group_index)) return true;
     if (!check_part(c, group_index, LQ_INT32, 1, &e->cols)) return false;
-    int64_t group_count = divide_up(e->cols, e->block.cols), usual = 0, usual_end = e->block.cols;
+    int64_t group_count = grid_of_scales(e).cols;
+    int64_t usual = 0, usual_end = e->block.cols; /* a column's usual group, and where that ends */
     bool in_order = true, unset = true, in_range = true;
     for (int64_t first = 0; first < e->cols; first += PIECE) {
         int32_t groups[PIECE];
         int64_t count = least(PIECE, e->cols - first);
-        if (!read_part(group_index, groups, 4 * count, 4 * first, c->why)) return false;
+        if (!try_read_stored(group_index, groups, 4 * count, 4 * first, c->why)) return false;
         for (int64_t i = 0; i < count; i++) {
             if (first + i == usual_end) usual_end = (++usual + 1) * e->block.cols;
             in_order &= groups[i] == usual;
