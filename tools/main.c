@@ -1,6 +1,5 @@
 /* Picks the command, and prints help. */
-#include <string.h>
-
+#include "checkpoints/files/text.h"
 #include "commands.h"
 #include "io/console.h"
 
@@ -16,23 +15,25 @@ static void command_info(const options *given) {
 typedef struct command {
     const char *name, *operands;
     int least_operands, most_operands;
-    const char *option_letters; /* see options.c */
+    const char *const *options; /* their names, apart from those that all commands take */
     void (*run)(const options *given);
     const char *summary;
 } command;
 
 static const command commands[] = {
-    {"quantize", " IN OUT", 2, 2, "sbpmoknfBit", command_quantize,
-     "Quantise a model's linear weights and copy the rest"},
-    {"dequantize", " IN OUT", 2, 2, "dnfBit", command_dequantize,
-     "Decode a model's quantised weights and copy the rest"},
-    {"inspect", " IN", 1, 1, "jBit", command_inspect,
+    {"quantize", " IN OUT", 2, 2,
+     LIST("scheme", "block-size", "pow2-scales", "importance", "only", "skip", "dry-run", "force",
+          "input-block-size"),
+     command_quantize, "Quantise a model's linear weights and copy the rest"},
+    {"dequantize", " IN OUT", 2, 2, LIST("dtype", "dry-run", "force", "input-block-size"),
+     command_dequantize, "Decode a model's quantised weights and copy the rest"},
+    {"inspect", " IN", 1, 1, LIST("json", "input-block-size"), command_inspect,
      "List a model's scheme, tensors, sizes and NaN counts"},
-    {"compare", " A B", 2, 2, "jBit", command_compare,
+    {"compare", " A B", 2, 2, LIST("json", "input-block-size"), command_compare,
      "List each tensor's error in B against A, worst first"},
-    {"run", " OP IN OUT [ATTRIBUTE=VALUE]...", 3, INT32_MAX, "fit", command_run,
+    {"run", " OP IN OUT [ATTRIBUTE=VALUE]...", 3, INT32_MAX, LIST("force"), command_run,
      "Run one operator on the tensors of a safetensors file"},
-    {"info", "", 0, 0, "it", command_info,
+    {"info", "", 0, 0, LIST(NULL), command_info,
      "List the back ends that this CPU can run, and the one chosen"},
 };
 
@@ -41,7 +42,8 @@ static void print_help(void) {
     for (size_t i = 0; i < COUNT(commands); i++)
         printf("  %-12s%s\n", commands[i].name, commands[i].summary);
     printf(
-        "\nA model is a safetensors file or a Hugging Face folder. For example:\n\n"
+        "\nA model is a safetensors file, a Hugging Face folder or a diffusers pipeline.\n"
+        "For example:\n\n"
         "  lanequant quantize model model-fp8\n"
         "  lanequant compare model model-fp8\n\n"
         "`lanequant COMMAND --help` lists a command's options, and --version prints the "
@@ -54,7 +56,7 @@ static void print_help(void) {
 static void print_command_help(const command *chosen) {
     printf("Usage: lanequant %s [OPTION]...%s\n%s.\n\n", chosen->name, chosen->operands,
            chosen->summary);
-    options_print(chosen->option_letters);
+    options_print(chosen->options);
     if (chosen->run == command_run) print_operators();
 }
 
@@ -63,12 +65,12 @@ static const command *take_command(options *given) {
     const char *name = *given->operands++;
     given->operand_count--;
     for (size_t i = 0; i < COUNT(commands); i++)
-        if (strcmp(commands[i].name, name) == 0) return &commands[i];
+        if (same_text(commands[i].name, name)) return &commands[i];
     die_of_usage("'%s' is no command: see lanequant --help", name);
 }
 
 static void run_command(const command *chosen, options *given) {
-    options_allow(given, chosen->name, chosen->option_letters);
+    options_allow(given, chosen->name, chosen->options);
     if (given->operand_count < chosen->least_operands ||
         given->operand_count > chosen->most_operands)
         die_of_usage("usage: lanequant %s [OPTION]...%s", chosen->name, chosen->operands);

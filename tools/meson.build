@@ -38,11 +38,10 @@ lanequant_tool = executable(
   'io/permissions.c',
   'report/compare.c',
   'report/inspect.c',
-  'report/parts.c',
   'run/run.c',
   'stream/sweep.c',
   'stream/tally.c',
-  'stream/tiles.c',
+  'stream/worker.c',
   dependencies: [checkpoints_dep, operators_dep, openmp, dependency('threads')],
   install: true,
 )

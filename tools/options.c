@@ -5,29 +5,32 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "checkpoints/files/text.h"
 #include "io/console.h"
 #include "stream/sweep.h"
 
 enum { MAX_THREADS = 1024 };
 
 static const struct {
-    char letter;
+    char letter; /* what getopt_long returns for it; only -h is a short option too */
     const char *name, *value, *help;
 } known[] = {
     {'s', "scheme", "NAME", SCHEME_NAMES " (default: fp8)"},
     {'b', "block-size", "N|RxC",
      "elements for each scale of fp8, hif8 (up to 128x128) or int4 (32)"},
     {'p', "pow2-scales", NULL, "round the scales of fp8 and hif8 up to powers of two"},
-    {'m', "importance", "FILE", "of each layer's inputs, which makes 4-bit weights more accurate"},
+    {'m', "importance", "FILE",
+     "each layer's mean squared inputs, for more accurate 4-bit weights"},
     {'o', "only", "PATTERN", "quantise the weights whose names hold this; may be repeated"},
     {'k', "skip", "PATTERN", "leave alone those whose names hold this; may be repeated"},
-    {'d', "dtype", "TYPE", "of decoded weights: bf16 (the default), f16 or f32"},
+    {'d', "dtype", "TYPE", "the type of decoded weights: bf16 (the default), f16 or f32"},
     {'n', "dry-run", NULL, "show the plan and write nothing"},
     {'f', "force", NULL, "replace OUT, unless it holds files that are not a model's"},
     {'j', "json", NULL, "print JSON instead of a table"},
-    {'B', "input-block-size", "N|RxC", "of a quantised input that doesn't record it"},
+    {'B', "input-block-size", "N|RxC",
+     "the block size of a quantised input that doesn't record it"},
     {'i', "isa", "NAME", "a back end that `lanequant info` lists (default: the best)"},
-    {'t', "threads", "N", "default: one for each core"},
+    {'t', "threads", "N", "how many threads to use (default: one for each core)"},
     {'h', "help", NULL, NULL},
     {'V', "version", NULL, NULL},
 };
@@ -95,7 +98,7 @@ static void settle_scheme(options *given) {
         die_of_usage("--importance is for mxfp4, nvfp4 and int4, not %s", s->name);
     if (!block_text) return;
     if (s->block_choice == FIXED_BLOCK)
-        die_of_usage("--block-size is for fp8 and hif8, and for int4, not %s", s->name);
+        die_of_usage("--block-size is for fp8, hif8 and int4, not %s", s->name);
 
     block size = block_option("block-size", block_text, 1);
     if (s->block_choice == ANY_WIDTH && !strpbrk(block_text, "x,")) size.rows = 1;
@@ -132,15 +135,19 @@ void options_parse(int argc, char **argv, options *given) {
     given->operand_count = argc - optind;
 }
 
-void options_allow(const options *given, const char *command, const char *letters) {
+static bool is_allowed(const char *name, const char *const *names) {
+    return is_listed(name, names) || is_listed(name, LIST("isa", "threads"));
+}
+
+void options_allow(const options *given, const char *command, const char *const *names) {
     for (size_t i = 0; i < COUNT(known); i++)
-        if (given->seen >> i & 1 && !strchr(letters, known[i].letter))
+        if (given->seen >> i & 1 && !is_allowed(known[i].name, names))
             die_of_usage("%s has no option --%s", command, known[i].name);
 }
 
-void options_print(const char *letters) {
+void options_print(const char *const *names) {
     for (size_t i = 0; i < COUNT(known); i++)
-        if (strchr(letters, known[i].letter))
+        if (is_allowed(known[i].name, names))
             printf("  --%s %-*s%s\n", known[i].name, 23 - (int)strlen(known[i].name),
                    known[i].value ? known[i].value : "", known[i].help);
 }

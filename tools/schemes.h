@@ -1,4 +1,5 @@
-/* The ways in which the command stores a quantised weight. */
+/* A scheme is one way in which the command stores a quantised weight: the types of its codes and
+ * scales, and the block of codes that shares a scale. */
 #ifndef LANEQUANT_SCHEMES_H
 #define LANEQUANT_SCHEMES_H
 
@@ -9,21 +10,20 @@
 /* Which description of the scheme goes into config.json, and so which loaders read it. */
 typedef enum config_style { FP8_CONFIG, COMPRESSED_TENSORS, OWN_CONFIG } config_style;
 
-/* What --block-size may change. */
+/* What --block-size may change: nothing, both sides, or the width of a block of one row. */
 typedef enum block_choice { FIXED_BLOCK, ANY_BLOCK, ANY_WIDTH } block_choice;
 
 typedef struct scheme {
     const char *name;
     lq_type codes;
-    lq_type scales;                           /* LQ_NO_TYPE for the model's own float type */
-    const char *codes_dtype;                  /* as safetensors names it */
-    const char *codes_suffix, *scales_suffix; /* added to the weight's name */
-    block block;
+    lq_type scales;          /* LQ_NO_TYPE for the model's own float type */
+    const char *codes_dtype; /* the tensor that holds the codes, as safetensors names its type */
+    block block;             /* the default */
     block_choice block_choice;
-    float dst_type_max;
+    float dst_type_max;   /* the operators' attribute, or 0 for their default */
     bool decodes_to_bf16; /* in transformers, whatever the model's type */
     config_style style;
-    const char *config_group; /* for compressed-tensors, as JSON */
+    const char *format; /* compressed-tensors' name for it */
 } scheme;
 
 /* NULL for an unknown name. */

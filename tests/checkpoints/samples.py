@@ -1,4 +1,8 @@
-"""One random layer in each layout, with the values that it must decode to."""
+"""One random layer in each layout, with the values that it must decode to.
+
+Each maker takes a random generator and the weight's n rows and k columns. `ct` is short for
+compressed-tensors.
+"""
 
 import json
 from dataclasses import dataclass, field
@@ -6,11 +10,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from support import Tensor, scaled, tensor, write
+from support import E2M1_VALUES, Tensor, scaled, tensor, write
 
 LAYER = "model.layers.0.mlp.up_proj"
 WEIGHT = LAYER + ".weight"
-E2M1 = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, 0, -0.5, -1, -1.5, -2, -3, -4, -6])
 NORM = {"model.norm.weight": tensor("BF16", [1, 2])}
 
 
@@ -19,11 +22,11 @@ class Sample:
     values: np.ndarray
     parts: dict  # tensors, by what follows the layer's name
     config: dict | None = None  # quantization_config
-    documents: dict = field(default_factory=dict)
+    documents: dict = field(default_factory=dict)  # other JSON files, by name
     metadata: dict = field(default_factory=dict)
     layer: str = LAYER + "."
     name: str = WEIGHT
-    has_sums: bool = False  # so that small values carry the rounding errors of large ones
+    has_sums: bool = False  # decoding adds numbers, so small results have large relative errors
 
     def write(self, path="in"):
         folder = Path(path)
@@ -56,11 +59,13 @@ def nibbles(codes):
 
 
 def row_words(codes, bits):
+    """Packs each row into 32-bit words, and pads the last."""
     padded = np.pad(codes, [(0, 0), (0, -codes.shape[1] % (32 // bits))])
     return np.ascontiguousarray(nibbles(padded) if bits == 4 else padded, "u1").view("<i4")
 
 
 def in_tiles(scales):
+    """Puts scales in the tiles of 128 by 4 that GPUs read."""
     padded = np.pad(scales, [(0, -scales.shape[0] % 128), (0, -scales.shape[1] % 4)])
     runs = padded.reshape(-1, 4, 32, padded.shape[1] // 4, 4)
     return runs.transpose(0, 3, 2, 1, 4).reshape(padded.shape)
@@ -74,7 +79,7 @@ def groups_of(rng, k, size, shuffled):
 def fp4(rng, *shape):
     """Values and packed bytes."""
     codes = rng.integers(0, 16, shape)
-    return E2M1[codes], nibbles(codes)
+    return E2M1_VALUES[codes], nibbles(codes)
 
 
 def mx(rng, *shape):

@@ -17,8 +17,9 @@ SCHEMES = ["fp8", "hif8", "mxfp8", "mxfp4", "int8", "nvfp4", "int4"]
 INDEX = "model.safetensors.index.json"
 UP = "mlp.up_proj.weight"
 
-ITEMS = {"F32": "<f4", "F16": "<f2", "BF16": "<u2", "F64": "<f8", "I8": "i1", "I32": "<i4"}
-ITEMS["I64"] = "<i8"
+# NumPy's type for the items of each dtype. Any other is read as bytes.
+ITEMS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
+ITEMS |= {"I64": "<i8", "I32": "<i4", "I8": "i1"}
 
 
 def start(*arguments, **options):
@@ -34,6 +35,7 @@ def succeed(*arguments, **options):
 
 
 def snapshot():
+    """All that the working folder holds."""
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
@@ -62,6 +64,7 @@ def _e4m3_values():
 
 
 E4M3_VALUES = _e4m3_values()
+E2M1_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
 class Tensor(NamedTuple):
@@ -136,7 +139,13 @@ def read_json(path):
     return json.loads(Path(path).read_text())
 
 
+def files(folder):
+    """The paths of all files in a folder and below it."""
+    return {str(p.relative_to(folder)) for p in Path(folder).rglob("*") if p.is_file()}
+
+
 def write_folder(path, *shards, **config):
+    """A model folder with a shard for each dictionary of tensors, and an index if it needs one."""
     folder = Path(path)
     folder.mkdir()
     (folder / "config.json").write_text(json.dumps(config, indent=2))
@@ -154,7 +163,7 @@ def write_folder(path, *shards, **config):
 
 
 def llama(hidden=128, kv=128):
-    """Two shards' tensors."""
+    """The tensors of a Llama with one layer, in two shards."""
     attention = {"q_proj": hidden, "k_proj": kv, "v_proj": kv, "o_proj": hidden}
     first = {
         f"model.layers.0.self_attn.{k}.weight": gaussian(n, hidden) for k, n in attention.items()

@@ -185,21 +185,11 @@ def test_patterns(options, chosen):
     assert planned == quantised_names("out") == {f"{layer}.weight" for layer in chosen.split()}
 
 
-@pytest.mark.parametrize(
-    "layer",
-    [
-        "to_q",
-        "to_k",
-        "to_v",
-        "to_out.0",
-        "in_proj_qkvz",
-        "in_proj_b",
-        "wq_b",
-        "wkv_a",
-        "ff.net.2",
-        "linear_fc1",
-    ],
-)
+KNOWN_LAYERS = ["to_q", "to_k", "to_v", "to_out.0", "in_proj_qkvz", "in_proj_b", "wq_b", "wkv_a"]
+KNOWN_LAYERS += ["ff.net.2", "linear_fc1"]
+
+
+@pytest.mark.parametrize("layer", KNOWN_LAYERS)
 def test_layers_that_are_known_by_name(layer):
     write("in", {f"blocks.0.{layer}.weight": gaussian(4, 8)})
     succeed("quantize", "in", "out")

@@ -4,11 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from support import INDEX, llama, refuse, succeed, write, write_folder
-
-
-def files(folder):
-    return {str(p.relative_to(folder)) for p in Path(folder).rglob("*") if p.is_file()}
+from support import INDEX, files, llama, refuse, succeed, write, write_folder
 
 
 def add_files(folder, names):
@@ -73,10 +69,9 @@ def test_trainers_checkpoints_are_left_out_by_name():
 def test_force_deletes_no_foreign_file(foreign):
     add_files(write_folder("in", *llama()), ["extra/copied.txt"])
     add_files("out", foreign)
+    named = foreign[0].removesuffix("HEAD")  # a foreign folder is named, not its files
     for options in ([], ["--dry-run"]):
-        assert foreign[0].replace("HEAD", "") in refuse(
-            "quantize", "in", "out", "--force", *options
-        )
+        assert named in refuse("quantize", "in", "out", "--force", *options)
 
 
 def test_force_replaces_a_model_and_what_is_written_anew():
@@ -85,6 +80,7 @@ def test_force_replaces_a_model_and_what_is_written_anew():
     add_files("out", old)
     plan = succeed("quantize", "in", "out", "--force", "--dry-run")
     assert all(f"Would remove: {name}\n" in plan for name in old) and files("out") == set(old)
+    assert "Would copy: README.md" in plan and "Copied" not in plan
     succeed("quantize", "in", "out", "--force")
     assert files("out") == files("in")
 

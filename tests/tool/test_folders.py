@@ -7,6 +7,7 @@ import pytest
 from support import (
     INDEX,
     SCHEMES,
+    files,
     gaussian,
     llama,
     read,
@@ -18,10 +19,6 @@ from support import (
 )
 
 FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
-
-
-def files(folder):
-    return {str(p.relative_to(folder)) for p in Path(folder).rglob("*") if p.is_file()}
 
 
 def check_index(folder):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import (
+    E2M1_VALUES,
     UP,
     gaussian,
     llama,
@@ -15,8 +16,6 @@ from support import (
     write,
     write_folder,
 )
-
-E2M1_VALUES = np.array([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6], "f4")
 
 
 def nibbles(packed):
@@ -86,16 +85,8 @@ def test_importance_lowers_the_weighted_error_however_tiles_fall(scheme):
     write("vectors", {UP: tensor("F32", importance), "lm_head.weight": tensor("F32", [1])})
     succeed("quantize", "in", "plain", "--scheme", scheme)
     for threads in ("1", "64"):
-        succeed(
-            "quantize",
-            "in",
-            threads,
-            "--scheme",
-            scheme,
-            "--importance=vectors",
-            "--threads",
-            threads,
-        )
+        options = ["--scheme", scheme, "--importance=vectors", "--threads", threads]
+        succeed("quantize", "in", threads, *options)
     assert read("1") == read("64")
     plain, weighted = ((importance * (decoded(p) - x.values) ** 2).sum() for p in ("plain", "1"))
     assert weighted < 0.95 * plain

@@ -123,7 +123,7 @@ def long_conversion(**options):
         process.wait()
 
 
-def no_core_dump():
+def allow_signals_but_no_core_dump():
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     for name in ("INT", "QUIT", "HUP"):  # a shell ignores these in its background jobs
         signal.signal(signal.Signals["SIG" + name], signal.SIG_DFL)
@@ -137,7 +137,7 @@ def test_a_signal_leaves_nothing(name):
         pytest.skip("the sanitizer handles it")
     number = signal.Signals["SIG" + name]
     Path("out").write_text("old")
-    with long_conversion(preexec_fn=no_core_dump) as process:
+    with long_conversion(preexec_fn=allow_signals_but_no_core_dump) as process:
         process.send_signal(number)
         assert process.wait() == -number
     assert names() == {"out"} and Path("out").read_text() == "old"

@@ -45,9 +45,8 @@ def test_compare_measures_errors_worst_first(size):
         assert rows[name]["relative_error"] == pytest.approx(error, rel=1e-4, abs=0)
         assert rows[name]["max_error"] == pytest.approx(np.abs(difference).max(), rel=1e-4, abs=0)
     assert rows["near"]["snr_db"] == pytest.approx(60, abs=0.01)
-    assert [line.split()[-1] for line in succeed("compare", "a", "b").splitlines()[1:4]] == list(
-        rows
-    )
+    table = succeed("compare", "a", "b").splitlines()
+    assert [line.split()[-1] for line in table[1:4]] == list(rows)
 
 
 def test_compare_decodes_either_side():
@@ -66,17 +65,8 @@ def test_compare_lists_what_it_cannot_measure():
     ids = tensor("I32", [1, 2, 3])
     both = {"mask": mask, "ids": ids}
     write("a", both | {"left": ones, "shape": ones, "type": ones, "nan": ones, "other ids": ids})
-    write(
-        "b",
-        both
-        | {
-            "right": ones,
-            "shape": gaussian(3, 1),
-            "type": ids,
-            "nan": mask,
-            "other ids": tensor("I32", [1, 2, 4]),
-        },
-    )
+    unlike = {"shape": gaussian(3, 1), "type": ids, "other ids": tensor("I32", [1, 2, 4])}
+    write("b", both | unlike | {"right": ones, "nan": mask})
     _, rows = report("compare", "a", "b")
     assert [(name, row.get("problem") or row["relative_error"]) for name, row in rows.items()] == [
         ("left", "only in A"),

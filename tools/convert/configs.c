@@ -20,15 +20,37 @@ static json_t *fp8_config(const plan *p) {
                      "modules_to_not_convert", patterns, "ignored_layers", names);
 }
 
+/* compressed-tensors' description of codes. Dynamic scales are found as the model runs. */
+static json_t *describe_codes(lq_type codes, const char *strategy, bool dynamic) {
+    return json_pack("{sb sb si ss ss}", "symmetric", true, "dynamic", dynamic, "num_bits",
+                     lq_type_bits(codes), "type",
+                     codes == LQ_INT8 || codes == LQ_INT4 ? "int" : "float", "strategy", strategy);
+}
+
+static json_t *describe_weights(const plan *p) {
+    const scheme *s = p->scheme;
+    if (!p->block.cols) return describe_codes(s->codes, "channel", false);
+    json_t *described =
+        describe_codes(s->codes, has_global_scale(s) ? "tensor_group" : "group", false);
+    if (s->scales == LQ_E8M0 || s->scales == LQ_E4M3)
+        json_object_set_new(
+            described, "scale_dtype",
+            json_string(s->scales == LQ_E8M0 ? "torch.uint8" : "torch.float8_e4m3fn"));
+    json_object_set_new(described, "group_size", json_integer(p->block.cols));
+    return described;
+}
+
 static json_t *compressed_tensors_config(const plan *p) {
-    json_t *group = json_loads(p->scheme->config_group, 0, NULL), *ignored = ignored_names(p);
-    if (p->block.cols)
-        json_object_set_new(json_object_get(group, "weights"), "group_size",
-                            json_integer(p->block.cols));
+    const scheme *s = p->scheme;
+    /* vLLM runs unpacked int8 weights only with int8 activations, which need no calibration. */
+    json_t *inputs = s->codes == LQ_INT8 ? describe_codes(LQ_INT8, "token", true) : NULL;
+    json_t *group = json_pack("{ss s[s] so so*}", "format", s->format, "targets", "Linear",
+                              "weights", describe_weights(p), "input_activations", inputs);
+    json_t *ignored = ignored_names(p);
     add_ignored_patterns(p, ignored, "re:");
-    return json_pack("{ss sO ss s{so} so so*}", "quant_method", "compressed-tensors", "format",
-                     json_object_get(group, "format"), "quantization_status", "compressed",
-                     "config_groups", "group_0", group, "ignore", ignored, "dequantize",
+    return json_pack("{ss ss ss s{so} so so*}", "quant_method", "compressed-tensors", "format",
+                     s->format, "quantization_status", "compressed", "config_groups", "group_0",
+                     group, "ignore", ignored, "dequantize",
                      needs_decoding_on_load(p) ? json_true() : NULL);
 }
 
@@ -60,11 +82,11 @@ static void save(const plan *p, const char *name, const json_t *document) {
 }
 
 bool changes_type_to_bf16(const plan *p) {
-    return p->scheme && p->scheme->decodes_to_bf16 && p->model.config && p->float_type != LQ_BF16;
+    return p->scheme && p->scheme->decodes_to_bf16 && p->model->config && p->float_type != LQ_BF16;
 }
 
 void write_configs(const plan *p) {
-    json_t *config = p->model.config, *params = p->model.params;
+    json_t *config = p->model->config, *params = p->model->params;
     if (config) {
         clean_config(config);
         if (!p->scheme) set_configured_type(config, p->float_type, false);
@@ -81,10 +103,10 @@ void write_configs(const plan *p) {
 }
 
 void write_index(const plan *p, json_t *weight_map, int64_t bytes) {
-    json_t *index = p->model.index;
+    json_t *index = p->model->index;
     if (!json_is_object(json_object_get(index, "metadata")))
         json_object_set_new(index, "metadata", json_object());
     json_object_set_new(json_object_get(index, "metadata"), "total_size", json_integer(bytes));
     json_object_set(index, "weight_map", weight_map);
-    save(p, p->model.index_name, index);
+    save(p, p->model->index_name, index);
 }

@@ -15,7 +15,8 @@ typedef struct encoder {
 
 lq_type scale_type(const plan *p, const entry *e) {
     if (p->scheme->scales != LQ_NO_TYPE) return p->scheme->scales;
-    return p->model.config || e->source->coded ? p->float_type : e->source->data.tensor->type;
+    /* Without a config to give the model's type, a float weight's own type stands for it. */
+    return p->model->config || e->source->coded ? p->float_type : e->source->data.tensor->type;
 }
 
 static void check(const encoder *c, lq_status status) {
@@ -41,8 +42,8 @@ static void encode_nv(encoder *c, const lq_tensor *importance) {
     o.tensor_scale = 1 / c->e->global_scale;
     o.search = true;
     o.importance = importance;
-    float echo = 0;
-    lq_tensor tensor_scale = lq_vector(&echo, LQ_F32, 1);
+    float unused = 0; /* the operator returns the tensor scale that it was given */
+    lq_tensor tensor_scale = lq_vector(&unused, LQ_F32, 1);
     check(c, lq_nv_quant(&c->self->context, c->values, &c->codes, &c->scales, &tensor_scale, &o,
                          &c->error));
 }
@@ -78,6 +79,7 @@ static void divide_by_scales(const encoder *c, const float *scales) {
 /* The search gives f32 scales, but the file holds them in the model's type. So the codes are found
  * again, from the rounded scales. */
 static void encode_int4(encoder *c, const lq_tensor *importance) {
+    /* The f32 scales go in the second half of the scales' buffer, unless they are the result. */
     lq_tensor wide = c->scales;
     wide.type = LQ_F32;
     if (c->scales.type != LQ_F32) wide.data = (float *)c->scales.data + c->self->capacity / 2;

@@ -4,7 +4,7 @@
 
 #include "convert/plan.h"
 #include "stream/tally.h"
-#include "stream/tiles.h"
+#include "stream/worker.h"
 
 /* Fills the worker's codes and scales as the file stores them, and adds the error to the sums.
  * `values` is the entry's tile at column `col`, which starts a block. No block gets a scale under

@@ -7,7 +7,8 @@
 #include "checkpoints/files/text.h"
 #include "io/console.h"
 
-/* Llama 4 has transposed stacks, and a layer for each expert if compressed-tensors loads it. */
+/* Llama 4's stacks are transposed. With compressed-tensors, transformers gives each of its experts
+ * separate layers instead. */
 static const char *const llama4[] = {"llama4*", NULL};
 /* transformers stacks these models' experts itself, so it takes separate ones in any scheme. */
 static const char *const stacked_on_loading[] = {"qwen[23]_moe", "qwen3_5_moe*", "qwen3_next",
@@ -51,7 +52,7 @@ static char *expert_name(const char *name, int length, int64_t expert, const cha
     return new_text("%.*s%" PRId64 ".%s.weight", length, name, expert, layer);
 }
 
-/* Returns false if the weight is no stack. */
+/* Adds an entry for each matrix in a stack. Returns false if the weight is no stack. */
 static bool split_stack(listing *list, const weight *w, bool transposed) {
     const char *last = last_part(w->name);
     int length = (int)(last - w->name);
@@ -60,9 +61,7 @@ static bool split_stack(listing *list, const weight *w, bool transposed) {
         return false;
     slice s = {.stack = weight_grid(w), .transposed = transposed};
     int64_t rows = transposed ? s.stack.cols : s.stack.rows;
-    if (w->data.tensor->bytes == 0 || rows % kind->count ||
-        !(w->coded || is_float(w->data.tensor->type)))
-        return false;
+    if (w->data.tensor->bytes == 0 || rows % kind->count || !gives_floats(w)) return false;
     s.expert = (grid){1, rows / kind->count, transposed ? s.stack.rows : s.stack.cols, 0};
     for (; s.matrix < s.stack.matrices; s.matrix++) {
         for (int i = 0; i < kind->count; i++) {
@@ -76,11 +75,12 @@ static bool split_stack(listing *list, const weight *w, bool transposed) {
 static const weight *find_expert(const plan *p, const char *name, int length, int64_t expert,
                                  const char *layer) {
     char *wanted = expert_name(name, length, expert, layer);
-    const weight *found = weight_named(&p->weights, wanted);
+    const weight *found = weight_named(p->weights, wanted);
     free(wanted);
     return found;
 }
 
+/* Adds the entries that put one layer's separate experts into a stack, as Llama 4 has it. */
 static void join_stack(listing *list, const char *name, int length, const struct stack_kind *kind) {
     const plan *p = list->p;
     slice s = {.transposed = true, .joins = true};
@@ -88,8 +88,7 @@ static void join_stack(listing *list, const char *name, int length, const struct
     for (; s.matrix < s.stack.matrices; s.matrix++) {
         for (int i = 0; i < kind->count; i++) {
             const weight *w = find_expert(p, name, length, s.matrix, kind->layers[i]);
-            bool valid =
-                w && weight_view(w).rank == 2 && (w->coded || is_float(w->data.tensor->type));
+            bool valid = w && weight_view(w).rank == 2 && gives_floats(w);
             grid own = valid ? weight_grid(w) : s.expert;
             if (s.matrix == 0 && i == 0) s.expert = own;
             if (!valid || own.rows != s.expert.rows || own.cols != s.expert.cols)
@@ -99,7 +98,7 @@ static void join_stack(listing *list, const char *name, int length, const struct
             s.stack.cols = own.rows * kind->count;
             s.first_row = i * own.rows;
             add_entry(list, new_text("%.*s%s", length, name, kind->name), w, &s);
-            list->joined[w - p->weights.items] = true;
+            list->joined[w - p->weights->items] = true;
         }
     }
 }
@@ -108,10 +107,10 @@ void list_entries(plan *p) {
     bool is_llama4 = has_model_type(p, llama4);
     bool split =
         keeps_experts_apart(p) || (p->for_loaders && has_model_type(p, stacked_on_loading));
-    listing list = {p, p->weights.count + 1, allocate(p->weights.count, sizeof(bool))};
+    listing list = {p, p->weights->count + 1, allocate(p->weights->count, sizeof(bool))};
     p->entries = reallocate(NULL, list.room, sizeof(entry));
-    for (size_t i = 0; i < p->weights.count; i++) {
-        const weight *w = &p->weights.items[i];
+    for (size_t i = 0; i < p->weights->count; i++) {
+        const weight *w = &p->weights->items[i];
         /* In the order of names, this is the first of a layer's separate experts. */
         if (is_llama4 && !split && ends_with(w->name, ".experts.0.down_proj.weight")) {
             int length = (int)(strlen(w->name) - strlen("0.down_proj.weight"));

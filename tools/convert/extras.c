@@ -9,6 +9,7 @@
 
 #include "checkpoints/files/text.h"
 #include "checkpoints/stale.h"
+#include "checkpoints/tiles.h"
 #include "convert/twins.h"
 #include "io/console.h"
 #include "io/output.h"
@@ -19,8 +20,8 @@ enum { MAX_FOLDER_DEPTH = 16, COPY_BYTES = 1 << 20 };
 typedef struct search {
     extras *files;
     const char *root;
-    json_t *models;
-    json_t *families; /* of the converted files */
+    json_t *models;   /* the converted models' folders */
+    json_t *families; /* weights_family of each converted file */
     json_t *homes;    /* the resolved folders that count as the model's own */
 } search;
 
@@ -31,7 +32,7 @@ static void record(json_t *object, const char *name, json_t *value) {
 
 static void add_home(const search *s, const char *path) {
     char resolved[PATH_MAX];
-    if (realpath(path, resolved)) record(s->homes, resolved, json_null());
+    if (realpath(path, resolved)) set_add(s->homes, resolved);
 }
 
 /* In a Hugging Face cache, each file of REPOSITORY/snapshots/REVISION links to REPOSITORY/blobs. */
@@ -46,6 +47,7 @@ static void find_homes(const search *s) {
     }
 }
 
+/* Records the file if it really lies outside the model. */
 static void note_link(const search *s, const char *path, const char *name) {
     char resolved[PATH_MAX];
     if (!realpath(path, resolved)) die_of_errno(path);
@@ -60,7 +62,7 @@ static void note_link(const search *s, const char *path, const char *name) {
 static bool is_trainers_checkpoint(const char *path, const char *name) {
     static const char *const names[] = {"checkpoint-[0-9]*", "global_step[0-9]*", NULL};
     if (!is_folder(path)) return false;
-    if (matches_any(path_last_part(name), names)) return true;
+    if (matches_any(file_name(name), names)) return true;
     char *state = new_text("%s/trainer_state.json", path);
     bool found = path_exists(state);
     free(state);
@@ -70,9 +72,8 @@ static bool is_trainers_checkpoint(const char *path, const char *name) {
 /* NULL if the output should have the file or folder too. */
 static const char *reason_to_leave_out(const search *s, const char *path, const char *name) {
     static const char *const records[] = {".git", ".cache", NULL};
-    if (matches_any(path_last_part(name), records)) return "records of the old files";
-    if (is_side_file(path_last_part(name)) &&
-        json_object_getn(s->models, name, path_last_part(name) - name))
+    if (matches_any(file_name(name), records)) return "records of the old files";
+    if (is_side_file(file_name(name)) && json_object_getn(s->models, name, file_name(name) - name))
         return "it describes the old quantisation";
     if (is_trainers_checkpoint(path, name)) return "a trainer's checkpoint";
     char *family = is_folder(path) ? NULL : weights_family(name);
@@ -91,7 +92,7 @@ static void sort_entry(const search *s, const char *name, int depth) {
     const char *reason = converted ? NULL : reason_to_leave_out(s, path, name);
     struct stat status;
     bool exists = stat(path, &status) == 0;
-    if (exists || !reason) output_protect(path);
+    if (exists || !reason) output_protect(path); /* dies on a broken link that would be copied */
     if (reason) {
         record(s->files->left_out, listed, json_string(reason));
     } else if (S_ISDIR(status.st_mode)) {
@@ -133,7 +134,7 @@ void extras_find(extras *files, const char *folder, json_t *models) {
     json_t *unused;
     json_object_foreach(files->converted, name, unused) {
         char *family = weights_family(name);
-        if (family) record(s.families, family, json_null());
+        if (family) set_add(s.families, family);
         free(family);
     }
     find_homes(&s);
@@ -150,7 +151,7 @@ void extras_copy(const extras *files, const char *folder) {
         char *path = new_text("%s/%s", folder, name);
         file source = file_open(path), target = output_create(name);
         for (int64_t done = 0; done < source.size; done += COPY_BYTES) {
-            int64_t size = source.size - done < COPY_BYTES ? source.size - done : COPY_BYTES;
+            int64_t size = least(source.size - done, COPY_BYTES);
             file_read(&source, buffer, size, done);
             file_write(&target, buffer, size, done);
         }

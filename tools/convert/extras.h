@@ -14,7 +14,8 @@ typedef struct extras {
 
 extras extras_new(void);
 /* Sorts every file that is not yet in `converted`. It follows links, and protects what they lead to
- * from the output. The keys of `models` are the converted models' folders: "" or such as "unet/". */
+ * from the output. The keys of `models` are the converted models' folders: "" or such as
+ * "unet/". */
 void extras_find(extras *files, const char *folder, json_t *models);
 void extras_copy(const extras *files, const char *folder);
 void extras_free(extras *files);

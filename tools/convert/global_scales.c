@@ -12,6 +12,7 @@ bool needs_unit_global_scale(const plan *p, const entry *e) {
     return p->for_loaders && experts_length(e->name) && !keeps_experts_apart(p);
 }
 
+/* A name that all weights with the same global scale share. The caller frees it. */
 static char *set_of(const entry *e) {
     char *module = module_of(e->name), *set = fused_set(module);
     if (!set) return module;
@@ -32,7 +33,7 @@ void find_global_scales(plan *p, crew *team) {
     }
     sweep(team, jobs, count);
 
-    json_t *largest = json_object(); /* magnitude, for each set */
+    json_t *largest = json_object(); /* each set's largest magnitude */
     for (size_t i = 0; i < count; i++) {
         char *set = set_of(targets[i].entry);
         double so_far = json_real_value(json_object_get(largest, set));

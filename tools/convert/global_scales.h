@@ -5,7 +5,8 @@
 #include "convert/plan.h"
 #include "stream/sweep.h"
 
-/* Layers that engines fuse get the same scale, since those keep only one for all of them. */
+/* Sets each entry's global_scale. Layers that vLLM joins into one matrix get the same, since it
+ * keeps only one for all of them. */
 void find_global_scales(plan *p, crew *team);
 
 /* transformers ignores the global scales of the experts that it stacks, so theirs must be 1. */

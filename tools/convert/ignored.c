@@ -1,6 +1,8 @@
-/* Loaders rename modules mostly at the start of their names. So each float module is described by
- * the shortest ending that no quantised module has, with any number in place of its own if that
- * will do. Sorting the quantised names by their endings finds it in logarithmic time. */
+/* Loaders rename modules mostly at the start of their names, so the patterns match the end. Each
+ * float module gets the shortest ending that no quantised module has, such as ".gate" for
+ * "model.layers.0.mlp.gate". A number in the ending becomes \d+ if it then still matches no
+ * quantised module. With the quantised names sorted by their endings, a binary search finds such an
+ * ending. */
 #include "convert/ignored.h"
 
 #include <ctype.h>
@@ -12,6 +14,7 @@
 #include "convert/names.h"
 #include "io/console.h"
 
+/* Matches a name that is in no numbered block, such as "lm_head". */
 #define OUTSIDE_EVERY_BLOCK "(?!(.*\\.)?\\d+\\.).*"
 
 /* ---- Comparing names from their ends ------------------------------------------------------- */
@@ -21,7 +24,7 @@ typedef struct module_name {
     size_t length; /* without ".weight" */
 } module_name;
 
-enum { AT_START = -1, ANY_NUMBER = 256 };
+enum { AT_START = -1, ANY_NUMBER = 256 }; /* the symbols that are not bytes */
 
 /* Takes the last symbol off a name: a byte, or with `any_number` a whole part that is a number. */
 static int take_last(module_name *name, bool any_number) {
@@ -103,6 +106,7 @@ static const char *own_ending(module_name name, const sorted_names *others) {
     return name.text + start;
 }
 
+/* Adds the text from `start` to `end` to the set, as a regular expression. */
 static void add_ending(json_t *endings, const char *start, const char *end, bool any_number) {
     char *pattern = allocate((size_t)(end - start) + 1, 3), *out = pattern;
     for (const char *in = start; in < end;) {
@@ -115,7 +119,7 @@ static void add_ending(json_t *endings, const char *start, const char *end, bool
         if (strchr("\\.^$*+?()[]{}|", *in)) *out++ = '\\';
         *out++ = *in++;
     }
-    json_object_set_new(endings, pattern, json_null());
+    set_add(endings, pattern);
     free(pattern);
 }
 
@@ -141,7 +145,7 @@ json_t *ignored_names(const plan *p) {
 }
 
 void add_ignored_patterns(const plan *p, json_t *array, const char *prefix) {
-    bool only_blocks = true;
+    bool only_blocks = true; /* whether every quantised module is in a numbered block */
     for (const entry *e = p->entries; e < p->entries + p->count; e++)
         only_blocks &= e->verdict != CHOSEN || is_in_block(e->name, module_in(p, e).length);
     if (only_blocks) json_array_append_new(array, json_sprintf("%s" OUTSIDE_EVERY_BLOCK, prefix));

@@ -15,6 +15,7 @@ enum { LEAST_UNKNOWN_SIDE = 32 };
 
 /* These tables follow transformers 5.27. Every name in them is a shell pattern. */
 
+/* In these schemes and types of model, these modules stay float with this verdict. */
 typedef struct exception {
     verdict verdict;
     const char *schemes[4], *model_types[10], *modules[6];
@@ -37,8 +38,8 @@ static const exception exceptions[] = {
     {READ_DIRECTLY, {"fp8"}, {"rwkv"}, {"*.attention.output", "*.feed_forward.value"}, NULL},
     /* The same goes for the parts that a model keeps in f32. */
     {READ_DIRECTLY, {"fp8"}, {"*"},
-     {"*qformer.*", "*codec_model.*", "*audio_tokenizer.*", "*vision_tokenizer.*", "*.compressor.*"},
-     NULL},
+     {"*qformer.*", "*codec_model.*", "*audio_tokenizer.*", "*vision_tokenizer.*",
+      "*.compressor.*"}, NULL},
     {READ_DIRECTLY, {"*"}, {"*"}, {"*.weights_proj"}, NULL},
 
     /* A matrix that is cut into several layers, or tied to others, loses some of its scales. Where
@@ -105,13 +106,13 @@ loader_rules *loader_rules_new(const plan *p) {
 static bool is_in_torch_attention(const plan *p, const char *module) {
     if (!same_text(last_part(module), "out_proj")) return false;
     char *sibling = new_text("%.*sin_proj_weight", (int)(last_part(module) - module), module);
-    bool found = weight_named(&p->weights, sibling) != NULL;
+    bool found = weight_named(p->weights, sibling) != NULL;
     free(sibling);
     return found;
 }
 
-/* Inside a model's repeated blocks, nearly every matrix called `weight` is a torch.nn.Linear. Outside
- * them lie the tables, heads and projectors that code tends to tie or to read directly. */
+/* Inside a model's numbered blocks, nearly every matrix called `weight` is a torch.nn.Linear.
+ * Outside them lie the tables, heads and projectors that code tends to tie or to read directly. */
 verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char *module) {
     const plan *p = rules->p;
     lq_tensor view = entry_view(e);
@@ -135,8 +136,7 @@ verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char 
 json_t *hidden_float_modules(const plan *p) {
     json_t *endings = json_object();
     for (const exception *rule = exceptions; rule < exceptions + COUNT(exceptions); rule++)
-        if (rule->loaded_as && applies(rule, p))
-            json_object_set_new(endings, rule->loaded_as, json_null());
+        if (rule->loaded_as && applies(rule, p)) set_add(endings, rule->loaded_as);
     return endings;
 }
 

@@ -1,5 +1,5 @@
-/* Which weights transformers and vLLM can load quantised. A wrong guess here gives a model that
- * loads and computes garbage, since they fill in what they miss with random numbers. */
+/* Which weights the loaders, transformers and vLLM, can take quantised. A wrong guess here gives a
+ * model that loads and computes garbage, since they fill in what they miss with random numbers. */
 #ifndef LANEQUANT_LOADERS_H
 #define LANEQUANT_LOADERS_H
 
@@ -12,8 +12,8 @@ loader_rules *loader_rules_new(const plan *p);
 /* CHOSEN, or why the matrix or stack must stay float. */
 verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char *module);
 
-/* Modules that must stay float, and have names that no tensor shows, as an object whose keys are
- * regular expressions for the end of a name. */
+/* Loaders give some float modules names that no tensor has. This returns a new set of regular
+ * expressions for the ends of those names. */
 json_t *hidden_float_modules(const plan *p);
 
 /* transformers decodes a compressed-tensors model at its first use. Some load only if it does so at

@@ -1,17 +1,18 @@
 /* What a tensor's name says about its place in a model.
  *
  * In "model.layers.0.mlp.up_proj.weight", the module is all but ".weight", and the layer is its
- * last part, "up_proj". "model.layers.0" is one of the model's repeated blocks. */
+ * last part, "up_proj". "model.layers.0" is one of the model's numbered blocks, which have nothing
+ * to do with the blocks that share a scale. */
 #ifndef LANEQUANT_NAMES_H
 #define LANEQUANT_NAMES_H
 
 #include <stdbool.h>
 #include <stddef.h>
 
-/* The caller frees it. */
+/* All but the last part of a tensor's name. The caller frees it. */
 char *module_of(const char *name);
 
-/* The module is the first `length` bytes of the name. */
+/* Whether the module that is the first `length` bytes of the name lies in a numbered block. */
 bool is_in_block(const char *name, size_t length);
 bool is_known_linear(const char *module);
 /* An embedding, output head, norm or router, all of which lose much and save little. */

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 
 #include "checkpoints/files/text.h"
-#include "io/console.h"
-#include "io/models.h"
 
 const char *explain(verdict reached) {
     static const char *const texts[] = {
@@ -16,7 +14,7 @@ const char *explain(verdict reached) {
         [NOT_IN_ONLY] = "doesn't match --only",
         [SENSITIVE] = "an embedding, output head, norm or router",
         [NOT_LINEAR] = "not a known linear layer",
-        [OUTSIDE_BLOCKS] = "outside the model's repeated blocks",
+        [OUTSIDE_BLOCKS] = "outside the model's numbered blocks",
         [STACKED] = "stacked experts, which loaders can't read in this scheme",
         [CUSTOM_LAYER] = "a Conv1D or other custom layer, which loaders don't quantise",
         [READ_DIRECTLY] = "transformers uses this weight directly, without its scales",
@@ -49,7 +47,8 @@ static const char *const dtype_keys[] = {"torch_dtype", "dtype"};
 static const char *const torch_names[] = {
     [LQ_F32] = "float32", [LQ_F16] = "float16", [LQ_BF16] = "bfloat16"};
 
-lq_type configured_type(const json_t *config) {
+/* LQ_NO_TYPE if the config gives none. */
+static lq_type configured_type(const json_t *config) {
     for (size_t i = COUNT(dtype_keys); i-- > 0;) /* the newer key wins */
         for (lq_type type = LQ_F32; type <= LQ_BF16; type++)
             if (same_text(json_text(config, dtype_keys[i]), torch_names[type])) return type;
@@ -67,8 +66,7 @@ void set_configured_type(json_t *config, lq_type type, bool add) {
 
 // NOLINTNEXTLINE(misc-no-recursion): the limit on JSON's nesting bounds it
 static void collect_model_types(json_t *config, json_t *types) {
-    if (*json_text(config, "model_type"))
-        json_object_set_new(types, json_text(config, "model_type"), json_null());
+    if (*json_text(config, "model_type")) set_add(types, json_text(config, "model_type"));
     const char *key;
     json_t *part;
     json_object_foreach(config, key, part) { collect_model_types(part, types); }
@@ -85,7 +83,7 @@ bool has_model_type(const plan *p, const char *const *patterns) {
 
 /* ---- The plan ------------------------------------------------------------------------------ */
 
-/* That of the first float matrix, since norms are often wider than the rest. */
+/* The type of the model's first float matrix. Norms don't count, as they often have a wider one. */
 static lq_type stored_type(const weights *all) {
     for (const weight *w = all->items; w < all->items + all->count; w++)
         if (!w->coded && w->data.tensor->rank == 2 && is_float(w->data.tensor->type))
@@ -93,29 +91,25 @@ static lq_type stored_type(const weights *all) {
     return LQ_BF16;
 }
 
-void plan_open(plan *p, const options *given, const scheme *target, const char *folder) {
-    const char *slash = *folder ? "/" : "";
-    *p = (plan){.given = given,
-                .scheme = target,
-                .folder = new_text("%s%s", folder, slash),
-                .model_types = json_object()};
-    char *path = new_text("%s%s%s", given->operands[0], slash, folder);
-    open_weights(&p->model, path, given->input_block, &p->weights);
-    free(path);
-    collect_model_types(p->model.config, p->model_types);
-    p->for_loaders = target && target->style != OWN_CONFIG && p->model.is_folder;
-    p->float_type = target ? configured_type(p->model.config) : given->dtype;
-    if (p->float_type == LQ_NO_TYPE) p->float_type = stored_type(&p->weights);
+plan plan_new(const options *given, const scheme *target, const model_part *part) {
+    plan p = {.given = given,
+              .scheme = target,
+              .folder = part->folder,
+              .model = &part->model,
+              .weights = &part->weights,
+              .model_types = json_object(),
+              .for_loaders = target && target->style != OWN_CONFIG && part->model.is_folder,
+              .float_type = target ? configured_type(part->model.config) : given->dtype};
+    if (p.float_type == LQ_NO_TYPE) p.float_type = stored_type(p.weights);
+    collect_model_types(p.model->config, p.model_types);
+    return p;
 }
 
-void plan_close(plan *p) {
+void plan_free(plan *p) {
     for (entry *e = p->entries; e < p->entries + p->count; e++) {
         if (e->slice) free(e->name);
         free(e->slice);
     }
     free(p->entries);
-    free(p->folder);
     json_decref(p->model_types);
-    weights_free(&p->weights);
-    checkpoint_close(&p->model);
 }

@@ -4,12 +4,12 @@
 #ifndef LANEQUANT_PLAN_H
 #define LANEQUANT_PLAN_H
 
-#include "checkpoints/weights.h"
+#include "io/models.h"
 #include "options.h"
 
-/* Whether a weight gets quantised, or why not. */
+/* Whether a weight gets quantised, or why not. `explain` puts each in words. */
 typedef enum verdict {
-    DEQUANTISING,
+    DEQUANTISING, /* nothing in this model is to be quantised */
     CHOSEN,
     NOT_A_MATRIX,
     NOT_FLOAT,
@@ -26,25 +26,28 @@ typedef enum verdict {
     UNPACKABLE,
     FUSED
 } verdict;
+enum { VERDICT_COUNT = FUSED + 1 };
 
 /* Why a weight is not chosen, in words; "" if that needs no saying. */
 const char *explain(verdict reached);
 
-/* Where one expert's matrix lies in a stack, which is a tensor that holds all of a layer's. */
+/* A stack is a tensor of rank 3 that holds the same matrices of all of a layer's experts. A
+ * conversion may split one into separate weights, or join those into one. A slice says where one
+ * expert's matrix lies in the stack. */
 typedef struct slice {
-    grid stack, expert;
-    int64_t matrix, first_row; /* the row counts in the expert's own direction */
+    grid stack, expert;        /* the shapes of both */
+    int64_t matrix, first_row; /* the row is counted before any transposing */
     bool transposed;           /* the stack holds the matrix's transpose */
-    bool joins;                /* the output has the stack, and not the input */
+    bool joins;                /* the stack is in the output, not in the input */
 } slice;
 
 /* One weight of the output, or one expert's part of a stack. */
 typedef struct entry {
     char *name; /* the source's, unless there is a slice */
     const weight *source;
-    slice *slice;
+    slice *slice; /* NULL unless a stack is split or joined */
     verdict verdict;
-    float global_scale;       /* NVFP4's, which divides */
+    float global_scale;       /* for nvfp4: the weight is its scaled codes divided by this */
     const stored *importance; /* or NULL */
 } entry;
 
@@ -56,25 +59,23 @@ bool continues_stack(const entry *e);
 typedef struct plan {
     const options *given;
     const scheme *scheme; /* NULL when dequantising */
-    char *folder;         /* "", or "unet/" for a model in a pipeline */
-    checkpoint model;
-    weights weights;
-    json_t *model_types; /* its keys are those of the config, and of its parts */
+    const char *folder;   /* "", or "unet/" for a model in a pipeline */
+    const checkpoint *model;
+    const weights *weights;
+    json_t *model_types; /* the set of every model_type in the config, such as "llama" */
     entry *entries;
-    size_t count, chosen;
+    size_t count, chosen; /* of all entries, and of those to quantise */
     block block;
-    bool for_loaders;   /* engines will load the output, so their needs count */
+    bool for_loaders;   /* transformers or vLLM will load the output: see loaders.h */
     lq_type float_type; /* of decoded weights: --dtype, or when quantising the model's own */
 } plan;
 
-/* Opens the model in that folder of the command's input, or dies. */
-void plan_open(plan *p, const options *given, const scheme *target, const char *folder);
-void plan_close(plan *p);
+/* A plan without entries. The part's weights have been found, and it outlives the plan. */
+plan plan_new(const options *given, const scheme *target, const model_part *part);
+void plan_free(plan *p);
 /* Whether the model, or a part of it, has a type that matches one of the shell patterns. */
 bool has_model_type(const plan *p, const char *const *patterns);
-/* The type that config.json gives for the model's numbers, or LQ_NO_TYPE. */
-lq_type configured_type(const json_t *config);
-/* Gives config.json that type. Only with `add` does a config that has none gain one. */
+/* Changes the float type that config.json gives. If it gives none, `add` makes it do so. */
 void set_configured_type(json_t *config, lq_type type, bool add);
 
 #endif

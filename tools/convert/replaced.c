@@ -6,19 +6,18 @@
 #include <sys/stat.h>
 
 #include "checkpoints/files/text.h"
+#include "checkpoints/stale.h"
 #include "convert/twins.h"
 #include "io/console.h"
 #include "io/files.h"
 
 enum { NAMES_IN_MESSAGE = 5 };
 
-/* What libraries save beside a model's weights. Without weights there, these may be anything. */
+/* What libraries save beside a model's weights. They count as a model's own only in a folder that
+ * has such weights. */
 static const char *const companions[] = {"config.json",
                                          "params.json",
                                          "generation_config.json",
-                                         "hf_quant_config.json",
-                                         "quant_config.json",
-                                         "quantize_config.json",
                                          "tokenizer.json",
                                          "tokenizer.model",
                                          "tokenizer_config.json",
@@ -36,15 +35,15 @@ static const char *const companions[] = {"config.json",
 
 typedef struct search {
     const char *root;
-    json_t *written; /* files, and folders with a final slash */
-    json_t *replaced, *foreign;
+    json_t *written;            /* what this run writes: files, and folders with a final slash */
+    json_t *replaced, *foreign; /* what is there now, and may or may not be removed */
 } search;
 
 static void add_written(const search *s, json_t *names) {
     const char *name;
     json_t *unused;
     json_object_foreach(names, name, unused) {
-        json_object_set_new_nocheck(s->written, name, json_null());
+        set_add(s->written, name);
         for (const char *end = name; (end = strchr(end, '/')); end++)
             json_object_setn_new_nocheck(s->written, name, end + 1 - name, json_null());
     }
@@ -53,6 +52,10 @@ static void add_written(const search *s, json_t *names) {
 /* Weights in other formats don't count, since this command may not be able to make them again. */
 static bool is_shard_or_index(const char *name) {
     return is_main_model_file(name) && strstr(name, ".safetensors");
+}
+
+static bool belongs_to_a_model(const char *name) {
+    return is_shard_or_index(name) || is_side_file(name) || is_listed(name, companions);
 }
 
 /* `inside` is "" or a subfolder's path with a final slash. */
@@ -73,13 +76,11 @@ static void walk(const search *s, const char *inside) {
         bool subfolder = S_ISDIR(status.st_mode);
         char *name = new_text("%s%s%s", inside, last, subfolder ? "/" : "");
         bool written = json_object_get(s->written, name);
-        bool own =
-            !subfolder && holds_model && (is_shard_or_index(last) || matches_any(last, companions));
+        bool own = !subfolder && holds_model && belongs_to_a_model(last);
         if (subfolder && written)
             walk(s, name);
-        else if (strcmp(last, ".") != 0 && strcmp(last, "..") != 0)
-            json_object_set_new_nocheck(written || own ? s->replaced : s->foreign, name,
-                                        json_null());
+        else if (!is_listed(last, LIST(".", "..")))
+            set_add(written || own ? s->replaced : s->foreign, name);
         free(name);
         free(path);
         free(entries[i]);

@@ -5,7 +5,7 @@
 
 #include "convert/extras.h"
 
-/* The files that would go, as the keys of a new object. Dies if the folder holds any other. */
+/* The files that would go, as a new set. Dies if the folder holds any other. */
 json_t *replaced_files(const char *folder, const extras *files);
 
 #endif

@@ -11,11 +11,14 @@
 #include "io/console.h"
 #include "io/output.h"
 
-/* MXFP4's error is about 0.11. With a global scale of 1, NVFP4's passes that for tiny weights. */
+/* With a global scale of 1, NVFP4 loses accuracy on tiny weights. We refuse a relative error over
+ * this, which is well above even MXFP4's usual 0.11. */
 static const double most_expert_error = 0.15;
 
 /* ---- A shard's header ---------------------------------------------------------------------- */
 
+/* How many tensors an entry adds to the output. nvfp4 has a global scale and int4 a shape, beside
+ * the codes and scales. */
 static size_t tensors_of(const plan *p, const entry *e) {
     if (e->verdict != CHOSEN) return !continues_stack(e);
     return has_global_scale(p->scheme) || p->scheme->codes == LQ_INT4 ? 3 : 2;
@@ -56,14 +59,15 @@ static void add_quantised(target *t, shard *out) {
     const dtype *items = dtype_named(s->codes_dtype);
     codes.type = is_four_bit(s) ? items->type : s->codes;
     codes.shape[last] /= codes_per_item(s);
-    t->data = add_tensor(out, name, s->codes_suffix, items, codes);
+    t->data = add_tensor(out, name, is_four_bit(s) ? "_packed" : "", items, codes);
 
     block size = block_within(t->plan->block, view.shape[last - 1], view.shape[last]);
     scales.type = scale_type(t->plan, t->entry);
     scales.shape[last - 1] = divide_up(view.shape[last - 1], size.rows);
     scales.shape[last] = divide_up(view.shape[last], size.cols);
     items = scales.type == LQ_E8M0 ? dtype_named("U8") : dtype_for(scales.type);
-    t->scale = add_tensor(out, name, s->scales_suffix, items, scales);
+    const char *suffix = s->style == COMPRESSED_TENSORS ? "_scale" : "_scale_inv";
+    t->scale = add_tensor(out, name, suffix, items, scales);
 
     if (has_global_scale(s))
         add_tensor(out, name, "_global_scale", dtype_for(LQ_F32), lq_vector(NULL, LQ_F32, 1));
@@ -84,6 +88,7 @@ static visitor *add_entry(target *t, shard *out) {
         return copy_visitor;
     }
     if (e->source->coded) view.type = t->plan->float_type;
+    /* A stack's entries are consecutive, and all write to the tensor that the first one added. */
     t->data =
         continues_stack(e) ? t[-1].data : add_tensor(out, e->name, "", dtype_for(view.type), view);
     return decode_visitor;
@@ -91,7 +96,7 @@ static visitor *add_entry(target *t, shard *out) {
 
 /* ---- A shard's data ------------------------------------------------------------------------ */
 
-/* A quantised weight's third tensor follows its scales in the header. */
+/* Writes nvfp4's global scale or int4's shape. That tensor follows the scales in the header. */
 static void write_third_tensor(const target *t) {
     if (tensors_of(t->plan, t->entry) < 3) return;
     const tensor *third = t->scale.tensor + 1;
@@ -191,7 +196,7 @@ written write_shards(const plan *p, crew *team) {
         while (end < p->count && order[end].home == order[first].home) end++;
         write_shard(p, order + first, end - first, team, weight_map, &total);
     }
-    if (p->model.index) write_index(p, weight_map, total.bytes);
+    if (p->model->index) write_index(p, weight_map, total.bytes);
     json_decref(weight_map);
     free(order);
     return total;

@@ -13,22 +13,28 @@
 
 /* ---- Weights ------------------------------------------------------------------------------- */
 
-static void print_remarks(const plan *p) {
-    if (p->scheme && p->scheme->block_choice == ANY_BLOCK && !p->given->block.rows)
+static bool has_unit_global_scales(const plan *p) {
+    for (const entry *e = p->entries; e < p->entries + p->count; e++)
+        if (e->verdict == CHOSEN && needs_unit_global_scale(p, e)) return true;
+    return false;
+}
+
+static void print_scheme_remarks(const plan *p) {
+    const scheme *s = p->scheme;
+    if (s->block_choice == ANY_BLOCK && !p->given->block.rows)
         print_line("Blocks: %" PRId64 "x%" PRId64 "%s", p->block.rows, p->block.cols,
-                   p->block.rows < p->scheme->block.rows ? ", the largest that fit this model"
-                                                         : "");
-    if (p->scheme && changes_type_to_bf16(p))
+                   p->block.rows < s->block.rows ? ", the largest that fit this model" : "");
+    if (changes_type_to_bf16(p))
         print_line("The model's type is now bfloat16, which is what transformers decodes %s to",
-                   p->scheme->name);
-    for (size_t i = 0; p->scheme && has_global_scale(p->scheme) && i < p->count; i++) {
-        if (p->entries[i].verdict != CHOSEN || !needs_unit_global_scale(p, &p->entries[i]))
-            continue;
+                   s->name);
+    if (has_global_scale(s) && has_unit_global_scales(p))
         print_line("The experts' global scales are 1, since transformers ignores them");
-        break;
-    }
-    if (p->weights.for_runtime)
-        print_line("Left out: %zu activation scales and zero points", p->weights.for_runtime);
+}
+
+static void print_remarks(const plan *p) {
+    if (p->scheme) print_scheme_remarks(p);
+    if (p->weights->for_runtime)
+        print_line("Left out: %zu activation scales and zero points", p->weights->for_runtime);
 }
 
 static const char *action(const entry *e) {
@@ -96,7 +102,7 @@ void print_result(const plan *p, const written *total) {
                    100 * total->worst_error, total->worst->name);
     } else {
         print_line("Decoded %zu of %zu tensors%s%s to %s, and copied the rest",
-                   p->weights.quantised, p->weights.count, in, p->folder,
+                   p->weights->quantised, p->weights->count, in, p->folder,
                    lq_type_name(p->float_type));
     }
     print_remarks(p);
@@ -104,11 +110,12 @@ void print_result(const plan *p, const written *total) {
 
 /* ---- The whole output ---------------------------------------------------------------------- */
 
-void print_files(const extras *files, json_t *replaced) {
+void print_files(const extras *files, bool dry_run) {
     const char *name;
     json_t *value;
     json_object_foreach(files->copied, name, value) {
-        print_line("Copied: %s (%s)", name, format_size(json_integer_value(value)).text);
+        print_line("%s: %s (%s)", dry_run ? "Would copy" : "Copied", name,
+                   format_size(json_integer_value(value)).text);
     }
     json_object_foreach(files->linked, name, value) {
         print_line("From outside the model: %s -> %s", name, json_string_value(value));
@@ -116,7 +123,12 @@ void print_files(const extras *files, json_t *replaced) {
     json_object_foreach(files->left_out, name, value) {
         print_line("Left out: %s (%s)", name, json_string_value(value));
     }
-    json_object_foreach(replaced, name, value) { print_line("Would remove: %s", name); }
+}
+
+void print_replaced(json_t *replaced) {
+    const char *name;
+    json_t *unused;
+    json_object_foreach(replaced, name, unused) { print_line("Would remove: %s", name); }
 }
 
 void print_speed(const options *given, int64_t bytes_in, int64_t bytes_out, double seconds,
@@ -130,14 +142,14 @@ void print_speed(const options *given, int64_t bytes_in, int64_t bytes_out, doub
 
 void print_next_step(const plan *p) {
     const char *out = p->given->operands[1];
-    bool for_transformers = json_object_size(p->model_types) > 0 && !*p->folder;
+    bool for_transformers = p->for_loaders && json_object_size(p->model_types) > 0 && !*p->folder;
     if (!p->scheme)
         print_line("Next: load %s as any float model", out);
-    else if (p->for_loaders && for_transformers && transformers_fault(p))
+    else if (for_transformers && transformers_fault(p))
         print_line("Next: run %s with lanequant.torch.load, or another engine; transformers 5.27 "
                    "can't load %s",
                    out, transformers_fault(p));
-    else if (p->for_loaders && for_transformers)
+    else if (for_transformers)
         print_line("Next: load %s with transformers' from_pretrained%s", out,
                    keeps_experts_apart(p) ? "" : ", or run it on a CPU with lanequant.torch.load");
     else

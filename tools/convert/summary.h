@@ -8,8 +8,10 @@
 /* For --dry-run: one line for each weight. */
 void print_plan(const plan *p);
 void print_result(const plan *p, const written *total);
-/* The other files, and those that --force would remove, if `replaced` is not NULL. */
-void print_files(const extras *files, json_t *replaced);
+/* The input's other files. */
+void print_files(const extras *files, bool dry_run);
+/* For --dry-run: the set of files that --force would remove, which may be NULL. */
+void print_replaced(json_t *replaced);
 void print_speed(const options *given, int64_t bytes_in, int64_t bytes_out, double seconds,
                  int threads);
 void print_next_step(const plan *p);

@@ -2,17 +2,18 @@
 
 #include <regex.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "checkpoints/files/text.h"
 #include "io/console.h"
-#include "io/paths.h"
 
+/* A file of weights has a stem, such as "pytorch_model", and then an ending that matches ENDING,
+ * such as "-00001-of-00002.bin" or ".safetensors.index.json". */
 #define VARIANT "(\\.(fp16|bf16|fp32))?"
 #define SHARD "([-.][0-9]+(-of-[0-9]+)?)?"
 #define FORMAT "\\.(safetensors|bin|pt|pth|ckpt|h5|msgpack|ot|gguf|onnx|onnx[._]data|tflite)" SHARD
 #define ENDING VARIANT SHARD VARIANT FORMAT "(\\.index" VARIANT "\\.json)?$"
 
+/* What frameworks call a folder's main model. */
 static const char *const main_stems[] = {"model",
                                          "pytorch_model",
                                          "tf_model",
@@ -28,7 +29,7 @@ static const char *const main_stems[] = {"model",
 static const char *const twin_folders[] = {"original/", "onnx/", "metal/", NULL};
 static const char *const export_stems[] = {"model_*", "encoder_model*", "decoder_*model*", NULL};
 
-/* -1 if the name doesn't end as a file of weights does. */
+/* -1 if the name has no such ending. */
 static int stem_length(const char *name) {
     static regex_t ending;
     static bool compiled;
@@ -39,13 +40,13 @@ static int stem_length(const char *name) {
 }
 
 char *weights_family(const char *path) {
-    const char *name = path_last_part(path);
+    const char *name = file_name(path);
     int length = stem_length(name);
     if (length < 0) return NULL;
     char *folder = new_text("%.*s", (int)(name - path), path);
     char *stem = new_text("%.*s", length, name);
     bool is_main = matches_any(stem, main_stems) ||
-                   (strcmp(folder, "onnx/") == 0 && matches_any(stem, export_stems));
+                   (same_text(folder, "onnx/") && matches_any(stem, export_stems));
     char *family = new_text("%s%s", is_main && matches_any(folder, twin_folders) ? "" : folder,
                             is_main ? "model" : stem);
     free(folder);
@@ -54,8 +55,8 @@ char *weights_family(const char *path) {
 }
 
 bool is_main_model_file(const char *path) {
-    char *family = weights_family(path_last_part(path));
-    bool found = family && strcmp(family, "model") == 0;
+    char *family = weights_family(file_name(path));
+    bool found = family && same_text(family, "model");
     free(family);
     return found;
 }

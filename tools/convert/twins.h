@@ -5,8 +5,8 @@
 
 #include <stdbool.h>
 
-/* Which model a file belongs to, as its folder and a stem: "unet/model" for the shard, index or
- * twin "unet/pytorch_model-00001-of-00002.bin". NULL if it is no such file. The caller frees it. */
+/* A name that all the shards, indexes and twins of one model share, such as "unet/model" for
+ * "unet/pytorch_model-00001-of-00002.bin". NULL for any other file. The caller frees it. */
 char *weights_family(const char *path);
 
 /* Whether the file has a name that frameworks give to a folder's main model. */

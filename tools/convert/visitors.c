@@ -7,7 +7,8 @@
 #include "convert/experts.h"
 #include "io/console.h"
 
-/* Each row of a tile of a transposed stack takes a system call, so those rows should be long. */
+/* In a transposed stack, each column of an expert's tile takes a system call. So those tiles are
+ * this tall. */
 enum { TRANSPOSED_ROWS = 512 };
 
 job job_for(const target *t, visitor *visit, const crew *team) {
@@ -40,7 +41,8 @@ static lq_tensor transposed(const lq_tensor *x, void *out) {
     return lq_matrix(out, x->type, x->shape[1], x->shape[0]);
 }
 
-/* Puts a tile into the worker's `values`. It has `type` if it had to be decoded. */
+/* Puts an entry's tile into the worker's `values`: decoded to `type` if it is quantised, and as
+ * stored if not. */
 static lq_tensor load(const worker *self, const entry *e, tile part, lq_type type) {
     const slice *s = e->slice && !e->slice->joins ? e->slice : NULL;
     bool turned = s && s->transposed;

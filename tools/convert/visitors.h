@@ -17,6 +17,7 @@ visitor decode_visitor;   /* moves floats, which it may decode or take from or t
 visitor quantise_visitor; /* sums the error too */
 visitor amax_visitor;     /* writes nothing, and leaves the largest magnitude in max_error */
 
+/* The job that takes the visitor over the target's entry. The target must outlive it. */
 job job_for(const target *t, visitor *visit, const crew *team);
 
 #endif

@@ -1,4 +1,5 @@
-/* Printing, and giving up. The command stops at its first error, so most functions return none. */
+/* Prints results, and ends the command with a message. The command stops at its first error, so
+ * most of its functions don't return errors: they die. */
 #ifndef LANEQUANT_CONSOLE_H
 #define LANEQUANT_CONSOLE_H
 
@@ -29,7 +30,7 @@ void on_death(void (*clean_up)(void));
 
 /* These die when memory runs out. The caller frees the result. */
 void *allocate(size_t count, size_t size);                 /* zeroed */
-void *reallocate(void *memory, size_t count, size_t size); /* touches no new page */
+void *reallocate(void *memory, size_t count, size_t size); /* not zeroed; `memory` may be NULL */
 PRINTF_LIKE(1) char *new_text(const char *format, ...);
 /* Makes Jansson die when memory runs out too, so that building a value can't fail. */
 void start_json(void);

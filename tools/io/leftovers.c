@@ -85,4 +85,4 @@ void leftovers_keep(void) {
     }
 }
 
-void leftovers_release(void) { pthread_sigmask(SIG_SETMASK, &usual_mask, NULL); }
+void leftovers_release_signals(void) { pthread_sigmask(SIG_SETMASK, &usual_mask, NULL); }

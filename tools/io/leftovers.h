@@ -3,14 +3,15 @@
 #ifndef LANEQUANT_LEFTOVERS_H
 #define LANEQUANT_LEFTOVERS_H
 
-/* Only the main thread calls these. */
+/* Only the main thread calls these. The first installs the handlers. */
 void leftovers_watch(void);
 /* Call this before making the file or folder, so that no moment leaves it unrecorded. */
 void leftovers_add(const char *path);
-/* Delays signals, for a step that must not be cut short, until leftovers_release. */
-void leftovers_hold_signals(void);
-/* From now on nothing is removed. */
+/* Forgets all paths, so that none is removed. */
 void leftovers_keep(void);
-void leftovers_release(void);
+
+/* Signals are delayed between these two, for a step that must not be cut short. */
+void leftovers_hold_signals(void);
+void leftovers_release_signals(void);
 
 #endif

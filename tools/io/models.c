@@ -1,8 +1,10 @@
 #include "io/models.h"
 
+#include <stdlib.h>
 #include <sys/resource.h>
 
 #include "io/console.h"
+#include "io/paths.h"
 
 /* All shards stay open, and some models have more than the usual soft limit of 1024. */
 static void allow_many_files(void) {
@@ -18,8 +20,40 @@ void open_checkpoint(checkpoint *model, const char *path) {
     if (!checkpoint_open(model, path, &why)) die("%s", why.message);
 }
 
-void open_weights(checkpoint *model, const char *path, const block *given, weights *found) {
-    open_checkpoint(model, path);
+static void add_part(model_parts *parts, const char *root, const char *name) {
+    model_part *added = &parts->items[parts->count++];
+    added->folder = new_text("%s%s", name, *name ? "/" : "");
+    char *path = path_join(root, name);
+    open_checkpoint(&added->model, path);
+    free(path);
+    parts->tensor_count += added->model.tensor_count;
+    parts->shard_count += added->model.shard_count;
+    parts->bytes += added->model.bytes;
+}
+
+model_parts open_parts(const char *path) {
     problem why;
-    if (!weights_find(model, given, found, &why)) die("%s: %s", path, why.message);
+    json_t *names = is_pipeline(path) ? pipeline_models(path, &why) : json_pack("[s]", "");
+    if (!names) die("%s", why.message);
+    model_parts parts = {.items = allocate(json_array_size(names), sizeof(model_part))};
+    for (size_t i = 0; i < json_array_size(names); i++)
+        add_part(&parts, path, json_string_value(json_array_get(names, i)));
+    json_decref(names);
+    return parts;
+}
+
+void find_weights(model_parts *parts, const block *given) {
+    problem why;
+    for (model_part *p = parts->items; p < parts->items + parts->count; p++)
+        if (!weights_find(&p->model, given, &p->weights, &why))
+            die("%s: %s", p->model.path, why.message);
+}
+
+void close_parts(model_parts *parts) {
+    for (model_part *p = parts->items; p < parts->items + parts->count; p++) {
+        weights_free(&p->weights);
+        checkpoint_close(&p->model);
+        free(p->folder);
+    }
+    free(parts->items);
 }

@@ -20,12 +20,12 @@ enum { MAX_LINKS = 40 };
 
 static struct {
     const char *given; /* the path as the user wrote it */
-    const char *input;
-    char *place;   /* the same path, absolute and without links */
-    char *staging; /* the hidden folder */
-    char *draft;   /* the output, inside it */
-    bool folder, replace;
-    int lock;
+    const char *input; /* whose permissions the output takes */
+    char *place;       /* the same path, absolute and without links */
+    char *staging;     /* the hidden folder */
+    char *draft;       /* the output, inside it */
+    bool is_folder, replace;
+    int lock; /* the hidden folder's descriptor, whose lock keeps other runs out */
 } output;
 
 /* ---- Where it may go ----------------------------------------------------------------------- */
@@ -62,7 +62,7 @@ static char *follow_links(char *place) {
 void output_prepare(const char *path, const char *input, bool replace) {
     output.given = path;
     output.input = input;
-    output.folder = is_folder(input);
+    output.is_folder = is_folder(input);
     output.replace = replace;
     output.place = follow_links(absolute(path));
     int parent = parent_length(output.place);
@@ -73,8 +73,9 @@ void output_prepare(const char *path, const char *input, bool replace) {
     struct stat status;
     bool exists = stat(path, &status) == 0;
     if (!exists && errno == EACCES) die_of_errno(path); /* the system won't follow this link */
-    if (exists && !(output.folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode)))
-        die("%s exists and is not a %s, as the output is", path, output.folder ? "folder" : "file");
+    if (exists && !(output.is_folder ? S_ISDIR(status.st_mode) : S_ISREG(status.st_mode)))
+        die("%s exists and is not a %s, as the output is", path,
+            output.is_folder ? "folder" : "file");
     output_protect(input);
 }
 
@@ -108,7 +109,7 @@ static void empty_staging(void) { nftw(output.staging, remove_entry, 16, FTW_DEP
 /* What replaces a private file or folder stays private too. */
 static permissions permissions_for(const char *name) {
     permissions allowed = permissions_of(output.input, name);
-    char *old = new_text("%s%s%s", output.place, *name ? "/" : "", name);
+    char *old = path_join(output.place, name);
     struct stat status;
     if (stat(old, &status) == 0)
         allowed = permissions_shared(allowed, (permissions){status.st_mode, status.st_gid});
@@ -142,22 +143,21 @@ void output_begin(void) {
         die("another lanequant is writing %s", output.given);
     leftovers_add(output.staging);
     empty_staging();
-    leftovers_release();
-    if (output.folder) create_folder("");
+    leftovers_release_signals();
+    if (output.is_folder) create_folder("");
 }
 
 file output_create(const char *name) {
-    const char *slash = name ? "/" : "";
     if (!name) name = "";
     for (const char *end = name; (end = strchr(end, '/')); end++) {
         char *folder = new_text("%.*s", (int)(end - name), name);
         create_folder(folder);
         free(folder);
     }
-    char *path = new_text("%s%s%s", output.draft, slash, name);
+    char *path = path_join(output.draft, name);
     permissions allowed = permissions_for(name);
     leftovers_add(path);
-    file created = {.path = new_text("%s%s%s", output.given, slash, name),
+    file created = {.path = path_join(output.given, name),
                     .descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL, allowed.mode)};
     if (created.descriptor < 0) die_of_errno(created.path);
     permissions_settle(path, allowed);
@@ -167,7 +167,8 @@ file output_create(const char *name) {
 
 /* ---- Putting it in place ------------------------------------------------------------------- */
 
-/* rename can't replace a folder. Either way, the old one ends up in the staging folder. */
+/* rename can't replace a folder that holds files. So this swaps the two in one step where the
+ * system can, or else in two. Either way, the old one ends up in the staging folder. */
 static void replace_folder(void) {
 #ifdef RENAME_EXCHANGE
     if (renameat2(AT_FDCWD, output.draft, AT_FDCWD, output.place, RENAME_EXCHANGE) == 0) return;
@@ -185,12 +186,12 @@ void output_commit(void) {
     leftovers_hold_signals();
     refuse_to_replace(); /* again, since a conversion may take hours */
     if (rename(output.draft, output.place)) {
-        if (!output.folder || !output.replace) die_of_errno(output.given);
+        if (!output.is_folder || !output.replace) die_of_errno(output.given);
         replace_folder();
     }
     leftovers_keep();
     empty_staging();
     rmdir(output.staging);
     close(output.lock);
-    leftovers_release();
+    leftovers_release_signals();
 }

@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "io/console.h"
-#include "io/files.h"
 #include "io/paths.h"
 
-/* The mode to use under another group, whose members may or may not be in the first one. */
+/* A mode that is safe whichever group the file has. The group and all others get only the rights
+ * that both had. */
 static mode_t for_any_group(mode_t mode) {
     mode_t everyone = mode & mode >> 3 & S_IRWXO;
     return (mode & S_IRWXU) | everyone << 3 | everyone;
@@ -39,7 +39,7 @@ permissions permissions_of(const char *folder, const char *name) {
     char model[PATH_MAX], resolved[PATH_MAX];
     struct stat status;
     if (!realpath(folder, model) || stat(model, &status)) die_of_errno(folder);
-    char *path = new_text("%s%s%s", model, *name ? "/" : "", name);
+    char *path = path_join(model, name);
     bool exists = realpath(path, resolved) && stat(resolved, &status) == 0;
     permissions found = {status.st_mode & (exists ? 0777 : 0666), status.st_gid};
     if (exists && strcmp(path, resolved) != 0) found = behind_folders(found, resolved, model);

@@ -1,4 +1,5 @@
-/* lanequant compare A B */
+/* lanequant compare A B. Each pair of weights is one job, whose `settings` are the folder that its
+ * name is printed after. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -6,10 +7,10 @@
 #include "checkpoints/files/text.h"
 #include "commands.h"
 #include "io/console.h"
-#include "report/parts.h"
+#include "io/models.h"
 #include "stream/sweep.h"
 
-static void numbers_visitor(const worker *self, const job *work, tile part, tally *sums) {
+static void floats_visitor(const worker *self, const job *work, tile part, tally *sums) {
     lq_tensor a = load_tile(self->decoder, work->source, part, LQ_F32, self->values);
     lq_tensor b = load_tile(self->other_decoder, work->other, part, LQ_F32, self->other_values);
     add_differences(sums, &self->context, &a, &b);
@@ -23,26 +24,24 @@ static void bytes_visitor(const worker *self, const job *work, tile part, tally 
         sums->noise = sums->max_error = INFINITY;
 }
 
-static bool has_numbers(const weight *w) { return w->coded || is_float(w->data.tensor->type); }
-
 /* Why two weights can't be compared, or NULL. */
 static const char *mismatch(const weight *a, const weight *b) {
     if (!b) return "only in A";
     if (!a) return "only in B";
     lq_tensor x = weight_view(a), y = weight_view(b);
     if (x.rank != y.rank || memcmp(x.shape, y.shape, sizeof x.shape) != 0) return "shapes differ";
-    if (has_numbers(a) && has_numbers(b)) return NULL;
+    if (gives_floats(a) && gives_floats(b)) return NULL;
     bool alike =
-        !has_numbers(a) && !has_numbers(b) && a->data.tensor->dtype == b->data.tensor->dtype;
+        !gives_floats(a) && !gives_floats(b) && a->data.tensor->dtype == b->data.tensor->dtype;
     return alike ? NULL : "types differ";
 }
 
 /* Weights that can't be compared get a job without a visitor or tiles. */
-static job comparing_job(const char *prefix, const weight *a, const weight *b) {
-    job work = {.source = a, .other = b, .settings = prefix};
+static job comparing_job(const char *folder, const weight *a, const weight *b) {
+    job work = {.source = a, .other = b, .settings = folder};
     if (!a || !b || mismatch(a, b)) return work;
-    work.visit = has_numbers(a) ? numbers_visitor : bytes_visitor;
-    work.shape = has_numbers(a) ? weight_grid(a) : grid_of_bytes(a->data.tensor);
+    work.visit = gives_floats(a) ? floats_visitor : bytes_visitor;
+    work.shape = gives_floats(a) ? weight_grid(a) : grid_of_bytes(a->data.tensor);
     return work;
 }
 
@@ -50,7 +49,7 @@ static const char *name_of(const job *work) {
     return (work->source ? work->source : work->other)->name;
 }
 
-static const char *prefix_of(const job *work) { return work->settings; }
+static const char *folder_of(const job *work) { return work->settings; }
 
 static int worst_first(const void *left, const void *right) {
     const job *a = left, *b = right;
@@ -58,7 +57,7 @@ static int worst_first(const void *left, const void *right) {
     /* Rounded, since the order in which threads add up their sums varies the last bits. */
     float a_error = (float)relative_error(&a->sums), b_error = (float)relative_error(&b->sums);
     if (a_error != b_error) return a_error > b_error ? -1 : 1;
-    int order = strcmp(prefix_of(a), prefix_of(b));
+    int order = strcmp(folder_of(a), folder_of(b));
     return order ? order : strcmp(name_of(a), name_of(b));
 }
 
@@ -81,7 +80,7 @@ static void print_as_json(const job *jobs, size_t count, size_t unmatched, const
     printf(",\n \"tensors\": [");
     for (size_t i = 0; i < count; i++) {
         const char *fault = mismatch(jobs[i].source, jobs[i].other);
-        json_t *row = json_pack("{ss+ ss*}", "name", prefix_of(&jobs[i]), name_of(&jobs[i]),
+        json_t *row = json_pack("{ss+ ss*}", "name", folder_of(&jobs[i]), name_of(&jobs[i]),
                                 "problem", fault);
         printf(i ? ",\n  " : "\n  ");
         print_json(fault ? row : with_errors(row, &jobs[i].sums));
@@ -89,18 +88,18 @@ static void print_as_json(const job *jobs, size_t count, size_t unmatched, const
     printf("\n]}\n");
 }
 
-static void print_row(const tally *sums, const char *prefix, const char *name) {
+static void print_row(const tally *sums, const char *folder, const char *name) {
     print_line("%9.4g%% %8.1f %11.4g  %s%s", 100 * relative_error(sums), snr_decibels(sums),
-               sums->max_error, prefix, name);
+               sums->max_error, folder, name);
 }
 
 static void print_as_table(const job *jobs, size_t count, size_t unmatched, const tally *total) {
     print_line("%10s %8s %11s  %s", "RMS error", "SNR (dB)", "max error", "name");
     for (const job *work = jobs; work < jobs + count; work++) {
         if (work->visit)
-            print_row(&work->sums, prefix_of(work), name_of(work));
+            print_row(&work->sums, folder_of(work), name_of(work));
         else
-            print_line("%31s  %s%s", mismatch(work->source, work->other), prefix_of(work),
+            print_line("%31s  %s%s", mismatch(work->source, work->other), folder_of(work),
                        name_of(work));
     }
     char *label = new_text("(all %zu compared; %zu unmatched)", count - unmatched, unmatched);
@@ -108,19 +107,10 @@ static void print_as_table(const job *jobs, size_t count, size_t unmatched, cons
     free(label);
 }
 
-static model_parts open_side(const options *given, int operand) {
-    model_parts parts = open_parts(given->operands[operand]);
-    problem why;
-    for (model_part *p = parts.items; p < parts.items + parts.count; p++)
-        if (!weights_find(&p->model, given->input_block, &p->weights, &why))
-            die("%s: %s", p->model.path, why.message);
-    return parts;
-}
-
-/* The weight of that name in the other side's part of that prefix, or NULL. */
-static const weight *counterpart(const model_parts *other, const char *prefix, const weight *w) {
+/* The other side's weight with the same folder and name, or NULL. */
+static const weight *counterpart(const model_parts *other, const char *folder, const weight *w) {
     for (const model_part *p = other->items; p < other->items + other->count; p++)
-        if (same_text(p->prefix, prefix)) return weight_named(&p->weights, w->name);
+        if (same_text(p->folder, folder)) return weight_named(&p->weights, w->name);
     return NULL;
 }
 
@@ -129,15 +119,18 @@ static size_t pair_weights(const model_parts *a, const model_parts *b, job *jobs
     size_t count = 0;
     for (const model_part *p = a->items; p < a->items + a->count; p++)
         for (const weight *w = p->weights.items; w < p->weights.items + p->weights.count; w++)
-            jobs[count++] = comparing_job(p->prefix, w, counterpart(b, p->prefix, w));
+            jobs[count++] = comparing_job(p->folder, w, counterpart(b, p->folder, w));
     for (const model_part *p = b->items; p < b->items + b->count; p++)
         for (const weight *w = p->weights.items; w < p->weights.items + p->weights.count; w++)
-            if (!counterpart(a, p->prefix, w)) jobs[count++] = comparing_job(p->prefix, NULL, w);
+            if (!counterpart(a, p->folder, w)) jobs[count++] = comparing_job(p->folder, NULL, w);
     return count;
 }
 
 void command_compare(const options *given) {
-    model_parts a = open_side(given, 0), b = open_side(given, 1);
+    model_parts a = open_parts(given->operands[0]);
+    find_weights(&a, given->input_block);
+    model_parts b = open_parts(given->operands[1]);
+    find_weights(&b, given->input_block);
     job *jobs = reallocate(NULL, a.tensor_count + b.tensor_count, sizeof(job));
     size_t count = pair_weights(&a, &b, jobs), unmatched = 0;
 

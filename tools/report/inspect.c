@@ -1,4 +1,5 @@
-/* lanequant inspect IN */
+/* lanequant inspect IN. It lists the tensors as they are stored, so it works even on a model that
+ * can't be decoded. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -6,7 +7,7 @@
 #include "checkpoints/files/text.h"
 #include "commands.h"
 #include "io/console.h"
-#include "report/parts.h"
+#include "io/models.h"
 #include "stream/sweep.h"
 
 static void count_visitor(const worker *self, const job *work, tile part, tally *sums) {
@@ -15,7 +16,8 @@ static void count_visitor(const worker *self, const job *work, tile part, tally 
     count_nonfinite(sums, &self->context, &values);
 }
 
-/* The library has no cast from f64. Its job counts bytes, since a buffer holds half as many. */
+/* The library has no cast from f64. These tiles count bytes, since a worker's buffers are sized for
+ * smaller elements. */
 static void count_f64_visitor(const worker *self, const job *work, tile part, tally *sums) {
     read_tile(&work->source->data, work->shape, part, self->values);
     const double *values = self->values;
@@ -39,7 +41,7 @@ static job counting_job(const weight *raw) {
 typedef struct entry {
     weight raw;            /* the stored tensor, as if it were plain numbers */
     const weight *decoded; /* the quantised weight whose codes it holds, or NULL */
-    const char *prefix;
+    const char *folder;
 } entry;
 
 typedef struct inspection {
@@ -64,11 +66,11 @@ static void reveal_type(const stored *part, lq_type type) {
 static void describe_part(inspection *s, model_part *p, entry *entries, const block *given) {
     const checkpoint *model = &p->model;
     for (size_t i = 0; i < model->tensor_count; i++)
-        entries[i] = (entry){.raw.data = model->by_name[i], .prefix = p->prefix};
+        entries[i] = (entry){.raw.data = model->by_name[i], .folder = p->folder};
     problem why;
     if (!weights_find(model, given, &p->weights, &why)) {
         if (why.error_number) die("%s", why.message);
-        describe_problem(&s->why, "%s%s", p->prefix, why.message);
+        describe_problem(&s->why, "%s%s", p->folder, why.message);
         s->scheme = "unknown";
         return;
     }
@@ -94,9 +96,9 @@ static json_t *weight_as_json(const entry *e) {
     lq_tensor view = weight_view(w);
     json_t *members =
         json_pack("{ss ss ss+ so}", "scheme", weight_scheme(w), "layout", w->coded->layout,
-                  "weight", e->prefix, w->name, "weight_shape", shape_json(view.rank, view.shape));
+                  "weight", e->folder, w->name, "weight_shape", shape_json(view.rank, view.shape));
     if (w->coded->scale)
-        json_object_update_new(members, json_pack("{ss+ s[II]}", "scale", e->prefix,
+        json_object_update_new(members, json_pack("{ss+ s[II]}", "scale", e->folder,
                                                   w->coded->scale->tensor->name, "block_size",
                                                   (json_int_t)w->coded->block.rows,
                                                   (json_int_t)w->coded->block.cols));
@@ -115,7 +117,7 @@ static void print_as_json(const inspection *s) {
         const entry *e = &s->entries[i];
         const tensor *t = e->raw.data.tensor;
         json_t *row = json_pack(
-            "{ss+ ss ss so sI sI sI ss*}", "name", e->prefix, t->name, "dtype", t->dtype->name,
+            "{ss+ ss ss so sI sI sI ss*}", "name", e->folder, t->name, "dtype", t->dtype->name,
             "type", type_name(e), "shape", shape_json(t->rank, t->shape), "bytes",
             (json_int_t)t->bytes, "nans", (json_int_t)s->jobs[i].sums.nans, "infinities",
             (json_int_t)s->jobs[i].sums.infinities, "file", e->raw.data.shard->name);
@@ -140,7 +142,7 @@ static void print_as_table(const inspection *s) {
         print_line("%-5s %-16s %-9s %9s %7" PRId64 " %7" PRId64 "  %s%s", type_name(e),
                    format_shape(view.rank, view.shape).text, block_text,
                    format_size(e->raw.data.tensor->bytes).text, s->jobs[i].sums.nans,
-                   s->jobs[i].sums.infinities, e->prefix, e->raw.data.tensor->name);
+                   s->jobs[i].sums.infinities, e->folder, e->raw.data.tensor->name);
     }
     print_line("Scheme: %s%s%s", s->scheme, *s->why.message ? "; " : "", s->why.message);
     print_line("Total: %zu tensors, %s in %zu file%s, %" PRId64 " NaN, %" PRId64 " infinite",

@@ -22,33 +22,18 @@ crew crew_start(const lq_context *context, int64_t bytes_total) {
     crew team = {.count = (int)least(context->threads, MAX_WORKERS), .bytes_total = bytes_total};
     team.workers = allocate(team.count, sizeof(worker));
     int64_t capacity = ALL_ELEMENTS / team.count & ~1; /* even, for 4-bit elements */
-    for (int i = 0; i < team.count; i++) {
-        team.workers[i] = (worker){*context,
-                                   capacity,
-                                   reallocate(NULL, capacity, 1),
-                                   reallocate(NULL, capacity, 4),
-                                   reallocate(NULL, capacity, 4),
-                                   reallocate(NULL, capacity, 4),
-                                   decoder_new(context, team.count),
-                                   decoder_new(context, team.count)};
-        if (!team.workers[i].decoder || !team.workers[i].other_decoder) die("out of memory");
-    }
+    for (int i = 0; i < team.count; i++)
+        team.workers[i] = worker_new(context, capacity, team.count);
     return team;
 }
 
 void crew_finish(crew *team) {
-    for (worker *w = team->workers; w < team->workers + team->count; w++) {
-        free(w->codes);
-        free(w->scales);
-        free(w->values);
-        free(w->other_values);
-        decoder_free(w->decoder);
-        decoder_free(w->other_decoder);
-    }
+    for (int i = 0; i < team->count; i++) worker_free(&team->workers[i]);
     free(team->workers);
     if (isatty(STDERR_FILENO)) fputs("\r\033[K", stderr);
 }
 
+/* To a multiple of the unit, but not to 0. */
 static int64_t round_down(int64_t length, int64_t unit) {
     return length < unit ? unit : length / unit * unit;
 }
@@ -61,7 +46,7 @@ static reading_advice advice_for(const worker *self, const job *work) {
     return second.rows_in_turn || second.rows > first.rows ? second : first;
 }
 
-/* Whole rows where they fit, since each row of a narrower tile costs a system call. */
+/* Tiles have whole rows where those fit, since each row of a narrower tile costs a system call. */
 static block tile_size(const job *work, int64_t advised_rows, int64_t capacity) {
     block unit = work->unit.rows ? work->unit : (block){1, 2};
     int64_t cols = work->shape.cols, cached = least(CACHED_ELEMENTS, capacity);
@@ -93,7 +78,7 @@ static void share_job(crew *team, job *work) {
     block size = tile_size(work, advice.rows, self->capacity);
     int64_t down = divide_up(shape.rows, size.rows), across = divide_up(shape.cols, size.cols);
     int64_t count = shape.matrices * down * across;
-    /* The tiles that a thread takes together. */
+    /* How many tiles in a row go to one thread, so that its decoder reads each band only once. */
     // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the analyser misses OpenMP's use of it
     int64_t in_turn = advice.rows_in_turn >= shape.rows ? down * across
                       : advice.rows_in_turn > size.rows ? advice.rows_in_turn / size.rows * across

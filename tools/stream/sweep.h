@@ -1,9 +1,11 @@
-/* Visits every tile of many tensors on all threads, and shows progress on a terminal. */
+/* How the commands go through a model with all threads and little memory. A job cuts one weight
+ * into tiles, and names a visitor to call for each. A sweep shares the tiles of many jobs among a
+ * crew of workers, one for each thread, and shows its progress on a terminal. */
 #ifndef LANEQUANT_SWEEP_H
 #define LANEQUANT_SWEEP_H
 
 #include "stream/tally.h"
-#include "stream/tiles.h"
+#include "stream/worker.h"
 
 enum { MAX_BLOCK_ELEMENTS = 1 << 16 }; /* a worker's capacity is at least this */
 
@@ -15,9 +17,9 @@ struct job {
     const weight *source;
     const weight *other;  /* what the source is compared with, if anything */
     const void *settings; /* the visitor's own */
-    grid shape;
-    block unit;   /* no tile splits one of these, even if it exceeds a worker's capacity */
-    double share; /* the part of the source that it covers, for showing progress; 0 is all */
+    grid shape;           /* what is cut into tiles */
+    block unit;   /* optional: tiles are made of these, even if one exceeds a worker's capacity */
+    double share; /* for progress: the fraction of the source that it covers, or 0 for all */
     tally sums;   /* of all visits */
 };
 

@@ -12,7 +12,8 @@ typedef struct tally {
 
 /* Both take views without gaps, of types that lq_cast widens to f32. */
 void count_nonfinite(tally *sums, const lq_context *context, const lq_tensor *values);
-/* Counts too. A NaN or infinity is an infinite error, unless the other tensor has the same. */
+/* This counts the non-finite values too. A NaN or infinity is an infinite error, unless the other
+ * tensor has the same. */
 void add_differences(tally *sums, const lq_context *context, const lq_tensor *values,
                      const lq_tensor *others);
 

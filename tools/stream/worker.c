@@ -1,7 +1,32 @@
-#include "stream/tiles.h"
+#include "stream/worker.h"
+
+#include <stdlib.h>
 
 #include "io/console.h"
 #include "io/files.h"
+
+worker worker_new(const lq_context *context, int64_t capacity, int threads) {
+    /* The buffers aren't zeroed, so pages that no tile reaches take no memory. */
+    worker self = {.context = *context,
+                   .capacity = capacity,
+                   .codes = reallocate(NULL, capacity, 1),
+                   .scales = reallocate(NULL, capacity, sizeof(float)),
+                   .values = reallocate(NULL, capacity, sizeof(float)),
+                   .other_values = reallocate(NULL, capacity, sizeof(float)),
+                   .decoder = decoder_new(context, threads),
+                   .other_decoder = decoder_new(context, threads)};
+    if (!self.decoder || !self.other_decoder) die("out of memory");
+    return self;
+}
+
+void worker_free(worker *self) {
+    free(self->codes);
+    free(self->scales);
+    free(self->values);
+    free(self->other_values);
+    decoder_free(self->decoder);
+    decoder_free(self->other_decoder);
+}
 
 void read_tile(const stored *source, grid shape, tile part, void *data) {
     problem why;

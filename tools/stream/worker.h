@@ -1,16 +1,21 @@
-/* A thread's buffers, and tiles that go between them and files. Failures end the command. */
-#ifndef LANEQUANT_STREAM_TILES_H
-#define LANEQUANT_STREAM_TILES_H
+/* One thread's buffers, and the functions that move tiles between them and files, or die. */
+#ifndef LANEQUANT_WORKER_H
+#define LANEQUANT_WORKER_H
 
 #include "checkpoints/decoder.h"
 
-/* Each buffer has room for `capacity` elements, of 4 bytes except for the codes. */
+/* `codes` has room for `capacity` bytes, and each other buffer for `capacity` floats. The `other`
+ * members serve the second model of a comparison, or as spare room. */
 typedef struct worker {
     lq_context context;
     int64_t capacity;
     void *codes, *scales, *values, *other_values;
     decoder *decoder, *other_decoder;
 } worker;
+
+/* `threads` is how many workers share the machine's memory. */
+worker worker_new(const lq_context *context, int64_t capacity, int threads);
+void worker_free(worker *self);
 
 /* In memory, a tile's rows have no gaps. */
 void read_tile(const stored *source, grid shape, tile part, void *data);
