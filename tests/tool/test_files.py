@@ -77,6 +77,7 @@ def test_force_deletes_no_foreign_file(foreign):
 def test_force_replaces_a_model_and_what_is_written_anew():
     add_files(write_folder("in", *llama()), ["README.md", "extra/copied.txt"])
     old = ["model.safetensors", "config.json", "tokenizer.json", "README.md", "extra/copied.txt"]
+    old += ["quant_model_description.json"]
     add_files("out", old)
     plan = succeed("quantize", "in", "out", "--force", "--dry-run")
     assert all(f"Would remove: {name}\n" in plan for name in old) and files("out") == set(old)
