@@ -41,7 +41,7 @@ INLINE vi hybrid_goes_up(lq_rounding rounding, floats values, vi half) {
     vi factor = u8_select_equal(half, u8_splat(2), u8_splat(4),
                                 u8_subs(u8_splat(3), u8_shift_right(half, 2)));
     shorts factors = interleave(factor, vi_zero()), are_least = interleave(is_least, is_least);
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         vi mantissa = u16_shift_left(high.v[i], 9) | u16_shift_right(low.v[i], 7);
         vi with_one = u16_shift_right(mantissa, 1) | u16_splat(0x8000);
         vi fraction = u16_multiply(mantissa, factors.v[i]) | (with_one & are_least.v[i]);
@@ -57,7 +57,7 @@ INLINE vi hybrid_goes_up(lq_rounding rounding, floats values, vi half) {
 
 INLINE vi encode_hybrid_hif8(lq_rounding rounding, floats values, vi limit) {
     shorts high = high_shorts(values), exponents, mantissas;
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         exponents.v[i] = u16_shift_right(u16_add(high.v[i], high.v[i]), 8);
         mantissas.v[i] = u16_shift_right(high.v[i], 3) & u16_splat(0x0F);
     }
@@ -74,7 +74,7 @@ INLINE vi encode_hybrid_hif8(lq_rounding rounding, floats values, vi limit) {
 INLINE vi encode_hif8(lq_rounding rounding, floats values, vi limit) {
     if (rounding != ROUND_NEAREST) return encode_hybrid_hif8(rounding, values, limit);
     shorts high = high_shorts(values), down, nearest;
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         const vi magnitude = u16_sub(high.v[i] & u16_splat(0x7FFF), u16_splat((127 - 16) << 7));
         down.v[i] = i16_shift_right(magnitude, 4);
         nearest.v[i] = i16_shift_right(u16_add(magnitude, u16_splat(8)), 4);

@@ -1,7 +1,8 @@
-/* HiFloat8's binades, from 2^-24 up: X(first code, the next binade's, half a step).
+/* A list of HiFloat8's binades, from 2^-24 up. The encoders build their tables from it. An entry is
+ * X(the binade's first code, the next binade's first code, half the step between its codes).
  *
- * Half a step is in sixteenths of the binade. It is 16 under the least denormal, where the implicit
- * one decides, and 0 where all becomes zero. */
+ * Half a step is counted in sixteenths of the binade. It is 16 just under the least denormal, where
+ * the implicit one decides the rounding, and 0 where all values get the same code. */
 #ifndef LQ_CODECS_HIF8_BINADES_H
 #define LQ_CODECS_HIF8_BINADES_H
 

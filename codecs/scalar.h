@@ -20,6 +20,13 @@ static inline float float_of(uint32_t bits) {
     return value;
 }
 
+/* An element of an array that may be unaligned. */
+static inline float f32_at(const uint8_t *values, int64_t index) {
+    float value;
+    memcpy(&value, values + index * (int64_t)sizeof value, sizeof value);
+    return value;
+}
+
 /* The bits of 2^exponent. */
 static inline uint32_t power_of_two(int exponent) { return (uint32_t)(127 + exponent) << 23; }
 
@@ -51,6 +58,10 @@ static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 
 static inline int64_t divide_up(int64_t count, int64_t step) {
     return count / step + (count % step != 0);
+}
+
+static inline int64_t round_up(int64_t count, int64_t step) {
+    return divide_up(count, step) * step;
 }
 
 #endif

@@ -1,11 +1,13 @@
-/* Decoders for a sum along a row, which doesn't care about order. They are quicker than load_batch
- * because they may scramble the values, be off by a constant factor, and leave NaN to be noticed
- * later. No value leaves its 32 columns, and lane i of every vector comes from the same 32, so one
- * vector of scales serves a whole step. Each instruction set provides:
+/* Decoders for the GEMV kernels, which sum along a row and so don't care about order. They are
+ * quicker than load_batch because they take three liberties: values may be scrambled, they may be
+ * off by a constant factor, and a NaN may only be noted for later.
+ *
+ * Scrambling has a limit. Lane i of every vector comes from the same 32 columns, so one vector of
+ * scales serves a whole step (see codecs/steps.h). Each instruction set provides:
  *
  *   make_decoder(type, values)
- *   read_batch(type, decoder, source, half)        two vectors, from which
- *   weights_at(type, decoder, shorts, source, v)   takes each of the four vectors of f32
+ *   read_batch(type, decoder, source, half)        a batch, decoded as far as 16 bits allow
+ *   weights_at(type, decoder, shorts, source, v)   vector v of that batch's four, as f32
  *   byte_at(type, v, lane)                         where in the step that value is stored
  *   missing_factor(type)                           what the values must still be multiplied by */
 #ifndef LQ_CODECS_SCRAMBLED_H

@@ -38,7 +38,7 @@ INLINE vf widen_weights(lq_type type, shorts batch, int v) {
 INLINE vi look_up_eight(const uint16_t *values, const uint8_t *codes) {
     typedef uint16_t lanes __attribute__((vector_size(VECTOR_BYTES)));
     lanes found = {0};
-    UNROLLED for (int i = 0; i < 8; i++) found[i] = values[codes[i]];
+    UNROLLED_FOR (int i = 0; i < 8; i++) found[i] = values[codes[i]];
     return (vi)found;
 }
 

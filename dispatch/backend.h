@@ -8,7 +8,7 @@
 /* A context, checked and resolved. */
 typedef struct lq_runner {
     lq_isa isa;                /* never LQ_ISA_AUTO */
-    unsigned features;         /* the lq_cpu_feature that it may use */
+    unsigned features;         /* the set of lq_cpu_feature that it may use */
     const lq_kernels *kernels; /* the elementwise ones */
     lq_registry registry;
     int threads; /* 1 without a parallel_for */

@@ -11,7 +11,7 @@ lq_status lq_check_block_size(const char *name, int64_t size, int64_t length, in
 lq_status lq_check_block_width(const char *name, int64_t size, const lq_arg *codes,
                                int64_t *resolved, lq_error *error) {
     LQ_TRY(lq_check_block_size(name, size, codes->cols, resolved, error));
-    if (size % 2 == 0 || lq_type_bits(codes->type) != 4) return LQ_OK;
+    if (size % 2 == 0 || format_of(codes->type).bits != 4) return LQ_OK;
     return lq_fail(error, LQ_BAD_VALUE, "%s is %lld; it must be even for %s", name, (long long)size,
                    lq_type_name(codes->type));
 }
@@ -27,6 +27,16 @@ lq_status lq_scale_shape(const lq_arg *x, lq_block block, const lq_arg *group_li
         return lq_fail(error, LQ_BAD_SHAPE,
                        "%s has %lld rows; with group_list, the rows of scale overflow", x->name,
                        (long long)rows);
+    return LQ_OK;
+}
+
+lq_status lq_row_scale_shape(const lq_tensor *x, lq_type type, int64_t width, lq_tensor *scale,
+                             lq_error *error) {
+    lq_arg input;
+    LQ_TRY(lq_check_pointer("scale", scale, error));
+    LQ_TRY(lq_check_tensor("x", x, TYPES_ANY, 1, LQ_MAX_RANK, &input, error));
+    *scale = lq_view(NULL, type, input.rank, input.shape);
+    scale->shape[input.rank - 1] = divide_up(input.cols, width);
     return LQ_OK;
 }
 
@@ -46,7 +56,7 @@ lq_status lq_block_scale_shape(const lq_tensor *x, const lq_tensor *group_list,
     LQ_TRY(lq_check_pointer("scale", scale, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_ANY, 2, 3, &input, error));
     if (group_list)
-        LQ_TRY(lq_check_tensor("group_list", group_list, TYPES_GROUP_LIST, 1, 1, &list, error));
+        LQ_TRY(lq_check_tensor("group_list", group_list, TYPES_INDEX, 1, 1, &list, error));
     LQ_TRY(check_sizes(&input, (lq_block){row_block_size, col_block_size}, &block, error));
     LQ_TRY(lq_scale_shape(&input, block, &list, shape, error));
     *scale = lq_view(NULL, LQ_F32, input.rank, shape);
@@ -115,6 +125,7 @@ void lq_run_blocks(const lq_blocks *blocks, lq_tile_task *run, lq_tile_task *spl
         visit_tiles(&(blocks_job){blocks, split, job}, (lq_part){0, tile->rows, 0, tile->cols, 0});
         return;
     }
+    /* Small groups cut the blocks short, so parts may then be lower than a block. */
     lq_block grain = blocks->block;
     if (threads > 1)
         grain.height = min_i64(grain.height, divide_up(blocks->groups.rows, blocks->groups.count));

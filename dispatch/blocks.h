@@ -17,6 +17,10 @@ lq_status lq_check_block_width(const char *name, int64_t size, const lq_arg *cod
 lq_status lq_scale_shape(const lq_arg *x, lq_block block, const lq_arg *group_list, int64_t *shape,
                          lq_error *error);
 
+/* Makes *scale a view, without data, of one scale for each `width` elements of a row of x. */
+lq_status lq_row_scale_shape(const lq_tensor *x, lq_type type, int64_t width, lq_tensor *scale,
+                             lq_error *error);
+
 /* The arguments that lq_block_quant and lq_block_dequant share. */
 typedef struct lq_blocks {
     lq_runner runner;

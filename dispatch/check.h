@@ -43,7 +43,7 @@ enum {
     TYPES_INTEGER = 1 << LQ_INT8 | 1 << LQ_INT4,
     TYPES_QUANTISED = TYPES_FLOAT8 | TYPES_INTEGER | 1 << LQ_E2M1,
     TYPES_SCALE = TYPES_FLOAT | 1 << LQ_E8M0,
-    TYPES_GROUP_LIST = 1 << LQ_INT32 | 1 << LQ_INT64,
+    TYPES_INDEX = 1 << LQ_INT32 | 1 << LQ_INT64,
     TYPES_ANY = (1 << TYPE_COUNT) - (1 << LQ_F32)
 };
 
@@ -80,6 +80,9 @@ lq_status lq_check_same_type(const char *name, const lq_tensor *tensor, const lq
 lq_status lq_check_y(const lq_tensor *tensor, unsigned types, const lq_arg *x, lq_arg *y,
                      lq_error *error);
 
+/* Checks an output that is a single f32. */
+lq_status lq_check_number(const char *name, const lq_tensor *tensor, lq_arg *arg, lq_error *error);
+
 /* Checks that a buffer holds `needed` bytes, and describes those for lq_check_memory. */
 lq_status lq_check_buffer(const char *name, lq_buffer buffer, size_t needed, lq_arg *arg,
                           lq_error *error);
@@ -96,6 +99,9 @@ typedef struct lq_text {
 lq_text lq_format_shape(int rank, const int64_t *shape);
 /* Safe under any floating-point mode, even for a signalling NaN. */
 lq_text lq_format_float(float value);
+
+/* An element of a tensor of TYPES_INDEX. */
+int64_t lq_index_at(const lq_arg *indices, int64_t row, int64_t col);
 
 /* All of x and y, for the kernels. */
 lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding);

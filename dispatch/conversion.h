@@ -11,7 +11,8 @@ enum { NO_PERIOD = 0 };
 #define WHOLE_AXIS INT64_MAX
 #define WHOLE_TENSOR ((lq_block){WHOLE_AXIS, WHOLE_AXIS})
 
-/* Converts a tile, which may be empty. The factors start again every `period` rows. */
+/* Converts a tile, which may be empty. In a stack of matrices, each uses the same factors, so those
+ * start again every `period` rows. */
 void lq_run_conversion(const lq_runner *runner, lq_tile tile, const lq_conversion *conversion,
                        int64_t period);
 

@@ -28,7 +28,7 @@ static unsigned saved_registers(void) {
 
 static bool has_all(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
 
-/* The compiler's own __builtin_cpu_supports finds nothing on CPUs of makers that it doesn't know. */
+/* The compiler's __builtin_cpu_supports finds nothing on CPUs of makers that it doesn't know. */
 static unsigned detect(void) {
     if (!has_all(read_leaf(1, 0).ecx, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C)) return 0;
     const unsigned saved = saved_registers();

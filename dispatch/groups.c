@@ -1,21 +1,8 @@
 #include "dispatch/groups.h"
 
-#include <string.h>
-
-static int64_t entry(const lq_arg *list, int64_t index) {
-    if (list->type == LQ_INT32) {
-        int32_t narrow;
-        memcpy(&narrow, list->data + index * (int64_t)sizeof narrow, sizeof narrow);
-        return narrow;
-    }
-    int64_t wide;
-    memcpy(&wide, list->data + index * (int64_t)sizeof wide, sizeof wide);
-    return wide;
-}
-
 int64_t lq_group_end(const lq_groups *groups, int64_t index, int64_t start) {
     if (!groups->list.rank) return groups->rows;
-    return entry(&groups->list, index) + (groups->type == LQ_GROUP_COUNTS ? start : 0);
+    return lq_index_at(&groups->list, 0, index) + (groups->type == LQ_GROUP_COUNTS ? start : 0);
 }
 
 lq_status lq_check_groups(const lq_tensor *group_list, lq_group_list_type type, int64_t rows,
@@ -24,13 +11,13 @@ lq_status lq_check_groups(const lq_tensor *group_list, lq_group_list_type type, 
     LQ_TRY(lq_check_integer("group_list_type", type, LQ_GROUP_ENDS, LQ_GROUP_COUNTS, error));
     if (!group_list) return LQ_OK;
     lq_arg *list = &groups->list;
-    LQ_TRY(lq_check_tensor("group_list", group_list, TYPES_GROUP_LIST, 1, 1, list, error));
+    LQ_TRY(lq_check_tensor("group_list", group_list, TYPES_INDEX, 1, 1, list, error));
     LQ_TRY(lq_check_memory(0, (const lq_arg *[]){list, NULL}, error));
     groups->count = list->cols;
 
     int64_t start = 0;
     for (int64_t g = 0; g < groups->count; g++) {
-        int64_t value = entry(list, g), base = type == LQ_GROUP_COUNTS ? start : 0;
+        int64_t value = lq_index_at(list, 0, g), base = type == LQ_GROUP_COUNTS ? start : 0;
         if (value < start - base || value > rows - base)
             return lq_fail(
                 error, LQ_BAD_GROUP_LIST,

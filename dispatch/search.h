@@ -21,7 +21,7 @@ lq_status lq_check_search(bool search, const lq_tensor *importance, const lq_arg
 /* Checks the values of the importance, and completes the plan from the operator's `search`. */
 lq_status lq_plan_search(lq_search search, lq_search_plan *plan, lq_error *error);
 
-/* If the plan has a search, betters the scales of a tile that the plain rule has quantised. The
+/* If the plan has a search, improves the scales of a tile that the plain rule has quantised. The
  * tile starts at column `col` of x. */
 void lq_run_search(const lq_search_plan *plan, const lq_tile *tile, int64_t col, lq_grid scale);
 

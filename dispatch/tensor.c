@@ -19,7 +19,7 @@ lq_tensor lq_matrix(const void *data, lq_type type, int64_t rows, int64_t cols) 
 }
 
 static bool has_type_in(const lq_tensor *tensor, unsigned types) {
-    return (unsigned)tensor->type <= LQ_UINT64 && (types >> tensor->type & 1);
+    return is_type(tensor->type) && (types >> tensor->type & 1);
 }
 
 static lq_status refuse_type(const char *name, lq_type type, unsigned types, lq_error *error) {
@@ -39,7 +39,7 @@ static lq_status measure(lq_arg *arg, int64_t row_stride, lq_error *error) {
     /* Beyond any address space, and low enough that kernels can add and double sizes freely. */
     const int64_t most = PTRDIFF_MAX / (sizeof(void *) == 8 ? 16 : 1);
     int64_t row_bits = 0;
-    bool overflows = __builtin_mul_overflow(arg->cols, lq_type_bits(arg->type), &row_bits);
+    bool overflows = __builtin_mul_overflow(arg->cols, format_of(arg->type).bits, &row_bits);
     arg->rows = 1;
     for (int i = 0; i < arg->rank - 1; i++)
         overflows |= __builtin_mul_overflow(arg->rows, arg->shape[i], &arg->rows);
@@ -81,7 +81,7 @@ lq_status lq_check_tensor(const char *name, const lq_tensor *tensor, unsigned ty
         if (arg->shape[i] < 0) return refuse_shape(arg, "with a negative size", error);
         empty |= arg->shape[i] == 0;
     }
-    if (arg->cols % 2 && lq_type_bits(arg->type) == 4)
+    if (arg->cols % 2 && format_of(arg->type).bits == 4)
         return refuse_shape(arg, "but 4-bit elements need an even last axis", error);
     return empty ? LQ_OK : measure(arg, tensor->row_stride, error);
 }
@@ -112,9 +112,16 @@ lq_status lq_check_same_type(const char *name, const lq_tensor *tensor, const lq
 lq_status lq_check_y(const lq_tensor *tensor, unsigned types, const lq_arg *x, lq_arg *y,
                      lq_error *error) {
     if (tensor) LQ_TRY(lq_check_type("dst_type (the type of y)", tensor->type, types, error));
-    if (tensor && x->cols % 2 && lq_type_bits(tensor->type) == 4)
+    if (tensor && x->cols % 2 && format_of(tensor->type).bits == 4)
         return refuse_shape(x, "but the 4-bit dst_type of y needs an even last axis", error);
     return lq_check_shaped("y", tensor, types, x->rank, x->shape, x->name, y, error);
+}
+
+lq_status lq_check_number(const char *name, const lq_tensor *tensor, lq_arg *arg, lq_error *error) {
+    LQ_TRY(lq_check_tensor(name, tensor, 1 << LQ_F32, 1, 1, arg, error));
+    if (arg->cols == 1) return LQ_OK;
+    return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s; it must be [1]", name,
+                   lq_format_shape(1, arg->shape).text);
 }
 
 lq_status lq_check_buffer(const char *name, lq_buffer buffer, size_t needed, lq_arg *arg,
@@ -154,10 +161,30 @@ lq_status lq_check_memory(int outputs, const lq_arg *const *args, lq_error *erro
     return LQ_OK;
 }
 
+int64_t lq_index_at(const lq_arg *indices, int64_t row, int64_t col) {
+    const uint8_t *at = indices->data + row * indices->stride + bytes_of(indices->type, col);
+    if (indices->type == LQ_INT32) {
+        int32_t narrow;
+        memcpy(&narrow, at, sizeof narrow);
+        return narrow;
+    }
+    int64_t wide;
+    memcpy(&wide, at, sizeof wide);
+    return wide;
+}
+
 lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding) {
     /* Below this the output is likely to be in cache when it is next read. */
     enum { STREAMING_BYTES = 16 << 20 };
     bool stream = x->rows * (x->row_bytes + y->row_bytes) > STREAMING_BYTES;
-    return (lq_tile){x->data,   y->data, x->rows, x->cols, x->stride,
-                     y->stride, x->type, y->type, stream,  rounding};
+    return (lq_tile){.x = x->data,
+                     .y = y->data,
+                     .rows = x->rows,
+                     .cols = x->cols,
+                     .x_stride = x->stride,
+                     .y_stride = y->stride,
+                     .from = x->type,
+                     .to = y->type,
+                     .stream = stream,
+                     .rounding = rounding};
 }

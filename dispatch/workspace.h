@@ -6,16 +6,11 @@
 
 #include "codecs/scalar.h"
 #include "dispatch/backend.h"
-
-enum { LINE_BYTES = 64 };
-
-static inline int64_t multiple_of(int64_t step, int64_t least) {
-    return divide_up(least, step) * step;
-}
+#include "simd/cache.h"
 
 /* The first cache line that starts in a buffer. */
 static inline uint8_t *aligned_start(void *data) {
-    return (uint8_t *)data + (-(uintptr_t)data & (LINE_BYTES - 1));
+    return (uint8_t *)data + (-(uintptr_t)data & (CACHE_LINE - 1));
 }
 
 /* Adds room for `count` items to a size, in whole cache lines, and returns where it starts. A size
@@ -26,17 +21,17 @@ static inline int64_t reserve(int64_t *size, int64_t count, int64_t item_bytes) 
     if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > INT64_MAX / 2 - start)
         *size = INT64_MAX;
     else
-        *size += multiple_of(LINE_BYTES, bytes);
+        *size += round_up(bytes, CACHE_LINE);
     return start;
 }
 
-/* parallel_for names no threads, so there is one task for each slot of the workspace. They take
- * numbered items of work from a queue until it is empty. */
-static inline int64_t next_item(atomic_size_t *queue) {
-    return (int64_t)atomic_fetch_add_explicit(queue, 1, memory_order_relaxed);
+/* parallel_for doesn't tell a task which thread it is on, so we start one task for each slot of the
+ * workspace. Those tasks take numbered items of work from a queue. This returns the first taken. */
+static inline int64_t take_items(atomic_size_t *queue, int64_t count) {
+    return (int64_t)atomic_fetch_add_explicit(queue, (size_t)count, memory_order_relaxed);
 }
 
-/* How many tasks are worth starting for a * b units of work, if each should get at least `least`. */
+/* How many tasks to start for a * b units of work, if each should get at least `least`. */
 static inline int64_t tasks_for(const lq_runner *runner, int64_t a, int64_t b, int64_t least) {
     int64_t work;
     if (__builtin_mul_overflow(a, b, &work)) return runner->threads;

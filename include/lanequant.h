@@ -21,8 +21,8 @@
  * apart from a NaN's sign and payload and the sums of FlatQuant, lq_matmul and lq_linear.
  *
  * encode(v) rounds once and saturates; NaN stays NaN, or becomes 0 in a format without one.
- * encode0(v) turns NaN into code 0, and is used where another output shows the NaN.
- */
+ * encode0(v) turns NaN into code 0, and is used where another output shows
+ * the NaN. */
 #ifndef LANEQUANT_H
 #define LANEQUANT_H
 
@@ -121,7 +121,7 @@ typedef struct lq_buffer {
 
 /* ---- Back ends and threads ----------------------------------------------------------------- */
 
-/* Each back end uses the best extensions that the CPU has. Its BASE form uses none. */
+/* Each back end uses those of the extensions beside it that the CPU has. A BASE form uses none. */
 typedef enum lq_isa {
     LQ_ISA_AUTO = 0, /* the best one, capped by the environment variable LANEQUANT_ISA */
     LQ_ISA_PORTABLE,
@@ -211,7 +211,7 @@ typedef enum lq_group_list_type {
  * scales for each block, and keep the one with the least sum of importance * (x - decoded)^2.
  *
  * The optional `importance` is f32 [N], finite and not negative: for a layer, the mean square of
- * each input channel. No block is worse than without the search, and int4's scale may be negative. */
+ * each input channel. No block is worse than without the search. int4's scale may be negative. */
 
 typedef struct lq_block_quant_options {
     size_t struct_size;
@@ -567,7 +567,7 @@ LQ_API lq_status lq_linear_unpack(const lq_context *context, lq_buffer packed, c
 typedef struct lq_linear_options {
     size_t struct_size;
     int64_t x_col_block_size; /* 0 for the whole row, or a multiple of 32 */
-    bool precise;             /* keep x within 2^-15 of its block's amax, in up to twice the time */
+    bool precise; /* x's error is at most 2^-15 of its block's amax; takes up to twice as long */
 } lq_linear_options;
 
 #define LQ_LINEAR_DEFAULTS {sizeof(lq_linear_options), 32, false}

@@ -4,6 +4,7 @@
 
 #include "codecs/f16.h"
 
+/* Throughout this file, `wide` says that elements have 32 bits and not 16. */
 INLINE vi magnitudes(vi bits, bool wide) {
     return bits & (wide ? i32_splat(F32_MAGNITUDE) : u16_splat(0x7FFF));
 }
@@ -21,13 +22,13 @@ INLINE vi lane_maxima(const uint8_t *x, int64_t bytes, int64_t readable, bool wi
     int64_t i = 0;
     for (; i + 4 * VECTOR_BYTES < bytes; i += 4 * VECTOR_BYTES) {
         vi v[4];
-        UNROLLED for (int64_t k = 0; k < 4; k++) v[k] =
-            magnitudes(vi_load(x + i + k * VECTOR_BYTES), wide);
+        UNROLLED_FOR (int64_t k = 0; k < 4; k++)
+            v[k] = magnitudes(vi_load(x + i + k * VECTOR_BYTES), wide);
         most = lanes_max(
             most, lanes_max(lanes_max(v[0], v[1], wide), lanes_max(v[2], v[3], wide), wide), wide);
     }
     /* Reading the last vector again costs less than a branch. */
-    UNROLLED for (int k = 0; k < 3; k++, i += VECTOR_BYTES) {
+    UNROLLED_FOR (int k = 0; k < 3; k++, i += VECTOR_BYTES) {
         if (!__builtin_constant_p(bytes) || i + VECTOR_BYTES < bytes)
             most = lanes_max(most, magnitudes(vi_load(x + min_i64(i, bytes - VECTOR_BYTES)), wide),
                              wide);
@@ -48,8 +49,8 @@ INLINE int64_t amax_of_groups(const lq_tile *tile, int64_t width, bool wide, flo
     const int64_t bytes = width * (wide ? 4 : 2), blocks = tile->cols / (width * LANES) * LANES;
     for (int64_t first = 0; first < blocks; first += LANES) {
         vi maxima[LANES];
-        UNROLLED for (int64_t i = 0; i < LANES; i++) maxima[i] =
-            lane_maxima(tile->x + (first + i) * bytes, bytes, bytes, wide);
+        UNROLLED_FOR (int64_t i = 0; i < LANES; i++)
+            maxima[i] = lane_maxima(tile->x + (first + i) * bytes, bytes, bytes, wide);
         f32_store(amax + first, finish_amax(tile->from, maxima, wide));
     }
     return blocks;
@@ -96,7 +97,7 @@ INLINE void raise_column_maxima(const uint8_t *x, int64_t stride, int64_t rows, 
     for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
         const int64_t start = is_short ? 0 : min_i64(at, bytes - VECTOR_BYTES);
         vi most = vi_load(maxima + start);
-        UNROLLED for (int64_t row = 0; row < rows; row++) {
+        UNROLLED_FOR (int64_t row = 0; row < rows; row++) {
             const uint8_t *source = x + row * stride + start;
             most = lanes_max(
                 most,
@@ -126,7 +127,7 @@ OWN_STACK_FRAME void tall_block_amax(const lq_tile *tile, int64_t width, float *
     _Alignas(CACHE_LINE) uint8_t maxima[BUFFER_BYTES];
     const int64_t capacity = BUFFER_BYTES / (tile->from == LQ_F32 ? 4 : 2);
     for (int64_t col = 0, cols; col < tile->cols; col += cols) {
-        /* Whole blocks, or part of one. */
+        /* The buffer takes as many whole blocks as fit, or else a part of one. */
         cols =
             min_i64(tile->cols - col, width <= capacity ? capacity - capacity % width
                                                         : min_i64(capacity, width - col % width));

@@ -4,7 +4,7 @@
 
 #include "kernels/pieces.h"
 
-/* The amax of each 1 x width block, in row-major order. Writes into the slack. */
+/* The amax of each 1 x width block, in row-major order. It may write into the array's SLACK. */
 #define row_block_amax PER_TIER(lq_row_block_amax)
 void row_block_amax(const lq_tile *tile, int64_t width, float *amax);
 

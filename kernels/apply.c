@@ -33,7 +33,9 @@ OWN_STACK_FRAME void run_tail(loop *run, const lq_tile *tile, const operands *op
 }
 
 void apply_loop(loop *run, const lq_tile *tile, const operands *ops) {
-    /* The last block, pair of blocks, or row of per-element factors may be short of a batch. */
+    /* A loop can overlap batches within a block, but not reach back into the block before. So only
+     * a last block that is shorter than a batch needs padding. With a factor for each element, the
+     * whole row is like one block. */
     int64_t tail = ops->width == 1 ? tile->cols : tile->cols % max_i64(ops->width, BATCH);
     if (tail >= BATCH || !tail) {
         run(tile, ops);
@@ -60,7 +62,8 @@ static void expand_row(const float *factors, int64_t width, int64_t col, int64_t
 
 enum { MOST_EXPANDED = 1024 };
 
-/* Runs a BY_ELEMENT loop to or from f32, with a cast on its other side. */
+/* For a pair of formats that has no BY_ELEMENT loop of its own. It runs the loop to or from f32,
+ * and a cast between f32 and the other float. */
 OWN_STACK_FRAME void apply_through_f32(method how, const lq_tile *tile, const operands *ops) {
     enum { CAPACITY = 1024 };
     static const float one = 1;
@@ -118,7 +121,8 @@ static void expand(method how, const operands *ops, int64_t row, int64_t rows, i
     fill_slack(expanded->offset + rows * cols, neutral);
 }
 
-/* Gives each element its own factors. Short rows without gaps then run as one long row. */
+/* For blocks too narrow for a BY_BLOCK loop. This copies each block's factors out to its elements,
+ * and runs a BY_ELEMENT loop. Short rows without gaps then run as one long row. */
 OWN_STACK_FRAME void apply_expanded(method how, const lq_tile *tile, const operands *ops) {
     expanded_factors expanded;
     operands part = *ops;
@@ -128,6 +132,7 @@ OWN_STACK_FRAME void apply_expanded(method how, const lq_tile *tile, const opera
     part.width = 1;
     for (int64_t col = 0; col < tile->cols; col += MOST_EXPANDED) {
         const int64_t cols = min_i64(MOST_EXPANDED, tile->cols - col);
+        /* If all rows have the same factors, one copy serves them. */
         if (!ops->row_step && (cols > MOST_EXPANDED / 4 || !is_gapless(tile))) {
             const lq_tile columns = sub_tile(tile, 0, tile->rows, col, cols);
             expand(how, ops, 0, 1, col, cols, &expanded);

@@ -17,6 +17,7 @@ void apply(method how, const lq_tile *tile, const operands *ops);
 #define apply_by_element PER_TIER(lq_apply_by_element)
 void apply_by_element(method how, const lq_tile *tile, const operands *ops);
 
+/* A batch must lie in one block, or in exactly two. */
 INLINE bool suits_block_loops(int64_t width) { return width >= BATCH || width == BATCH / 2; }
 
 /* Streamed stores may be overtaken by the one that tells another thread that they are done. */

@@ -1,5 +1,8 @@
-/* What the loops do around each batch: prefetch, stream and step. They keep few values live,
- * because gcc spills integers to vector registers, and loads then wait for the busy units. */
+/* What every loop does around a batch: it prefetches the input, stores the output, and steps on. A
+ * large output is streamed, which means that it is written past the caches.
+ *
+ * These functions keep few values live. gcc spills integers to vector registers, and getting them
+ * back would compete with the loop's own vector work. */
 #ifndef LQ_KERNELS_BATCH_H
 #define LQ_KERNELS_BATCH_H
 
@@ -28,23 +31,15 @@ INLINE bool streams(const cursor *at, lq_type to) {
            RARELY(!((uintptr_t)at->y & at->stream_mask));
 }
 
-INLINE void prefetch_ahead(const uint8_t *from, int64_t bytes) {
-    /* NOLINTNEXTLINE(performance-no-int-to-ptr): as a pointer it could leave the tensor */
-    __builtin_prefetch((const void *)((uintptr_t)from + (uintptr_t)bytes));
-}
-
-INLINE void prefetch_batch(lq_type type, const uint8_t *from, int64_t ahead) {
-    const int64_t bytes = bytes_of(type, BATCH);
-    UNROLLED for (int64_t i = 0; i < bytes; i += CACHE_LINE) prefetch_ahead(from, ahead + i);
-}
-
-/* Returns where to store the batch. A loop that writes wide floats, and has no codes to decode,
- * waits mostly for its output's cache lines, unless each store fills one. */
+/* Returns where to store the batch. */
 INLINE uint8_t *begin_batch(const cursor *at, lq_type from, lq_type to, stream_slot *slot) {
-    prefetch_batch(from, at->x, at->ahead);
+    prefetch((uintptr_t)at->x + at->ahead, bytes_of(from, BATCH));
     if (streams(at, to)) return slot->bytes;
+    /* A loop that writes wide floats, and has little to compute, waits mostly for its output's
+     * cache lines. AVX-512 doesn't, as each of its stores fills a line. */
     const bool is_light = format_of(from).bits >= 32 || from == LQ_INT8;
-    if (is_light && format_of(to).bits >= 32 && LANES < 16) prefetch_batch(to, at->y, NEARBY);
+    if (is_light && format_of(to).bits >= 32 && LANES < 16)
+        prefetch((uintptr_t)at->y + NEARBY, bytes_of(to, BATCH));
     return at->y;
 }
 
@@ -53,15 +48,15 @@ INLINE void end_batch(cursor *at, lq_type from, lq_type to, const stream_slot *s
                       int64_t count) {
     const int64_t bytes = bytes_of(to, BATCH);
     if (streams(at, to)) {
-        UNROLLED for (int64_t i = 0; i < bytes; i += 16)
+        UNROLLED_FOR (int64_t i = 0; i < bytes; i += 16)
             stream_16_bytes(at->y + i, slot->bytes + i);
     }
     at->x += bytes_of(from, count);
     at->y += bytes_of(to, count);
 }
 
-/* The step after a batch that starts `left` elements before its block's end. A ragged block ends in
- * a batch that overlaps the one before it. */
+/* How far to move on from a batch that starts `left` elements before its block's end. If the block
+ * isn't a whole number of batches, the last step is short, so that its last two batches overlap. */
 INLINE int64_t step_from(int64_t left) {
     if (RARELY((uint64_t)(left - BATCH - 1) < BATCH - 1)) {
         __asm__ volatile(""); /* a conditional move would chain each batch to the one before */

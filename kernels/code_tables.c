@@ -17,7 +17,7 @@ INLINE void copy_results(const lq_tile *shared_tile, const uint8_t *results, int
     for (int64_t row = 0; row < tile.rows; row++) {
         const uint8_t *x = tile.x + row * tile.x_stride;
         uint8_t *y = tile.y + row * tile.y_stride;
-        UNROLLED for (int64_t i = 0; i < bytes; i++)
+        UNROLLED_FOR (int64_t i = 0; i < bytes; i++)
             memcpy(y + i * size, results + x[i] * size, (size_t)size);
     }
 }

@@ -38,6 +38,7 @@ INLINE vf evaluate_f32(method how, vf x, vf scale, vf offset, int64_t constant) 
     if (how == METHOD_AMCT_WHOLE_OFFSET)
         return round_small_f32(f32_clamp(x * scale, -c - offset, c - 1 - offset));
 
+    /* What remains is AMCT's dequantisation, where `offset` is 2^shift and c the window's area. */
     vf t = x;
     if (how != METHOD_AMCT_SHIFT) t *= c;
     vf shifted =
@@ -50,7 +51,8 @@ INLINE vf evaluate_f32(method how, vf x, vf scale, vf offset, int64_t constant) 
 
 INLINE vd to_f64(vf v, int64_t half) { return half ? f32_second_f64(v) : f32_first_f64(v); }
 
-/* The same for x, which matches one half of the factors. */
+/* The same in f64. x has half as many lanes, so it meets the first or the second half of the
+ * factors. */
 INLINE vd evaluate_f64(method how, vd x, vf scales, vf offsets, int64_t half, int64_t constant) {
     const vd c = f64_splat((double)constant), scale = to_f64(scales, half),
              offset = to_f64(offsets, half);
@@ -80,8 +82,8 @@ typedef struct {
 } call_constants;
 
 INLINE floats evaluate_batch(method how, floats x, const batch_factors *f, int64_t constant) {
-    UNROLLED for (int i = 0; i < 4; i++) x.v[i] =
-        evaluate_f32(how, x.v[i], f->scale.v[i], f->offset.v[i], constant);
+    UNROLLED_FOR (int i = 0; i < 4; i++)
+        x.v[i] = evaluate_f32(how, x.v[i], f->scale.v[i], f->offset.v[i], constant);
     return x;
 }
 
@@ -91,7 +93,7 @@ INLINE void convert_batch(method how, lq_type from, lq_type to, lq_rounding roun
     floats values = f->scale;
     if (from != LQ_F64) values = load_batch(from, x);
     if (to == LQ_F64) {
-        UNROLLED for (int64_t i = 0; i < 8; i++) {
+        UNROLLED_FOR (int64_t i = 0; i < 8; i++) {
             vd value = to_f64(values.v[i / 2], i % 2);
             if (from == LQ_F64) value = f64_load(x + i * VECTOR_BYTES);
             f64_store(y + i * VECTOR_BYTES, evaluate_f64(how, value, f->scale.v[i / 2],

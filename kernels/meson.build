@@ -61,25 +61,57 @@ elementwise_sources = files(
 # Short of registers, gcc 12 builds a constant vector again in each pass of a loop, through an
 # integer register, where it could load it. That takes two of the operations that bound the loop.
 # The second flag keeps scalars out of vector registers, which they would now reach through memory.
-tuning_args = {}
+avx2_tuning_args = []
 if 'avx2' in backends
-  tuning_args += {
-    'avx2': cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec', '-mno-stv'),
-  }
+  avx2_tuning_args = cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec', '-mno-stv')
 endif
-kernel_objects = []
-foreach name, flags : backends
-  kernel_objects += static_library(
-    'kernels_' + name,
-    # VBMI borrows the floating-point loops of plain AVX-512.
-    elementwise_sources + (name == 'avx512_vbmi' ? [] : files('float_loops.c')),
-    c_args: [flags, kernel_args, tuning_args.get(name, [])],
-    include_directories: library_include,
-    gnu_symbol_visibility: 'hidden',
-    pic: true,
-  ).extract_all_objects(recursive: false)
-endforeach
 
+# gcc's early scheduling on Arm hoists loads until a microkernel's sums spill.
+product_args = []
+if 'neon' in backends and cc.get_id() == 'gcc'
+  product_args += '-fno-schedule-insns'
+endif
+
+# VBMI borrows the kernels of plain AVX-512 wherever it has nothing to add.
+base_tiers = {}
+foreach tier, flags : backends
+  if tier != 'avx512_vbmi'
+    base_tiers += {tier: flags}
+  endif
+endforeach
+bf16_tiers = {}
+if 'avx512_vbmi' in backends
+  bf16_tiers += {'avx512': [backends['avx512_vbmi'], '-DLQ_BF16_PAIRS', '-mavx512bf16']}
+endif
+
+# Each family of kernels has its sources, its tiers with their flags, and further flags.
+families = {
+  'kernels': [elementwise_sources, backends, []],
+  'float_loops': [files('float_loops.c'), base_tiers, []],
+}
 subdir('products')
+subdir('gemv')
 subdir('flat')
 subdir('search')
+
+kernel_objects = []
+foreach name, family : families
+  foreach tier, flags : family[1]
+    is_elementwise = name in ['kernels', 'float_loops']
+    kernel_objects += static_library(
+      name + '_' + tier,
+      family[0],
+      c_args: [
+        flags,
+        kernel_args,
+        family[2],
+        is_elementwise and tier == 'avx2' ? avx2_tuning_args : [],
+        '-DLQ_TIER="@0@"'.format(tier),
+        '-DLQ_DESCRIPTORS=lq_@0@_@1@'.format(name, tier),
+      ],
+      include_directories: library_include,
+      gnu_symbol_visibility: 'hidden',
+      pic: true,
+    ).extract_all_objects(recursive: false)
+  endforeach
+endforeach

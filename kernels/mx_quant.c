@@ -22,7 +22,7 @@ static bool mx_scales(const float *amax, int64_t count, uint32_t addend, uint8_t
     vi irregular = vi_zero();
     for (int64_t first = 0; first < count; first += BATCH) {
         floats fields;
-        UNROLLED for (int64_t i = 0; i < 4; i++) {
+        UNROLLED_FOR (int64_t i = 0; i < 4; i++) {
             vi most = (vi)f32_load(amax + first + i * LANES);
             vi is_special = i32_greater(most, i32_splat(F32_INFINITY - 1));
             vi scale = (i32_max(i32_add(most, i32_splat(addend)), vi_zero()) | is_special) &

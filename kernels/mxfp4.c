@@ -14,8 +14,8 @@ typedef struct {
 /* Fills in `doubled`, and returns each block's amax as the bits of an f32. */
 INLINE vi read_group(const uint8_t *x, group *g) {
     vi maxima[LANES];
-    UNROLLED for (int64_t block = 0; block < LANES; block++) {
-        UNROLLED for (int64_t at = 0; at < BLOCK_BYTES; at += VECTOR_BYTES) {
+    UNROLLED_FOR (int64_t block = 0; block < LANES; block++) {
+        UNROLLED_FOR (int64_t at = 0; at < BLOCK_BYTES; at += VECTOR_BYTES) {
             const vi doubled = doubled_magnitudes(vi_load(x + block * BLOCK_BYTES + at));
             vi_store(g->doubled + block * BLOCK_BYTES + at, doubled);
             maxima[block] = at ? u16_max(maxima[block], doubled) : doubled;
@@ -25,22 +25,20 @@ INLINE vi read_group(const uint8_t *x, group *g) {
     return u16_max(most, i32_shift_left(most, 16)) & i32_splat(0xFFFF0000);
 }
 
-/* Two batches of 4-bit codes fill a vector, which is cheaper to pack than two halves. The cursor
- * moves as it would for one batch of types twice as wide. */
+/* Two batches go at a time, so the cursor moves as it would for types that are twice as wide. */
 INLINE void encode_group(const group *g, cursor *at) {
-    UNROLLED for (int64_t first = 0; first < MXFP4_GROUP; first += 2 * BATCH) {
+    UNROLLED_FOR (int64_t first = 0; first < MXFP4_GROUP; first += 2 * BATCH) {
         stream_slot slot;
         uint8_t *target = begin_batch(at, LQ_F32, LQ_INT8, &slot);
-        shorts pairs;
-        UNROLLED for (int64_t i = 0; i < 2; i++) {
+        vi codes[2];
+        UNROLLED_FOR (int64_t i = 0; i < 2; i++) {
             const int64_t col = first + i * BATCH;
             const shorts bias = {{i32_splat(g->biases[col / MX_BLOCK]),
                                   i32_splat(g->biases[(col + BATCH / 2) / MX_BLOCK])}};
             const shorts x = load_shorts(at->x + bytes_of(LQ_BF16, i * BATCH));
-            pairs.v[i] = join_nibbles(
-                encode_mxfp4(x, load_shorts(g->doubled + bytes_of(LQ_BF16, col)), bias));
+            codes[i] = encode_mxfp4(x, load_shorts(g->doubled + bytes_of(LQ_BF16, col)), bias);
         }
-        vi_store(target, gather_from_floats(pack_unsigned(pairs)));
+        vi_store(target, pack_nibbles(codes[0], codes[1]));
         end_batch(at, LQ_F32, LQ_INT8, &slot, BATCH);
     }
 }
@@ -61,8 +59,8 @@ INLINE bool prepare_group(const uint8_t *x, uint32_t addend, uint8_t *scales, gr
             vi_store(g->doubled + at, doubled_magnitudes(as_if_normal(vi_load(x + at))));
         exponents = i32_add(exponents, least);
     }
-    vi_store(g->biases,
-             mxfp4_bias(i32_max(exponents, least))); /* any scale suits a block of zeros */
+    /* Only a block of zeros can still be under `least`, and any scale suits that. */
+    vi_store(g->biases, mxfp4_bias(i32_max(exponents, least)));
     return true;
 }
 

@@ -32,18 +32,16 @@ typedef enum {
  * batches; it takes no offsets. */
 typedef enum { BY_BLOCK, BY_SIXTEEN, BY_ELEMENT, GRANULARITIES } granularity;
 
-/* Arrays of factors end in SLACK spare entries, so that whole batches can be read and written. */
+/* A piece has at most MOST_BLOCKS blocks. An array of their factors ends in SLACK spare entries, so
+ * that whole batches can be read and written. */
 enum { MOST_BLOCKS = 256, SLACK = BATCH };
-enum { CACHE_LINE = 64 };
-
-/* How many bytes ahead to prefetch what is likely to be in an outer cache already. */
-enum { NEARBY = 1024 };
 
 /* Each block's operands for the loops that encode by table. */
 typedef struct {
-    uint32_t threshold[MOST_BLOCKS + SLACK]; /* for f16 */
-    uint32_t table_offset[MOST_BLOCKS + SLACK], bias[MOST_BLOCKS + SLACK],
-        sign_mask[MOST_BLOCKS + SLACK];
+    uint32_t threshold[MOST_BLOCKS + SLACK];    /* f16 up to this needs floating point */
+    uint32_t table_offset[MOST_BLOCKS + SLACK]; /* in `tables` */
+    uint32_t bias[MOST_BLOCKS + SLACK];         /* what dividing by the scale takes from x's bits */
+    uint32_t sign_mask[MOST_BLOCKS + SLACK];    /* 0 if the scale is 0, and codes have no sign */
     const uint8_t *tables;
 } quotient_plan;
 
@@ -52,15 +50,16 @@ typedef struct {
     int64_t first, row_step, width;
     const float *scale, *offset;
     const quotient_plan *plan;
-    float *amax; /* if not NULL, a table encoder raises this to the amax of x */
-    const uint16_t (*results)[16];
-    const uint32_t *exponents; /* of MX scales, placed as in a bf16, in both halves */
-    int64_t ahead;             /* bytes from the input being read to that being prefetched */
-    int64_t constant;
-    int limit, nan_code;
+    float *amax;                   /* if not NULL, a table encoder raises this to the amax of x */
+    const uint16_t (*results)[16]; /* for decoding by table */
+    const uint32_t *exponents;     /* of MX scales, placed as in a bf16, in both halves */
+    int64_t ahead;                 /* bytes from the input being read to that being prefetched */
+    int64_t constant;              /* as in lq_conversion */
+    int limit, nan_code;           /* the codes for overflow and for NaN */
 } operands;
 
-/* Every block of the tile, or else every pair of half-batch blocks, covers a batch or more. */
+/* A loop never sees less than a batch: each block of the tile is at least that wide, or else two
+ * blocks make exactly one batch. kernels/apply.h takes care of all other tiles. */
 typedef void loop(const lq_tile *tile, const operands *ops);
 
 /* The offset that changes nothing, not even -0. */
@@ -71,7 +70,7 @@ INLINE float neutral_offset(method how) {
 
 /* Fills an array's slack, so that no lane reads undefined memory. */
 INLINE void fill_slack(float *end, float value) {
-    UNROLLED for (int64_t i = 0; i < SLACK; i += LANES) f32_store(end + i, f32_splat(value));
+    UNROLLED_FOR (int64_t i = 0; i < SLACK; i += LANES) f32_store(end + i, f32_splat(value));
 }
 
 #endif

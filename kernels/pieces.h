@@ -6,42 +6,43 @@
 
 /* A piece is one row of blocks, or several if blocks are one element high. */
 typedef struct {
-    lq_tile whole, tile;
+    lq_tile whole, tile; /* all of the work, and this piece of it */
     lq_block block;
     int64_t most_rows, most_cols;
     int64_t row, col;             /* where it starts, in elements */
     int64_t block_row, block_col; /* the same in blocks */
     int64_t blocks_down, blocks_across;
-    int64_t ahead;
+    int64_t ahead; /* bytes from the input being read to that being prefetched */
 } piece;
 
 INLINE bool grid_is_gapless(lq_grid grid, int64_t blocks_across) {
     return !grid.data || grid.stride == blocks_across * factor_bytes(grid);
 }
 
-/* Prepares for next_piece. `elements` is a piece's size, unless one block is larger. Where the tile
- * and both grids allow it, rows are joined into one. */
+/* Long rows are quicker than short ones. So where the tile and its grids have no gaps, this sees
+ * them as a single row, and changes the block to match. */
+static inline lq_tile join_rows(const lq_tile *tile, lq_block *block, lq_grid grid,
+                                lq_grid other_grid) {
+    if (block->height >= tile->rows && block->width >= tile->cols) { /* it is all one block */
+        const lq_tile joined = flattened(tile);
+        block->width = max_i64(joined.cols, BATCH);
+        return joined;
+    }
+    if (tile->rows == 1 || !is_gapless(tile)) return *tile;
+    /* Each block must be one run of memory: either whole rows, or an equal part of one row. */
+    const int64_t width = min_i64(block->width, tile->cols), across = tile->cols / width;
+    if (across * width != tile->cols || (block->height > 1 && across > 1) ||
+        !grid_is_gapless(grid, across) || !grid_is_gapless(other_grid, across))
+        return *tile;
+    *block = (lq_block){1, block->height * width};
+    return flattened(tile);
+}
+
+/* Prepares for next_piece. A piece has up to `elements` elements, unless one block is larger. */
 static inline piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid grid,
                                 lq_grid other_grid, int64_t elements, int64_t most_blocks) {
     enum { PREFETCH_BYTES = 8 << 10, LEAST_COLS = 256 };
-    piece p = {.whole = *tile};
-    const bool is_one_block = block.height >= tile->rows && block.width >= tile->cols;
-    if (is_one_block) {
-        p.whole = flattened(tile);
-        block.width = max_i64(p.whole.cols, BATCH);
-    } else if (block.width >= tile->cols && block.height > 1 && is_gapless(tile) &&
-               grid_is_gapless(grid, 1) && grid_is_gapless(other_grid, 1)) {
-        /* Each block is one run of memory, however narrow its rows are. */
-        p.whole = flattened(tile);
-        block = (lq_block){1, block.height * tile->cols};
-    } else if (block.height == 1 && tile->rows > 1 && is_gapless(tile)) {
-        const int64_t width = min_i64(block.width, tile->cols), across = tile->cols / width;
-        if (across * width == tile->cols && grid_is_gapless(grid, across) &&
-            grid_is_gapless(other_grid, across)) {
-            p.whole = flattened(tile);
-            block.width = width;
-        }
-    }
+    piece p = {.whole = join_rows(tile, &block, grid, other_grid)};
     const int64_t cols = p.whole.cols;
     p.block =
         (lq_block){min_i64(block.height, p.whole.rows), min_i64(block.width, max_i64(cols, BATCH))};
@@ -55,6 +56,7 @@ static inline piece plan_pieces(const lq_tile *tile, lq_block block, lq_grid gri
         p.most_rows =
             max_i64(min_i64(elements / cols, most_blocks / divide_up(cols, p.block.width)), 1);
 
+    /* If the pieces go down the rows, so must the prefetching. */
     p.ahead = PREFETCH_BYTES;
     if (p.whole.rows > 1 && (p.most_rows > 1 || p.most_cols == cols))
         p.ahead = divide_up(PREFETCH_BYTES, bytes_of(tile->from, p.most_cols)) * p.whole.x_stride;
@@ -75,6 +77,7 @@ static inline piece plan_two_passes(const lq_tile *tile, lq_block block, lq_grid
     return p;
 }
 
+/* Moves to the first piece, or the next. False after the last. */
 INLINE bool next_piece(piece *p) {
     p->col += p->tile.cols;
     p->block_col += p->blocks_across;
@@ -94,7 +97,7 @@ INLINE bool next_piece(piece *p) {
 
 INLINE int64_t block_count(const piece *p) { return p->blocks_down * p->blocks_across; }
 
-/* For factors that lie in row-major order from entry 0; saturating, with NaN becoming code 0. */
+/* The usual operands: the piece's scales in row-major order, saturation, and code 0 for NaN. */
 INLINE operands operands_of(const piece *p, const float *scale) {
     return (operands){.row_step = p->blocks_down > 1 ? p->blocks_across : 0,
                       .width = p->block.width,

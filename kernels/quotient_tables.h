@@ -11,7 +11,8 @@ typedef struct {
     table_lease lease; /* which the caller ends */
 } table_set;
 
-/* For scales of amax / largest; or if that is 0, the one table for powers of two. */
+/* Finds the tables for scales of amax / largest. If `largest` is 0, the scales are powers of two,
+ * and one table serves them all. */
 #define find_tables PER_TIER(lq_find_tables)
 table_set find_tables(method how, const lq_tile *tile, int64_t width, float largest);
 
@@ -24,8 +25,8 @@ bool f16_tables_pay(const float *amax, int64_t count);
 void encode_by_tables(const lq_tile *tile, operands *ops, int64_t count, const table_set *set,
                       const float *keys);
 
-/* Multiplies a tile by one scale, finding its amax on the way. False if it hasn't: either a table
- * doesn't suit, or amax has shown that it couldn't cope. */
+/* Encodes x times one scale, and finds x's amax on the way. It returns false if no table suits, or
+ * if that amax turns out too large for one. The caller must then do the tile in floating point. */
 #define multiply_by_table PER_TIER(lq_multiply_by_table)
 bool multiply_by_table(const lq_tile *tile, const operands *shared_ops, float *amax);
 

@@ -56,7 +56,7 @@ OWN_STACK_FRAME void look_results_up(const lq_tile *tile, operands ops, int64_t 
     const floats base = load_floats(LQ_BF16, (const uint8_t *)results);
     for (int64_t first = 0; first < count; first += TABLES_PER_BATCH) {
         floats scaled;
-        UNROLLED for (int i = 0; i < 4; i++) {
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
             const int64_t block = first + i * LANES / 16;
             const float offset = ops.offset ? ops.offset[block] : neutral_offset(METHOD_DECODE);
             scaled.v[i] = (base.v[i] + f32_splat(offset)) * f32_splat(ops.scale[block]);

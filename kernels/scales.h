@@ -25,6 +25,12 @@ INLINE vi is_irregular(vi amax, vi scale) {
     return too_large | (too_small & i32_greater(amax, vi_zero()));
 }
 
+/* The least normal power of two that is no less than each scale. */
+INLINE vi power_of_two_above(vi scale) {
+    return i32_add(i32_max(scale, i32_splat(power_of_two(-126))), i32_splat(F32_MANTISSA)) &
+           i32_splat(F32_INFINITY);
+}
+
 /* Applies the rule to `count` blocks. */
 #define block_scales PER_TIER(lq_block_scales)
 scale_traits block_scales(const float *amax, int64_t count, const lq_scale_rule *rule,

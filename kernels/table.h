@@ -62,7 +62,7 @@ typedef enum lq_formula {
     FORMULA_ENCODE,      /* float x: x * scale - offset */
     FORMULA_DECODE,      /* quantised x: (x + offset) * scale */
     FORMULA_AMCT_QUANT,  /* `constant` is 2^(b-1) */
-    FORMULA_AMCT_DEQUANT /* `scale` holds deq_scale shorts, and `constant` is the window's area */
+    FORMULA_AMCT_DEQUANT /* `scale` holds deq_scale words, and `constant` is the window's area */
 } lq_formula;
 
 /* A conversion whose factors are given. An absent scale is 1, and an absent offset is skipped. */

@@ -2,8 +2,9 @@
 
 #include "codecs/lookup/scaled_f16.h"
 
-/* The sets for a format's own largest value are permanent, and there are at most six. The rest, for
- * values of dst_type_max, take each other's places. */
+/* A set serves one pair of formats, one rounding and one largest value. Those for a format's own
+ * largest value are permanent, and there are at most six. Those for a dst_type_max replace each
+ * other. */
 enum { SETS = 16, PERMANENT = 1 << 30 };
 enum {
     SET_BYTES = HAS_WIDE_LOOKUP ? BF16_MANTISSAS * 2 * BF16_MANTISSAS : F16_MANTISSAS * BUCKETS
@@ -51,9 +52,9 @@ static table_lease find_set(unsigned key) {
     return (table_lease){0};
 }
 
-/* Returns the place for a new set, or -1. A set is replaced only once the elements that went
- * without would have paid for building one, so a program that keeps changing dst_type_max loses
- * little. */
+/* Returns the place for a new set, or -1. Before it replaces a set, enough elements must have gone
+ * without tables to pay for building them. So a program that keeps changing dst_type_max doesn't
+ * spend its time on that. */
 static int take_place(int64_t elements) {
     enum { WORTH_A_SET = 1 << 17 };
     static int next;

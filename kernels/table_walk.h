@@ -13,7 +13,7 @@ typedef struct {
     method how;
     lq_type from, to;
     lq_rounding rounding;
-    bool may_overflow; /* which a scale of amax / largest rules out */
+    bool may_overflow; /* false if each scale is amax / largest */
 } table_job;
 
 /* What a loop keeps in registers for the current block, or pair of blocks. Each method uses a
@@ -62,7 +62,7 @@ INLINE vi encode_batch_by_table(table_job job, bool paired, block_tables *tables
         vi codes;
         if (encode_scaled_f16(job.to, x, &tables->f16, &codes)) return codes;
         floats values = load_floats(LQ_F16, source);
-        UNROLLED for (int i = 0; i < 4; i++) values.v[i] /= *tables->scale;
+        UNROLLED_FOR (int i = 0; i < 4; i++) values.v[i] /= *tables->scale;
         return encode_minifloat(job.to, values, saturating_limit(job.to));
     }
     const vi twice = u16_max(u16_add(x.v[0], x.v[0]), u16_add(x.v[1], x.v[1]));
@@ -92,8 +92,8 @@ INLINE void table_batch(table_job job, bool paired, block_tables *tables, cursor
     end_batch(at, job.from, job.to, &slot, step);
 }
 
-/* `width` is that of every block, or 0 if it is not a constant. Returns twice_amax, which costs
- * nothing if it is ignored. */
+/* `width` is that of every block, or 0 if it isn't known at compile time. Returns twice_amax. If
+ * the caller ignores that, the compiler leaves out the work for it. */
 INLINE vi walk_blocks_of(int64_t width, table_job job, const lq_tile *tile, const operands *ops) {
     const bool paired = width == BATCH / 2;
     block_tables tables = {.twice_amax = vi_zero()};
@@ -106,7 +106,7 @@ INLINE vi walk_blocks_of(int64_t width, table_job job, const lq_tile *tile, cons
             const int64_t cols = width ? max_i64(width, BATCH) : min_i64(ops->width, row_left);
             row_left -= cols;
             if (width) {
-                UNROLLED for (int64_t col = 0; col < cols; col += BATCH)
+                UNROLLED_FOR (int64_t col = 0; col < cols; col += BATCH)
                     table_batch(job, paired, &tables, &at, BATCH);
             } else {
                 for (int64_t left = cols, step; left > 0; left -= step) {

@@ -22,7 +22,7 @@ INLINE batch_factors block_factors(method how, const operands *ops, int64_t firs
 
 INLINE batch_factors factors_by_sixteen(method how, const float *scales) {
     batch_factors f = {.offset = splat_halves(neutral_offset(how), neutral_offset(how))};
-    UNROLLED for (int i = 0; i < 4; i++) f.scale.v[i] = f32_splat(scales[i * LANES / 16]);
+    UNROLLED_FOR (int i = 0; i < 4; i++) f.scale.v[i] = f32_splat(scales[i * LANES / 16]);
     return f;
 }
 

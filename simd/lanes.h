@@ -1,4 +1,5 @@
-/* A `vi` seen as numbers, for the arithmetic that the compiler can choose instructions for. */
+/* Operations that the products and the search need beyond simd/simd.h. Most treat a `vi` as a
+ * vector of numbers, and leave the choice of instructions to the compiler. */
 #ifndef LQ_SIMD_LANES_H
 #define LQ_SIMD_LANES_H
 
@@ -28,20 +29,18 @@ enum { VECTOR_REGISTERS = 16 };
 #define COMPUTE_NOW(sum) (void)(sum)
 #endif
 
-/* Stops the compiler from loading early or keeping what it has loaded, which would spill the sums. */
+/* Stops the compiler from loading early or keeping its loads, which would spill the sums. */
 INLINE void forget_loads(void) { __asm__ volatile("" ::: "memory"); }
 
-/* The halves of a lane that come first and second in memory. Bytes go to the bottom of their 16
- * bits, and 16-bit halves to the top of their 32. */
-enum { LOW_HALF_COMES_FIRST = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ };
-
+/* The byte of each 16-bit lane that is first (0) or second (1) in memory, as a number. */
 INLINE vi u16_byte(vi v, int which) {
-    if ((which == 0) == LOW_HALF_COMES_FIRST) return v & u16_splat(0xFF);
+    if (which == IS_BIG_ENDIAN) return v & u16_splat(0xFF);
     return u16_shift_right(v, 8);
 }
 
+/* Likewise for the halves of a 32-bit lane, but the half goes to the top, as a bf16 would. */
 INLINE vi i32_half(vi v, int which) {
-    if ((which == 0) == LOW_HALF_COMES_FIRST) return i32_shift_left(v, 16);
+    if (which == IS_BIG_ENDIAN) return i32_shift_left(v, 16);
     return v & i32_splat(0xFFFF0000);
 }
 
@@ -58,8 +57,8 @@ INLINE vf f32_load_splat(const uint8_t *source) {
     return f32_splat(value);
 }
 
-/* A vector in at most four equal parts, of which part i is table[index[i]]. The indices rise by 0 or
- * 1, and four floats from the first must be readable. */
+/* Divides a vector into 1, 2 or 4 equal parts, and fills part i with table[index[i]]. Each index is
+ * the one before it or the next, and four floats must be readable from table[index[0]] on. */
 INLINE vf f32_by_parts(int parts, const float *table, const uint16_t *index) {
 #if defined(LQ_AVX512)
     if (parts == 4) {
@@ -75,11 +74,6 @@ INLINE vf f32_by_parts(int parts, const float *table, const uint16_t *index) {
     const vf first = f32_splat(table[index[0]]);
     if (parts <= 1) return first;
     return (vf)vi_halves((vi)first, (vi)f32_splat(table[index[1]]));
-}
-
-/* It takes any address. */
-INLINE void prefetch(uintptr_t address) {
-    __builtin_prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
 }
 
 #endif

@@ -38,6 +38,7 @@
 #ifndef LQ_SIMD_SIMD_H
 #define LQ_SIMD_SIMD_H
 
+#include "simd/cache.h"
 #include "simd/tier.h"
 
 #if defined(LQ_PORTABLE)
@@ -78,8 +79,8 @@ INLINE void store_shorts(uint8_t *target, shorts values) {
 /* Reduces LANES vectors at once, halving their number at each level: 32-bit lane i of the result is
  * the maximum over vectors[i]. Unless `wide`, the two 16-bit halves of a lane stay separate. */
 INLINE vi fold_all_max(vi *vectors, bool wide) {
-    UNROLLED for (int level = 0; level < __builtin_ctz(LANES); level++) {
-        UNROLLED for (int64_t i = 0; i < LANES / 2; i++) {
+    UNROLLED_FOR (int level = 0; level < __builtin_ctz(LANES); level++) {
+        UNROLLED_FOR (int64_t i = 0; i < LANES / 2; i++) {
             if (i < LANES / 2 >> level)
                 vectors[i] = fold_max(level, vectors[2 * i], vectors[2 * i + 1], wide);
         }
@@ -87,9 +88,15 @@ INLINE vi fold_all_max(vi *vectors, bool wide) {
     return vectors[0];
 }
 
+/* Packs two batches of 4-bit codes into one vector, in order. Each batch is a byte for each code,
+ * as it comes from pack_unsigned. This is cheaper than packing each into half a vector. */
+INLINE vi pack_nibbles(vi first, vi second) {
+    return gather_from_floats(pack_unsigned((shorts){{join_nibbles(first), join_nibbles(second)}}));
+}
+
 /* A mask of the NaNs in a batch, a byte each, in order. */
 INLINE vi nan_bytes(floats f) {
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] = (vf)either_is_nan(f.v[i], f.v[i]);
+    UNROLLED_FOR (int i = 0; i < 4; i++) f.v[i] = (vf)either_is_nan(f.v[i], f.v[i]);
     return gather_from_floats(pack_signed(high_shorts(f)));
 }
 

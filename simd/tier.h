@@ -2,7 +2,10 @@
  * with one of LQ_PORTABLE, LQ_AVX2, LQ_AVX512 and LQ_NEON defined. LQ_VBMI adds to LQ_AVX512.
  *
  * PER_TIER(name) adds the tier to the name of a function that other files call. A tier that adds to
- * another borrows some of its code, which it names with PER_BASE_TIER. */
+ * another borrows some of its code, which it names with PER_BASE_TIER.
+ *
+ * The products have more tiers than these, so kernels/meson.build gives them their names: LQ_TIER
+ * is the tier as a string, and LQ_DESCRIPTORS names the table that the file defines. */
 #ifndef LQ_SIMD_TIER_H
 #define LQ_SIMD_TIER_H
 

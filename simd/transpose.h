@@ -24,7 +24,7 @@ INLINE vi zip_units(int unit, vi a, vi b, bool second) {
 /* Transposes SIXTEENS vectors, `step` apart, whose elements are 16 bytes. */
 INLINE void transpose_sixteens(vi *v, int64_t step) {
 #if defined(LQ_AVX512)
-    UNROLLED for (int round = 0; round < 2; round++) {
+    UNROLLED_FOR (int round = 0; round < 2; round++) {
         const vi a = v[0], b = v[step], c = v[2 * step], d = v[3 * step];
         v[0] = _mm512_shuffle_i32x4(a, b, 0x88);
         v[step] = _mm512_shuffle_i32x4(c, d, 0x88);
@@ -44,19 +44,19 @@ INLINE void transpose_sixteens(vi *v, int64_t step) {
  * further on rotates the bits of (row, column) by one place, so log2(side) rounds swap the two. */
 INLINE void transpose_in_sixteens(int unit, vi *v) {
     const int64_t side = 16 / unit;
-    UNROLLED for (int round = 0; round < __builtin_ctz(16 / unit); round++) {
+    UNROLLED_FOR (int round = 0; round < __builtin_ctz(16 / unit); round++) {
         vi before[8];
-        UNROLLED for (int64_t i = 0; i < side; i++) before[i] = v[i];
-        UNROLLED for (int64_t i = 0; i < side; i++) v[i] =
-            zip_units(unit, before[i / 2], before[i / 2 + side / 2], i % 2);
+        UNROLLED_FOR (int64_t i = 0; i < side; i++) before[i] = v[i];
+        UNROLLED_FOR (int64_t i = 0; i < side; i++)
+            v[i] = zip_units(unit, before[i / 2], before[i / 2 + side / 2], i % 2);
     }
 }
 
 /* v has VECTOR_BYTES / unit vectors. */
 INLINE void transpose_units(int unit, vi *v) {
     const int64_t side = 16 / unit;
-    UNROLLED for (int64_t i = 0; i < SIXTEENS; i++) transpose_in_sixteens(unit, v + i * side);
-    UNROLLED for (int64_t i = 0; i < side; i++) transpose_sixteens(v + i, side);
+    UNROLLED_FOR (int64_t i = 0; i < SIXTEENS; i++) transpose_in_sixteens(unit, v + i * side);
+    UNROLLED_FOR (int64_t i = 0; i < side; i++) transpose_sixteens(v + i, side);
 }
 
 #endif

@@ -1,6 +1,6 @@
 /* Decoding by table. Every code is plus or minus one of its format's 16 base values, times a power
- * of two. So a table of 16 results, scaled or not, decodes them all: look up, and add the exponent.
- */
+ * of two. So a table of 16 results, scaled or not, decodes them all: look up, and add
+ * the exponent. */
 #ifndef LQ_CODECS_LOOKUP_DECODERS_H
 #define LQ_CODECS_LOOKUP_DECODERS_H
 
@@ -122,8 +122,9 @@ INLINE shorts decode_by_table(lq_type type, vi codes, result_table table, vi kee
         exponent &= ~is_infinite;
     }
     shorts results = interleave(low, high), exponents = interleave(exponent, vi_zero());
-    UNROLLED for (int i = 0; i < 2; i++) results.v[i] =
-        u16_adds(results.v[i], u16_shift_left(exponents.v[i], 7 - exponent_shift(type)));
+    UNROLLED_FOR (int i = 0; i < 2; i++)
+        results.v[i] =
+            u16_adds(results.v[i], u16_shift_left(exponents.v[i], 7 - exponent_shift(type)));
     return results;
 }
 
@@ -138,8 +139,8 @@ INLINE shorts decode_e2m1_by_exponents(vi codes, shorts exponents) {
     const vi is_nonzero = lookup16(table16(nonzero), codes);
     const shorts masks = interleave(is_nonzero, is_nonzero);
     shorts results = look_up_bf16(LQ_E2M1, codes);
-    UNROLLED for (int i = 0; i < 2; i++) results.v[i] =
-        u16_add(results.v[i], exponents.v[i] & masks.v[i]);
+    UNROLLED_FOR (int i = 0; i < 2; i++)
+        results.v[i] = u16_add(results.v[i], exponents.v[i] & masks.v[i]);
     return results;
 }
 

@@ -9,8 +9,9 @@
 /* Where subnormals are read, magnitudes are raised by this many binades to keep them positive. */
 enum { SUBNORMAL_BINADES = 3 };
 
-/* What to subtract from a doubled magnitude, from the scale's exponent field in 32-bit lanes. It
- * leaves one quarter, less one step, of a quotient of 1/4. The field is at least 3. */
+/* What to subtract from a doubled magnitude to divide it by the scale. `exponents` has the scale's
+ * exponent field, which is at least 3, in 32-bit lanes. A quotient of 1/4, the largest that rounds
+ * to 0, comes out one step short of the table's second entry. */
 INLINE vi mxfp4_bias(vi exponents) {
     const vi bias = i32_sub(i32_shift_left(exponents, 8), i32_splat(2 * 256 - 1 + 64));
     return bias | i32_shift_left(bias, 16);
@@ -36,13 +37,13 @@ INLINE vi doubled_magnitudes(vi x) {
     return u8_increment_where_greater(doubled, u16_splat(0x8000), doubled);
 }
 
-/* Only the signs of x are read. The codes still need gather_from_shorts. */
+/* Only the signs of x are read. The codes are in the order that pack_nibbles takes. */
 INLINE vi encode_mxfp4(shorts x, shorts doubled, shorts biases) {
     static const uint8_t codes[64] = {0, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 4,
                                       4, 5, 5, 6, 6, 7, 7, 7, 7, 7, 7, 7, 7};
     shorts quarters;
-    UNROLLED for (int i = 0; i < 2; i++) quarters.v[i] =
-        u16_shift_right(u16_subs(doubled.v[i], biases.v[i]), 6);
+    UNROLLED_FOR (int i = 0; i < 2; i++)
+        quarters.v[i] = u16_shift_right(u16_subs(doubled.v[i], biases.v[i]), 6);
     const vi signs = u16_shift_right(pack_signs(x), 4) & u8_splat(8);
     return lookup(codes, 32, pack_unsigned(quarters)) | signs;
 }

@@ -52,7 +52,7 @@ INLINE shorts add_by_bucket(shorts sums, shorts tables, shorts x, int bit) {
     return (shorts){{(vi)vaddw_u8((uint16x8_t)sums.v[0], vget_low_u8(bytes)),
                      (vi)vaddw_high_u8((uint16x8_t)sums.v[1], bytes)}};
 #else
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         /* The sign makes the index's high byte negative, which looks up 0. */
         const vi bucket = i16_shift_right(x.v[i] & u16_splat(0x8000 | 15 << bit), bit);
         sums.v[i] = u16_add(sums.v[i], lookup16(tables.v[i], bucket));

@@ -70,7 +70,7 @@ typedef struct {
 /* Returns false, and no codes, if some magnitude is above 0 but not above the threshold. */
 INLINE bool encode_scaled_f16(lq_type type, shorts x, const f16_encoder *block, vi *codes) {
     shorts negative, less_one, sums;
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         negative.v[i] = x.v[i] | u16_splat(0x8000);
         less_one.v[i] = u16_add(negative.v[i], u16_splat(0x7FFF)); /* the magnitude - 1 */
         sums.v[i] = u16_sub(negative.v[i], block->bias);
@@ -79,8 +79,8 @@ INLINE bool encode_scaled_f16(lq_type type, shorts x, const f16_encoder *block, 
         return false;
     sums = add_by_bucket(sums, (shorts){{block->corrections, block->corrections}}, negative, 6);
     /* Only for a zero is `less_one` the smaller, and -1 packs to 0. */
-    UNROLLED for (int i = 0; i < 2; i++) sums.v[i] =
-        i16_min(i16_shift_right(sums.v[i], dropped_f16_bits(type)), less_one.v[i]);
+    UNROLLED_FOR (int i = 0; i < 2; i++)
+        sums.v[i] = i16_min(i16_shift_right(sums.v[i], dropped_f16_bits(type)), less_one.v[i]);
     *codes = gather_from_shorts(pack_unsigned(sums) | (pack_signs(x) & block->sign_mask));
     return true;
 }

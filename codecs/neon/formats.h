@@ -9,7 +9,7 @@ INLINE shorts decode_to_bf16(lq_type type, vi codes) { return look_up_bf16(type,
 INLINE floats load_floats(lq_type type, const uint8_t *source) {
     if (type == LQ_BF16) return widen_bf16(load_shorts(source));
     floats f;
-    UNROLLED for (int64_t i = 0; i < 4; i++) {
+    UNROLLED_FOR (int64_t i = 0; i < 4; i++) {
         if (type == LQ_F32) {
             f.v[i] = f32_load(source + i * VECTOR_BYTES);
         } else {
@@ -23,7 +23,7 @@ INLINE floats load_floats(lq_type type, const uint8_t *source) {
 /* The high half goes up if the low half, plus one for an odd high half, passes 0x8000. */
 INLINE shorts narrow_to_bf16(floats f) {
     shorts high = high_shorts(f), low = low_shorts(f);
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         vi threshold = u16_sub(u16_splat(0x8000), high.v[i] & u16_splat(1));
         high.v[i] = u16_sub(high.v[i], (vi)vcgtq_u16((uint16x8_t)low.v[i], (uint16x8_t)threshold));
     }
@@ -41,13 +41,13 @@ INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
         store_shorts(target, (shorts){{(vi)vcvt_high_f16_f32(vcvt_f16_f32(f.v[0]), f.v[1]),
                                        (vi)vcvt_high_f16_f32(vcvt_f16_f32(f.v[2]), f.v[3])}});
     if (type != LQ_F32) return;
-    UNROLLED for (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
+    UNROLLED_FOR (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
 }
 
 /* Each byte goes to the top of its lane, and converts as a fixed-point number. */
 INLINE floats load_int8(const uint8_t *source) {
     floats f = widen_bf16(interleave(vi_zero(), vi_load(source)));
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] = vcvtq_n_f32_s32((int32x4_t)f.v[i], 24);
+    UNROLLED_FOR (int i = 0; i < 4; i++) f.v[i] = vcvtq_n_f32_s32((int32x4_t)f.v[i], 24);
     return f;
 }
 
@@ -85,8 +85,9 @@ INLINE vi encode_minifloat(lq_type type, floats values, vi limit) {
 /* Conversion and narrowing both saturate. */
 INLINE vi encode_integer(lq_type type, floats values) {
     shorts w;
-    UNROLLED for (int64_t i = 0; i < 2; i++) w.v[i] = (vi)vqmovn_high_s32(
-        vqmovn_s32(vcvtnq_s32_f32(values.v[2 * i])), vcvtnq_s32_f32(values.v[2 * i + 1]));
+    UNROLLED_FOR (int64_t i = 0; i < 2; i++)
+        w.v[i] = (vi)vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(values.v[2 * i])),
+                                     vcvtnq_s32_f32(values.v[2 * i + 1]));
     vi codes = pack_signed(w);
     return type == LQ_INT4 ? vshrq_n_u8((vi)vqshlq_n_s8((int8x16_t)codes, 4), 4) : codes;
 }

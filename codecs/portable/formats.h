@@ -9,12 +9,12 @@
 INLINE floats load_floats(lq_type type, const uint8_t *source) {
     floats f;
     if (type == LQ_F32) {
-        UNROLLED for (int64_t i = 0; i < 4; i++) f.v[i] = f32_load(source + i * VECTOR_BYTES);
+        UNROLLED_FOR (int64_t i = 0; i < 4; i++) f.v[i] = f32_load(source + i * VECTOR_BYTES);
         return f;
     }
     f = widen_bf16(load_shorts(source));
     if (type == LQ_BF16) return f;
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         vi sign = (vi)f.v[i] & (vi)f32_splat(-0.0F);
         f.v[i] = (vf)((vi)widen_f16_magnitudes(i32_shift_right((vi)f.v[i] ^ sign, 16)) | sign);
     }
@@ -23,18 +23,18 @@ INLINE floats load_floats(lq_type type, const uint8_t *source) {
 
 INLINE shorts narrow_to_bf16(floats f) {
     floats rounded;
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         vi is_odd = i32_shift_right((vi)f.v[i], 16) & i32_splat(1);
         rounded.v[i] = (vf)i32_add(i32_add((vi)f.v[i], i32_splat(0x7FFF)), is_odd);
     }
     return high_shorts(rounded);
 }
 
-/* Rounds by addition, as encode_minifloat does; the exponent and n are just too wide for pmaddwd.
- */
+/* Rounds by addition, as encode_minifloat does; the exponent and n are just too wide
+ * for pmaddwd. */
 INLINE shorts narrow_to_f16(floats f) {
     vi codes[4];
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         vf magnitude =
             simde_mm_min_ps((vf)((vi)f.v[i] & i32_splat(F32_MAGNITUDE)), f32_splat(0x1p16F));
         vi binade = i16_max((vi)magnitude & i32_splat(F32_INFINITY), i32_splat(power_of_two(-14)));
@@ -44,13 +44,13 @@ INLINE shorts narrow_to_f16(floats f) {
     }
     shorts w = pack_lanes(codes[0], codes[1], codes[2], codes[3]);
     shorts signs = pack_lanes((vi)f.v[0], (vi)f.v[1], (vi)f.v[2], (vi)f.v[3]);
-    UNROLLED for (int i = 0; i < 2; i++) w.v[i] |= signs.v[i] & u16_splat(0x8000);
+    UNROLLED_FOR (int i = 0; i < 2; i++) w.v[i] |= signs.v[i] & u16_splat(0x8000);
     return w;
 }
 
 INLINE void store_floats(lq_type type, uint8_t *target, floats f) {
     if (type == LQ_F32) {
-        UNROLLED for (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
+        UNROLLED_FOR (int64_t i = 0; i < 4; i++) f32_store(target + i * VECTOR_BYTES, f.v[i]);
         return;
     }
     shorts w = type == LQ_F16 ? narrow_to_f16(f) : narrow_to_bf16(f);
@@ -67,7 +67,7 @@ INLINE floats unbiased_bytes(vi bytes, float bias) {
     const shorts low = interleave(bytes, vi_zero());
     const vi high = u16_splat((int)(power_of_two(23) >> 16));
     floats f = join_shorts(low, (shorts){{high, high}});
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] -= 0x1p23F + bias;
+    UNROLLED_FOR (int i = 0; i < 4; i++) f.v[i] -= 0x1p23F + bias;
     return f;
 }
 
@@ -85,10 +85,7 @@ INLINE floats load_int4(const uint8_t *source) {
 }
 
 INLINE void store_nibbles(uint8_t *target, vi codes) {
-    vi pairs = IS_BIG_ENDIAN ? u16_shift_right(codes, 8) | u16_shift_left(codes, 4)
-                             : codes | u16_shift_right(codes, 4);
-    pairs &= u16_splat(0xFF);
-    vi packed = pack_unsigned((shorts){{pairs, pairs}});
+    const vi pairs = join_nibbles(codes), packed = pack_unsigned((shorts){{pairs, pairs}});
     memcpy(target, &packed, BATCH / 2);
 }
 

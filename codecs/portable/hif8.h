@@ -53,10 +53,11 @@ INLINE void store_hif8_by_table(uint8_t *target, floats values) {
                  (shorts){{u16_shift_right(high.v[0], 3), u16_shift_right(high.v[1], 3)}});
     /* Without `volatile`, gcc loads each index alone and joins the codes into a vector. Both are
      * slower. */
-    UNROLLED for (int64_t first = 0; first < BATCH; first += 4) {
+    UNROLLED_FOR (int64_t first = 0; first < BATCH; first += 4) {
         const uint64_t four = ((volatile uint64_t *)fours)[first / 4];
-        UNROLLED for (int i = 0; i < 4; i++)((volatile uint8_t *)target)[first + i] =
-            codes[(uint16_t)(four >> 16 * (IS_BIG_ENDIAN ? 3 - i : i))];
+        UNROLLED_FOR (int i = 0; i < 4; i++)
+            ((volatile uint8_t *)target)[first + i] =
+                codes[(uint16_t)(four >> 16 * (IS_BIG_ENDIAN ? 3 - i : i))];
     }
 }
 
@@ -70,8 +71,8 @@ INLINE vi hif8_nearest(vi binade, vi mantissa, vi half) {
                  (shorts){{u16_shift_right(shifted.v[0], 4), u16_shift_right(shifted.v[1], 4)}});
     __asm__("" : "+m"(at)); /* loads are cheaper than extracting lanes */
     uint64_t eights[2] = {0, 0};
-    UNROLLED for (int i = 0; i < BATCH; i++) eights[i / 8] |=
-        (uint64_t)codes[at[i]] << 8 * (IS_BIG_ENDIAN ? 7 - i % 8 : i % 8);
+    UNROLLED_FOR (int i = 0; i < BATCH; i++)
+        eights[i / 8] |= (uint64_t)codes[at[i]] << 8 * (IS_BIG_ENDIAN ? 7 - i % 8 : i % 8);
     return simde_mm_set_epi64x((int64_t)eights[1], (int64_t)eights[0]);
 }
 

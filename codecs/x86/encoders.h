@@ -13,14 +13,14 @@ INLINE vi pack_to_bytes(vi a, vi b, vi c, vi d) { return pack_signed(pack_lanes(
  * P), as the sum's low bits n, subnormals included. The code is then n + 2^P * (e - least).
  *
  * The sum's high half is its exponent * 2^7, so one pmaddwd gives the code * 2^(7 - P). What must
- * be subtracted from the exponent is already in the addend's low half, as an even negative number.
- */
+ * be subtracted from the exponent is already in the addend's low half, as an even
+ * negative number. */
 INLINE vi encode_minifloat(lq_type type, floats values, vi limit) {
     const int p = format_of(type).mantissa_bits, least = 1 - format_of(type).bias;
     const uint32_t unbias = (uint32_t)(0x10000 - ((127 + least + 23 - p) << p));
     const vf widening = f32_splat(float_of(power_of_two(23 - p) | unbias));
     vi scaled[4];
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         vi bits = (vi)values.v[i];
         vi binade = i16_max(bits & i32_splat(F32_INFINITY), i32_splat(power_of_two(least)));
         vf sum = f32_fma((vf)binade, widening, (vf)(bits & i32_splat(F32_MAGNITUDE)));
@@ -38,11 +38,11 @@ INLINE vi encode_minifloat(lq_type type, floats values, vi limit) {
 INLINE vi encode_integer(lq_type type, floats values) {
     const float largest = format_of(type).largest;
     vi whole[4];
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         vf value = MM(min_ps)(values.v[i], f32_splat(largest));
 #if defined(LQ_PORTABLE)
-        value = MM(max_ps)(
-            value, f32_splat(-largest - 1)); /* only x86 converts too low a value to INT32_MIN */
+        /* Only x86 converts too low a value to INT32_MIN. */
+        value = MM(max_ps)(value, f32_splat(-largest - 1));
 #endif
         whole[i] = MM(cvtps_epi32)(value);
     }

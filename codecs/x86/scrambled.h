@@ -25,8 +25,8 @@ INLINE route route_of(lq_type type) {
 /* Gives the even codes, and the odd ones. e5m2 is an f16's high byte. With its sign repeated and
  * the copy cleared, e4m3 is an f16 that is 2^8 too small, unless it is NaN. */
 INLINE shorts read_as_f16(lq_type type, decoder *state, vi codes) {
-#if defined( \
-    LQ_AVX512) /* each half must hold some of the first 32 columns, and some of the second */
+#if defined(LQ_AVX512)
+    /* Each half must hold some of the first 32 columns, and some of the second. */
     codes = _mm512_shuffle_i32x4(codes, codes, _MM_SHUFFLE(3, 1, 2, 0));
 #endif
     if (type == LQ_E5M2) return (shorts){{u16_shift_left(codes, 8), codes & u16_splat(0xFF00)}};
@@ -44,7 +44,7 @@ INLINE vf widen_f16_half(vi values, int half) {
 #if defined(LQ_VBMI)
 INLINE void make_byte_tables(decoder *state) {
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
-    UNROLLED for (int64_t i = 0; i < 2; i++) {
+    UNROLLED_FOR (int64_t i = 0; i < 2; i++) {
         const shorts values = load_shorts((const uint8_t *)(state->values + i * BATCH));
         state->tables[i] = lookup128(values, low_bytes);
         state->tables[2 + i] = lookup128(values, low_bytes | u8_splat(1));

@@ -20,7 +20,7 @@ INLINE vi hybrid_decisions(vi quotients) {
     const vi fourteen_bits = i32_splat(0x3FFF);
     vi significands = (quotients & i32_splat(F32_MANTISSA)) | i32_splat(1 << 23);
     vi decisions = i32_shift_right(significands, 19) & i32_splat(1);
-    UNROLLED for (int bit = 1; bit <= 4; bit++) {
+    UNROLLED_FOR (int bit = 1; bit <= 4; bit++) {
         vi fraction = i32_shift_right(significands, 6 + bit) & fourteen_bits;
         decisions |= ~i32_greater(quotients & fourteen_bits, fraction) & i32_splat(1U << bit);
     }
@@ -36,14 +36,14 @@ static inline void build_quotient_table(lq_type type, lq_rounding rounding, tabl
     const int bits = format_of(type).mantissa_bits + 1;
     for (int first = 0; first < BF16_MANTISSAS; first += BATCH) {
         vi quotients[4], entries[4];
-        UNROLLED for (int i = 0; i < 4; i++) {
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
             quotients[i] = quotients_of(LQ_BF16, mantissas_from(first + i * LANES, 1), scale);
             if (type != LQ_HIF8) quotients[i] = nudged(quotients[i]);
             entries[i] = truncated(quotients[i], bits);
         }
         store_low_bytes(table + first, entries);
         if (rounding != ROUND_HYBRID) continue;
-        UNROLLED for (int i = 0; i < 4; i++) entries[i] = hybrid_decisions(quotients[i]);
+        UNROLLED_FOR (int i = 0; i < 4; i++) entries[i] = hybrid_decisions(quotients[i]);
         store_low_bytes(table + BF16_MANTISSAS + first, entries);
     }
 }
@@ -75,8 +75,8 @@ INLINE vi lookup_by_half(shorts first, shorts second, bool paired, vi index) {
 
 /* A result's position counts half steps: 2^(P + 1) for each binade, plus the quotient. Counted from
  * binade P + 2, whose exponent field would be 0, it rounds to a normal code by halving. The binades
- * up to that one are looked up instead, by the position's low seven bits. The binade is below 64.
- */
+ * up to that one are looked up instead, by the position's low seven bits. The binade is
+ * below 64. */
 INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
     const int p = format_of(type).mantissa_bits, origin = p + 2, per_binade = 2 << p;
     /* These tables are constants, which the compiler lifts out of the loop. */
@@ -84,7 +84,7 @@ INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
     starts = u16_shift_left(starts & u8_splat(0xFF / per_binade), p + 1);
     starts |= _mm512_movm_epi8(~UINT64_C(0) << (origin + 0x100 / per_binade));
     shorts small;
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         vi position = u8_add(u8_ramp(), u8_splat(64 * i));
         vi index =
             u8_shift_right(u8_add(position, u8_splat(origin * per_binade)) & u8_splat(0x7F), 1);
@@ -103,8 +103,8 @@ INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
 INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
                              const scaled_encoder *first, const scaled_encoder *second,
                              pairing pair, bool may_overflow) {
-    x = (shorts){
-        {vi_in_register(x.v[0]), vi_in_register(x.v[1])}}; /* or gcc loads each three times */
+    /* Without this, gcc loads each vector three times. */
+    x = (shorts){{vi_in_register(x.v[0]), vi_in_register(x.v[1])}};
     (void)may_overflow;
     const vi low_bytes = u8_add(u8_ramp(), u8_ramp());
     const vi high_bytes = u8_add(low_bytes, u8_splat(1));

@@ -1,5 +1,6 @@
 #include "dispatch/flat/factors.h"
 
+#include "dispatch/checksum.h"
 #include "dispatch/tasks.h"
 #include "dispatch/workspace.h"
 
@@ -8,29 +9,19 @@ typedef struct {
     char maker[32];
     uint32_t isa, m, n, has_p2, has_pairs;
     uint32_t offset; /* of the factors: aligned in the original, though perhaps not in a copy */
-    uint32_t checksum;
+    uint64_t checksum;
 } packed_header;
 
-enum { HEADER_ROOM = sizeof(packed_header) + LINE_BYTES };
+enum { HEADER_ROOM = sizeof(packed_header) + CACHE_LINE };
 
 #define MAKER "lanequant " LQ_VERSION
-
-/* FNV-1a of the other fields. */
-static uint32_t checksum_of(const packed_header *header) {
-    uint32_t hash = 0x811C9DC5;
-    for (size_t i = 0; i < offsetof(packed_header, checksum); i++)
-        hash = (uint32_t)((hash ^ ((const uint8_t *)header)[i]) * UINT64_C(0x01000193));
-    return hash;
-}
 
 static lq_status check_factor(const char *name, const lq_tensor *tensor, const lq_arg *x, int axis,
                               lq_arg *factor, lq_error *error) {
     if (x) {
         int64_t shape[] = {x->shape[axis], x->shape[axis]};
         LQ_TRY(lq_check_shaped(name, tensor, TYPES_FLOAT, 2, shape, x->name, factor, error));
-        if (factor->type == x->type) return LQ_OK;
-        return lq_fail(error, LQ_BAD_TYPE, "the type of %s is %s; it must be %s to match x", name,
-                       lq_type_name(factor->type), lq_type_name(x->type));
+        return lq_check_same_type(name, tensor, x, error);
     }
     LQ_TRY(lq_check_tensor(name, tensor, TYPES_FLOAT, 2, 2, factor, error));
     if (factor->shape[0] == factor->cols && is_flat_side(factor->cols)) return LQ_OK;
@@ -43,10 +34,7 @@ lq_status lq_check_factors(const lq_tensor *p1, const lq_tensor *p2, bool p1_tra
     *factors = (lq_factors){.p1_transposed = p1_transposed};
     LQ_TRY(check_factor("kronecker_p1", p1, x, 1, &factors->p1, error));
     if (p2) LQ_TRY(check_factor("kronecker_p2", p2, x, 2, &factors->p2, error));
-    if (p2 && factors->p2.type != factors->p1.type)
-        return lq_fail(error, LQ_BAD_TYPE,
-                       "the type of kronecker_p2 is %s; it must be %s to match kronecker_p1",
-                       lq_type_name(factors->p2.type), lq_type_name(factors->p1.type));
+    LQ_TRY(lq_check_same_type("kronecker_p2", p2, &factors->p1, error));
     factors->m = factors->p1.cols;
     factors->n = factors->p2.cols;
     return LQ_OK;
@@ -59,8 +47,9 @@ static lq_status read_header(const lq_runner *runner, lq_buffer packed, packed_h
     LQ_TRY(lq_check_pointer("the data of packed", packed.data, error));
     memcpy(header, packed.data, sizeof *header);
     if (strncmp(header->maker, MAKER, sizeof header->maker) != 0 ||
-        header->checksum != checksum_of(header) || !lq_isa_name((lq_isa)header->isa) ||
-        !is_flat_side(header->m) || !is_flat_side(header->n) || header->offset > HEADER_ROOM)
+        header->checksum != checksum_of(header, offsetof(packed_header, checksum)) ||
+        !lq_isa_name((lq_isa)header->isa) || !is_flat_side(header->m) || !is_flat_side(header->n) ||
+        header->offset > HEADER_ROOM)
         return lq_fail(error, LQ_BAD_BUFFER,
                        "packed is damaged, or doesn't come from this version's lq_flat_pack");
     if (header->isa == (uint32_t)runner->isa) return LQ_OK;
@@ -155,6 +144,6 @@ void lq_save_factors(const lq_runner *runner, lq_factors *factors, uint8_t *buff
                             .has_p2 = factors->p2.rank != 0,
                             .has_pairs = factors->has_pairs,
                             .offset = (uint32_t)(to - buffer)};
-    header.checksum = checksum_of(&header);
+    header.checksum = checksum_of(&header, offsetof(packed_header, checksum));
     memcpy(buffer, &header, sizeof header);
 }

@@ -8,7 +8,7 @@
 
 /* The bytes of a row of entries, padded to whole vectors on any tier. */
 static inline int64_t padded_row(int64_t entries) {
-    return divide_up(entries * ENTRY_BYTES, WIDEST_VECTOR_BYTES) * WIDEST_VECTOR_BYTES;
+    return round_up(entries * ENTRY_BYTES, WIDEST_VECTOR_BYTES);
 }
 
 static inline int64_t pairs_in(int64_t count) { return divide_up(count, 2); }

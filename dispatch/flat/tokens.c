@@ -156,7 +156,7 @@ typedef struct {
     const lq_flat_job *job;
     uint8_t *slots;
     int64_t turn; /* in tokens */
-    atomic_size_t turns_taken;
+    atomic_size_t next_token;
 } token_queue;
 
 static void work_through(void *opaque, int64_t index) {
@@ -165,7 +165,7 @@ static void work_through(void *opaque, int64_t index) {
     const int64_t matrix = slot_matrix_bytes(job->m, job->n);
     uint8_t *start = queue->slots + index * SLOT_MATRICES * matrix;
     const slot at = {start, start + matrix, start + 2 * matrix};
-    for (int64_t first; (first = next_item(&queue->turns_taken) * queue->turn) < job->tokens;) {
+    for (int64_t first; (first = take_items(&queue->next_token, queue->turn)) < job->tokens;) {
         for (int64_t token = first; token < min_i64(first + queue->turn, job->tokens); token++) {
             transform(job, token, &at);
             store(job, token, at.z);

@@ -56,7 +56,7 @@ static void search_tile(const void *job, const lq_tile *tile, lq_grid scale) {
     const quant_job *quant = job;
     const lq_arg *x = &quant->blocks.x;
     const int64_t bytes_into_row = (tile->x - x->data) % x->stride;
-    const int64_t col = bytes_into_row * 8 / lq_type_bits(x->type);
+    const int64_t col = bytes_into_row * 8 / format_of(x->type).bits;
     lq_run_search(&quant->search, tile, col, scale);
 }
 

@@ -15,7 +15,7 @@ static lq_status check_options(const lq_flat_options *options, lq_flat_options *
 
 /* Room to align, the packed factors, and a slot for each thread. SIZE_MAX if that overflows. */
 static size_t workspace_size(const lq_runner *runner, int64_t m, int64_t n) {
-    const uint64_t size = (uint64_t)(LINE_BYTES + factor_layout(m, n).end +
+    const uint64_t size = (uint64_t)(CACHE_LINE + factor_layout(m, n).end +
                                      slot_matrix_bytes(m, n) * SLOT_MATRICES * runner->threads);
     return size == (size_t)size ? (size_t)size : SIZE_MAX;
 }

@@ -15,15 +15,10 @@ typedef struct {
     int64_t units_per_index; /* of axis 0 */
     lq_groups groups;
     lq_arg scale, amax;
-    /* The group that a part starts inside belongs to an earlier part, and is merged afterwards. */
+    /* If a part starts inside a group, an earlier part is writing that group's amax. So this part
+     * keeps its own here, to be merged afterwards. */
     partial_amax continued[LQ_MAX_PARTS];
 } grouped_job;
-
-static float scale_of(const lq_arg *scale, int64_t group) {
-    float value;
-    memcpy(&value, scale->data + group * (int64_t)sizeof value, sizeof value);
-    return value;
-}
 
 /* `value` came from this type, so it narrows exactly; and magnitudes order as their bits do. */
 static void raise_amax(const lq_arg *amax, int64_t group, float value) {
@@ -51,7 +46,7 @@ static void quantise_part(void *job, lq_part part) {
         const lq_tile tile = grouped->by_element
                                  ? sub_tile(&grouped->tile, 0, 1, first, count)
                                  : sub_tile(&grouped->tile, first, count, 0, grouped->tile.cols);
-        const float amax = grouped->kernels->quant_max(&tile, scale_of(&grouped->scale, g));
+        const float amax = grouped->kernels->quant_max(&tile, f32_at(grouped->scale.data, g));
         if (first == start)
             raise_amax(&grouped->amax, g, amax);
         else
@@ -100,9 +95,9 @@ lq_status lq_grouped_quant_max(const lq_context *context, const lq_tensor *x,
         2, (const lq_arg *[]){&output, &job.amax, &input, &job.scale, &job.groups.list, NULL},
         error));
     for (int64_t g = 0; g < job.groups.count; g++)
-        if (!is_finite(scale_of(&job.scale, g)))
+        if (!is_finite(f32_at(job.scale.data, g)))
             return lq_fail(error, LQ_BAD_VALUE, "scale[%lld] is %s; it must be finite",
-                           (long long)g, lq_format_float(scale_of(&job.scale, g)).text);
+                           (long long)g, lq_format_float(f32_at(job.scale.data, g)).text);
 
     job.kernels = runner.kernels;
     job.tile = lq_tile_of(&input, &output, rounding);

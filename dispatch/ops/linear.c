@@ -19,8 +19,7 @@ static lq_status check_routing(const lq_tensor *expert_ids, const lq_arg *x, lq_
     if (!c->packed.is_stack)
         return lq_fail(error, LQ_BAD_SHAPE, "expert_ids is given, but w in packed has no experts");
     const lq_arg *ids = &c->expert_ids;
-    LQ_TRY(
-        lq_check_tensor("expert_ids", expert_ids, TYPES_GROUP_LIST, 2, 2, &c->expert_ids, error));
+    LQ_TRY(lq_check_tensor("expert_ids", expert_ids, TYPES_INDEX, 2, 2, &c->expert_ids, error));
     c->y_rows = ids->rows * ids->cols;
     if ((x->rank == 2 || (x->rank == 3 && x->shape[1] == ids->cols)) &&
         x->shape[0] == ids->shape[0])
@@ -68,8 +67,8 @@ size_t lq_linear_workspace_size(const lq_context *context, const lq_tensor *x, l
     return 0;
 }
 
-/* The scales are [..., blocks]. lq_flat_quant's leave out that axis if there is one block, and
- * otherwise cut it into pairs. */
+/* The scales are [..., blocks]. This also takes the two shapes that lq_flat_quant gives: [...] for
+ * one block, and e8m0 [..., blocks / 2, 2]. */
 static lq_status check_x_scale(const lq_tensor *x_scale, const lq_arg *x, lq_operand *operand,
                                lq_arg *scale, lq_error *error) {
     if (is_float(x->type) && !x_scale) return LQ_OK;

@@ -18,9 +18,12 @@ typedef struct {
 } transfer;
 
 static lq_operand expert_of(const transfer *t, int64_t index) {
-    const lq_operand stack = {
-        lq_grid_of(&t->w), lq_grid_of(&t->scale), lq_grid_of(&t->shift), t->packed.w.block, t->rows,
-        t->w.cols};
+    const lq_operand stack = {.values = lq_grid_of(&t->w),
+                              .scale = lq_grid_of(&t->scale),
+                              .shift = lq_grid_of(&t->shift),
+                              .block = t->packed.w.block,
+                              .rows = t->rows,
+                              .cols = t->w.cols};
     return operand_at(stack, index);
 }
 
@@ -97,12 +100,12 @@ static lq_status check_packing(const lq_context *context, const lq_tensor *w,
     t->first_expert = o.first_expert;
     LQ_TRY(check_range("first_expert", o.first_expert, t->experts, p->experts, error));
 
-    p->w = (lq_operand){{.type = t->w.type},
-                        {.type = t->scale.type},
-                        {.type = t->shift.type},
-                        p->w.block,
-                        t->rows,
-                        t->w.cols};
+    p->w = (lq_operand){.values.type = t->w.type,
+                        .scale.type = t->scale.type,
+                        .shift.type = t->shift.type,
+                        .block = p->w.block,
+                        .rows = t->rows,
+                        .cols = t->w.cols};
     p->is_stack = w->rank == 3 || o.experts;
     p->has_tensor_scales = w_tensor_scale;
     /* Only an empty tensor can have so long an axis. */
@@ -124,7 +127,7 @@ size_t lq_linear_packed_size(const lq_context *context, const lq_tensor *w,
                : size;
 }
 
-/* Copies the bits of a value for each row, where either side may have a single one. */
+/* The buffer has a tensor scale for each row. The caller may have just one for them all. */
 static void copy_tensor_scales(const transfer *t, int64_t index, bool to_buffer) {
     const lq_arg *given = &t->tensor_scale;
     const int64_t size = sizeof(float), step = given->cols == 1 ? 0 : size;
@@ -137,7 +140,7 @@ static void copy_tensor_scales(const transfer *t, int64_t index, bool to_buffer)
     }
 }
 
-/* The rows of a part are panels, counted through all the experts. */
+/* Here a "row" of the part is one panel, and panels are counted through all the experts. */
 static void pack_part(void *job, lq_part part) {
     const transfer *t = job;
     const int64_t nr = t->packed.layout.kernels->nr, panels = divide_up(t->rows, nr);

@@ -1,6 +1,5 @@
-#include "codecs/scalar.h"
+#include "dispatch/blocks.h"
 #include "dispatch/search.h"
-#include "dispatch/tasks.h"
 
 typedef struct {
     const lq_kernels *kernels;
@@ -19,12 +18,7 @@ static void quantise_part(void *job, lq_part part) {
 }
 
 lq_status lq_mx_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error) {
-    lq_arg input;
-    LQ_TRY(lq_check_pointer("scale", scale, error));
-    LQ_TRY(lq_check_tensor("x", x, TYPES_ANY, 1, LQ_MAX_RANK, &input, error));
-    *scale = lq_view(NULL, LQ_E8M0, input.rank, input.shape);
-    scale->shape[input.rank - 1] = divide_up(input.cols, MX_BLOCK);
-    return LQ_OK;
+    return lq_row_scale_shape(x, LQ_E8M0, MX_BLOCK, scale, error);
 }
 
 lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *y,

@@ -1,39 +1,10 @@
-/* NVFP4, and the amax of a whole tensor that it starts from. */
 #include <float.h>
 
 #include "codecs/scalar.h"
 #include "dispatch/amax.h"
+#include "dispatch/blocks.h"
 #include "dispatch/fp_mode.h"
 #include "dispatch/search.h"
-#include "dispatch/tasks.h"
-
-static float find_amax(const lq_runner *runner, const lq_arg *x) {
-    const lq_tile tile = lq_tile_of(x, x, ROUND_NEAREST);
-    return lq_find_amax(runner, &tile);
-}
-
-/* Checks an output that is a single f32. */
-static lq_status check_number(const char *name, const lq_tensor *tensor, lq_arg *arg,
-                              lq_error *error) {
-    LQ_TRY(lq_check_tensor(name, tensor, 1 << LQ_F32, 1, 1, arg, error));
-    if (arg->cols == 1) return LQ_OK;
-    return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s; it must be [1]", name,
-                   lq_format_shape(1, arg->shape).text);
-}
-
-lq_status lq_amax(const lq_context *context, const lq_tensor *x, const lq_tensor *amax,
-                  lq_error *error) {
-    lq_runner runner;
-    lq_arg input, output;
-    LQ_TRY(lq_resolve_context(context, &runner, error));
-    LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
-    LQ_TRY(check_number("amax", amax, &output, error));
-    LQ_TRY(lq_check_memory(1, (const lq_arg *[]){&output, &input, NULL}, error));
-    lq_report_kernel(&runner, runner.kernels->name);
-    const float found = find_amax(&runner, &input);
-    memcpy(output.data, &found, sizeof found);
-    return LQ_OK;
-}
 
 float lq_nv_tensor_scale(float amax) {
     const fp_mode saved = enter_default_fp_mode();
@@ -46,12 +17,7 @@ float lq_nv_tensor_scale(float amax) {
 }
 
 lq_status lq_nv_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error) {
-    lq_arg input;
-    LQ_TRY(lq_check_pointer("scale", scale, error));
-    LQ_TRY(lq_check_tensor("x", x, TYPES_ANY, 1, LQ_MAX_RANK, &input, error));
-    *scale = lq_view(NULL, LQ_E4M3, input.rank, input.shape);
-    scale->shape[input.rank - 1] = divide_up(input.cols, NV_BLOCK);
-    return LQ_OK;
+    return lq_row_scale_shape(x, LQ_E4M3, NV_BLOCK, scale, error);
 }
 
 typedef struct {
@@ -78,8 +44,7 @@ lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_te
     lq_arg input, output, scales, g_output;
     lq_tensor wanted;
     lq_search_plan search;
-    LQ_TRY(lq_read_struct("options", options,
-                          offsetof(lq_nv_quant_options, importance) + sizeof(void *), &o, error));
+    LQ_TRY(lq_read_struct("options", options, sizeof o, &o, error));
     LQ_TRY(lq_resolve_context(context, &runner, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 1, LQ_MAX_RANK, &input, error));
     LQ_TRY(lq_check_y(y, 1 << LQ_E2M1, &input, &output, error));
@@ -87,19 +52,19 @@ lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_te
     LQ_TRY(lq_nv_scale_shape(x, &wanted, error));
     LQ_TRY(lq_check_shaped("scale", scale, 1 << LQ_E4M3, wanted.rank, wanted.shape, "x", &scales,
                            error));
-    LQ_TRY(check_number("tensor_scale", tensor_scale, &g_output, error));
+    LQ_TRY(lq_check_number("tensor_scale", tensor_scale, &g_output, error));
     LQ_TRY(lq_check_search(o.search, o.importance, &output, LQ_E2M1, &runner, &search, error));
     LQ_TRY(lq_check_memory(
         3, (const lq_arg *[]){&output, &scales, &g_output, &input, &search.importance, NULL},
         error));
     LQ_TRY(lq_plan_search((lq_search){.scheme = SCHEME_NVFP4, .width = NV_BLOCK}, &search, error));
 
+    const lq_tile tile = lq_tile_of(&input, &output, ROUND_NEAREST);
     const float g =
-        is_zero(o.tensor_scale) ? lq_nv_tensor_scale(find_amax(&runner, &input)) : o.tensor_scale;
+        is_zero(o.tensor_scale) ? lq_nv_tensor_scale(lq_find_amax(&runner, &tile)) : o.tensor_scale;
     memcpy(g_output.data, &g, sizeof g);
     search.search.tensor_scale = g;
-    nv_job job = {runner.registry.search, lq_tile_of(&input, &output, ROUND_NEAREST),
-                  lq_grid_of(&scales), g, search};
+    nv_job job = {runner.registry.search, tile, lq_grid_of(&scales), g, search};
     lq_report_kernel(&runner, job.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, NV_BLOCK}, quantise_part, &job);
     return LQ_OK;

@@ -3,7 +3,6 @@
 #define LQ_DISPATCH_PRODUCTS_ACTIVATIONS_H
 
 #include "dispatch/products/plan.h"
-#include "dispatch/tasks.h"
 
 /* The room that lq_prepare needs for rows of this length. */
 int64_t lq_prepare_scratch_bytes(int64_t cols);

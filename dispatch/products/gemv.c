@@ -17,12 +17,12 @@ typedef struct {
     uint16_t block_of[MOST_RUNS + SPARE_RUNS];
 } scratch_space;
 
-int64_t lq_gemv_scratch_bytes(void) { return multiple_of(LINE_BYTES, sizeof(scratch_space)); }
+int64_t lq_gemv_scratch_bytes(void) { return round_up(sizeof(scratch_space), CACHE_LINE); }
 
 static bool takes_integers(const lq_gemv_plan *plan) { return plan->kernel->a_type == LQ_INT8; }
 
 static int64_t value_bytes_in(const lq_gemv_plan *plan, int64_t cols) {
-    return multiple_of(MOST_STEP, cols) * plan->form.value_bytes;
+    return round_up(cols, MOST_STEP) * plan->form.value_bytes;
 }
 
 int64_t lq_gemv_stride(const lq_gemv_plan *plan, int64_t cols) {
@@ -30,18 +30,10 @@ int64_t lq_gemv_stride(const lq_gemv_plan *plan, int64_t cols) {
     return odd_lines(value_bytes_in(plan, cols) + bytes_of(LQ_F32, scales));
 }
 
-/* Widens the scales of some columns of a row, and returns how many there are. */
-static int64_t widen_scales(const lq_gemv_plan *plan, const lq_operand *operand, int64_t block_row,
-                            lq_part part, float *to) {
-    const int64_t width = operand->block.width, first = part.col / width;
-    const int64_t count = (part.col + part.cols - 1) / width + 1 - first;
-    plan->panels->widen(operand->scale.type, lq_grid_at(operand->scale, block_row, first).data,
-                        count, to);
-    return count;
-}
-
 /* ---- Preparing a ---- */
 
+/* Puts values in the order that the kernel decodes weights in. If `to_size` is larger, they are
+ * int8 and get widened. */
 INLINE void reorder(const lq_order *order, const uint8_t *from, int64_t size, int64_t count,
                     uint8_t *to, int64_t to_size) {
     for (int64_t step = 0; step < count; step += order->step) {
@@ -77,8 +69,7 @@ void lq_prepare_for_gemv(const lq_gemv_plan *plan, const lq_operand *a, lq_part 
                          uint8_t *scratch) {
     scratch_space *s = (scratch_space *)scratch;
     const lq_order order = plan->form.order;
-    const int64_t size = bytes_of(plan->kernel->a_type, 1),
-                  padded = multiple_of(MOST_STEP, part.cols);
+    const int64_t size = bytes_of(plan->kernel->a_type, 1), padded = round_up(part.cols, MOST_STEP);
     for (int64_t i = 0; i < part.rows; i++, to += lq_gemv_stride(plan, part.cols)) {
         convert_row(plan, a, (lq_part){part.row + i, 1, part.col, part.cols, 0}, s->a);
         memset(s->a + part.cols * size, 0, (size_t)((padded - part.cols) * size));
@@ -88,7 +79,7 @@ void lq_prepare_for_gemv(const lq_gemv_plan *plan, const lq_operand *a, lq_part 
         if (size == 4) reorder(&order, s->a, 4, padded, to, 4);
         if (!takes_integers(plan)) continue;
 
-        (void)widen_scales(plan, a, part.row + i, part, s->scales);
+        (void)widen_row_scales(plan->panels, a, part.row + i, part, s->scales);
         lq_block_cursor blocks = cursor_at(part.col, a->block.width, plan->run);
         float *scales = (float *)(to + value_bytes_in(plan, part.cols));
         for (int64_t col = 0; col < part.cols; col += plan->run)
@@ -125,7 +116,8 @@ static scaling choose_scaling(const lq_gemv_plan *plan, const lq_operand *w) {
     return w->block.height >= TALL && w->block.height % BAND_ROWS == 0 ? SCALE_A : SCALE_IN_KERNEL;
 }
 
-/* Each row of a call is a stream, which carries on in the same row of the next call. */
+/* Each of a call's rows of w is read as a stream, which carries on in the same row of the next
+ * call. */
 static lq_lookahead plan_lookahead(const lq_operand *w, int64_t cols) {
     enum { AHEAD = 3072 }; /* enough for memory, and little of the level-1 cache */
     const int64_t bytes = bytes_of(w->values.type, cols), next = GEMV_W_ROWS * w->values.stride;
@@ -194,9 +186,8 @@ static void load_band_scales(const gemv_job *job, int64_t row, int64_t rows, con
         if (r) inside = 0;
         const uintptr_t later = (uintptr_t)lq_grid_at(w->scale, block_row, first_col).data +
                                 (uintptr_t)w->scale.stride * BAND_ROWS;
-        const int64_t count = widen_scales(job->plan, w, block_row++, job->part, next);
-        for (int64_t at = 0; at < bytes_of(w->scale.type, count); at += LINE_BYTES)
-            __builtin_prefetch((const void *)(later + at), 0, 2); // NOLINT(performance-*)
+        const int64_t count = widen_row_scales(job->plan->panels, w, block_row++, job->part, next);
+        prefetch_to_level_2(later, bytes_of(w->scale.type, count));
         scales[r] = next;
         next += count;
     }

@@ -39,12 +39,12 @@ static workspace_map map_workspace(const lq_linear_call *c) {
     map.counts = reserve(&map.bytes, experts, sizeof(int64_t));
     map.segments = reserve(&map.bytes, segments, sizeof(lq_segment));
     map.slots = reserve(&map.bytes, c->runner.threads, map.slot_bytes);
-    reserve(&map.bytes, 1, LINE_BYTES); /* to align the start */
+    reserve(&map.bytes, 1, CACHE_LINE); /* to align the start */
     return map;
 }
 
 size_t lq_linear_room(const lq_linear_call *call) {
-    if (!call->packed.w.rows || !call->y_rows) return LINE_BYTES;
+    if (!call->packed.w.rows || !call->y_rows) return CACHE_LINE;
     const int64_t bytes = map_workspace(call).bytes;
     return bytes > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)bytes;
 }
@@ -85,7 +85,7 @@ static void multiply_outputs(void *opaque, lq_segment segment, int64_t first, in
 static void clear_unrouted_rows(const lq_linear_call *c) {
     const int64_t choices = c->expert_ids.cols;
     for (int64_t row = 0; row < c->y_rows; row++)
-        if (lq_expert_id(&c->expert_ids, row / choices, row % choices) < 0)
+        if (lq_index_at(&c->expert_ids, row / choices, row % choices) < 0)
             memset(c->y.data + row * c->y.stride, 0, (size_t)c->y.row_bytes);
 }
 

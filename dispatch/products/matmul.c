@@ -43,7 +43,7 @@ static int64_t slot_bytes(void) {
 }
 
 size_t lq_matmul_room(const lq_runner *runner) {
-    int64_t bytes = LINE_BYTES + PREPARED_BYTES + MC * sizeof(lq_segment);
+    int64_t bytes = CACHE_LINE + PREPARED_BYTES + MC * sizeof(lq_segment);
     reserve(&bytes, runner->threads, slot_bytes());
     return bytes > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)bytes;
 }
@@ -60,17 +60,20 @@ static void prepare_rows(void *opaque, int64_t first, int64_t count, uint8_t *sl
 
 /* Packs a part of w. Codes that the microkernel can't read are decoded a panel at a time first: to
  * bf16, which holds each exactly, or to f32 with their scales. */
-static lq_layout pack_block(const matmul_job *job, const lq_operand *w, lq_part part,
-                            uint8_t *packed, uint8_t *decoded) {
+static lq_panel_layout pack_block(const matmul_job *job, const lq_operand *w, lq_part part,
+                                  uint8_t *packed, uint8_t *decoded) {
     const lq_plan *plan = &job->plan;
     lq_operand form = *w, source = *w;
     form.values.type = job->packed_type;
-    if (job->packed_type == LQ_F32)
+    /* The scales are either applied in decoding, or packed. */
+    if (job->packed_type == LQ_F32) {
         form.scale = (lq_grid){0};
-    else
-        source.scale = (lq_grid){0}, source.block = (lq_block){INT64_MAX, INT64_MAX};
+    } else {
+        source.scale = (lq_grid){0};
+        source.block = (lq_block){INT64_MAX, INT64_MAX};
+    }
 
-    const lq_layout layout = lq_lay_out(plan->panels, plan->microkernel, &form, part, 0);
+    const lq_panel_layout layout = lq_lay_out(plan->panels, plan->microkernel, &form, part, 0);
     const int64_t nr = plan->panels->nr;
     for (int64_t row = 0; row < part.rows; row += nr) {
         const lq_part panel = {part.row + row, min_i64(nr, part.rows - row), part.col, part.cols,
@@ -89,11 +92,11 @@ static void multiply_by_panels(const matmul_job *job, const uint8_t *prepared, i
                                const lq_operand *w, lq_part item, lq_grid y, uint8_t *slot) {
     /* Several panels together pay only if they then share the columns of a that are in cache. */
     const int64_t nr = job->plan.panels->nr;
-    const int64_t panel_bytes = bytes_of(job->packed_type, nr * multiple_of(LONG_RUN, item.cols));
+    const int64_t panel_bytes = bytes_of(job->packed_type, nr * round_up(item.cols, LONG_RUN));
     const int64_t step = nr * min_i64(lq_plan_blocking(&job->plan, rows).panels,
                                       max_i64(BLOCK_BYTES / panel_bytes, 1));
     uint8_t *packed = slot + scratch_bytes();
-    lq_layout layout;
+    lq_panel_layout layout;
     lq_product p = {&job->plan, &layout, packed, .adds_to_y = item.col > 0, .y_type = LQ_F32};
     for (int64_t row = item.row, end = row + item.rows; row < end; row += step) {
         const lq_part part = {row, min_i64(step, end - row), item.col, item.cols, 0};
@@ -140,8 +143,8 @@ static void run_ranges(matmul_job *job, int64_t first_row, int64_t cols, int64_t
     }
 }
 
-/* Multiplies the batch, which ends at row `end`, and empties it. Only the microkernels can redo a sum
- * that overflowed, so they also take over where the GEMV kernel meets one. */
+/* Multiplies the batch, which ends at row `end`, and empties it. Only the microkernels can redo a
+ * sum that overflowed, so they also take over where the GEMV kernel meets one. */
 static void run_batch(matmul_job *job, int64_t end, bool by_gemv) {
     const lq_matmul_call *c = job->call;
     if (!job->routes.segment_count) return;
@@ -165,15 +168,17 @@ static void run_batch(matmul_job *job, int64_t end, bool by_gemv) {
 
 void lq_run_matmul(const lq_matmul_call *c, void *workspace) {
     uint8_t *room = aligned_start(workspace);
-    matmul_job job = {c,
-                      room,
-                      {&c->runner, room + PREPARED_BYTES + MC * sizeof(lq_segment), slot_bytes()},
-                      .routes.segments = (lq_segment *)(room + PREPARED_BYTES),
-                      .packed_type = lq_plan_packed_type(&c->a, &c->w)};
+    matmul_job job = {
+        .call = c,
+        .prepared = room,
+        .slots = {&c->runner, room + PREPARED_BYTES + MC * sizeof(lq_segment), slot_bytes()},
+        .routes.segments = (lq_segment *)(room + PREPARED_BYTES),
+        .packed_type = lq_plan_packed_type(&c->a, &c->w)};
     lq_operand any_a = c->a;
     any_a.values.data = NULL;
     const lq_gemv_kernel *gemv = lq_plan_gemv(&c->runner, &any_a, &c->w).kernel;
-    /* A batch for the GEMV kernel ends before its rows of w would have to be cut. */
+    /* A batch for the GEMV kernel is small enough that whole rows of a fit, so that it reads each
+     * row of w in one go. */
     const int64_t gemv_batch =
         min_i64(MOST_GEMV_A_BYTES / bytes_of(LQ_F32, c->a.cols + MOST_STEP), MC);
 

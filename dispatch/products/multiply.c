@@ -10,7 +10,7 @@ enum { STREAM_AHEAD = 8192 }; /* in bytes: what memory delivers in twice its lat
 
 /* Returns whether the microkernel's loop for one row took the panel. */
 static bool stream_row(const lq_product *p, int64_t panel, float *sums) {
-    const lq_layout *l = p->layout;
+    const lq_panel_layout *l = p->layout;
     const lq_microkernel *kernel = p->plan->microkernel;
     if (p->rows * p->plan->planes > 1 || !kernel->stream_row || l->block.width != p->plan->run ||
         l->scale.is_shared || l->shift.type)
@@ -41,8 +41,8 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
             call.rows = p->rows * p->plan->planes;
             call.sums = sums + i * nr;
             call.is_first = col == 0;
-            /* What comes next is the panel below, or the top one further right, or else the start of
-             * the panels below these. */
+            /* Prefetch what the next call will read. That is the next panel; or after the last, the
+             * next columns of the first; or after those, the panel that follows these. */
             if (p->upcoming)
                 call.ahead = p->upcoming + (uintptr_t)(call.codes - codes_at(p, 0, 0));
             else if (b->streams)

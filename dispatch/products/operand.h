@@ -3,6 +3,7 @@
 #define LQ_DISPATCH_PRODUCTS_OPERAND_H
 
 #include "codecs/scalar.h"
+#include "dispatch/tasks.h"
 #include "kernels/products/table.h"
 
 typedef struct lq_operand {
@@ -39,6 +40,20 @@ static inline bool changes_only_at(int64_t step, const lq_operand *operand) {
  * division takes as long as a small panel's product. */
 static inline int64_t quotient(int64_t a, int64_t b) {
     return a < b ? 0 : b & (b - 1) ? a / b : a >> __builtin_ctzll((uint64_t)b);
+}
+
+/* How many blocks the columns from `col` on lie in. There is at least one column. */
+static inline int64_t blocks_touched(int64_t col, int64_t cols, int64_t block_width) {
+    return quotient(col + cols - 1, block_width) + 1 - quotient(col, block_width);
+}
+
+/* Widens the scales of a part's columns, in one row of blocks, and returns how many there are. */
+static inline int64_t widen_row_scales(const lq_panel_kernels *kernels, const lq_operand *operand,
+                                       int64_t block_row, lq_part part, float *to) {
+    const int64_t width = operand->block.width, count = blocks_touched(part.col, part.cols, width);
+    const lq_grid first = lq_grid_at(operand->scale, block_row, quotient(part.col, width));
+    kernels->widen(first.type, first.data, count, to);
+    return count;
 }
 
 /* A cursor from column `col` on, which calls that column's block 0. */

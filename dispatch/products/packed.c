@@ -1,5 +1,6 @@
 #include "dispatch/products/packed.h"
 
+#include "dispatch/checksum.h"
 #include "dispatch/products/plan.h"
 #include "dispatch/workspace.h"
 
@@ -16,20 +17,9 @@ typedef struct {
 
 _Static_assert(sizeof(header) <= PACKED_HEADER_BYTES, "the header has outgrown its room");
 
-/* FNV-1a, eight bytes at a time. It keeps a damaged header from being believed. */
-static uint64_t checksum_of(const header *h) {
-    uint64_t sum = UINT64_C(0xCBF29CE484222325);
-    for (size_t at = 0; at < offsetof(header, checksum); at += sizeof sum) {
-        uint64_t bits;
-        memcpy(&bits, (const uint8_t *)h + at, sizeof bits);
-        sum = (sum ^ bits) * UINT64_C(0x100000001B3);
-    }
-    return sum;
-}
-
 size_t lq_lay_out_packed(const lq_runner *runner, lq_packed *p) {
     int64_t start = PACKED_HEADER_BYTES, total = 0;
-    if (p->has_tensor_scales) reserve(&start, multiple_of(MOST_BATCH, p->w.rows), sizeof(float));
+    if (p->has_tensor_scales) reserve(&start, round_up(p->w.rows, MOST_BATCH), sizeof(float));
     p->layout = lq_lay_out(runner->registry.panels, lq_microkernel_for(runner, p->w.values.type),
                            &p->w, (lq_part){.rows = p->w.rows, .cols = p->w.cols}, start);
     reserve(&total, max_i64(p->experts, 1), p->layout.bytes);
@@ -37,11 +27,19 @@ size_t lq_lay_out_packed(const lq_runner *runner, lq_packed *p) {
 }
 
 void lq_write_header(const lq_runner *runner, const lq_packed *p, int64_t expert) {
-    header h = {SIGNATURE,       runner->isa,      runner->features,
-                p->experts,      p->w.rows,        p->w.cols,
-                p->w.block,      p->w.values.type, p->w.scale.type,
-                p->w.shift.type, p->is_stack,      .has_tensor_scales = p->has_tensor_scales};
-    h.checksum = checksum_of(&h);
+    header h = {.signature = SIGNATURE,
+                .isa = runner->isa,
+                .features = runner->features,
+                .experts = p->experts,
+                .rows = p->w.rows,
+                .cols = p->w.cols,
+                .block = p->w.block,
+                .type = p->w.values.type,
+                .scale_type = p->w.scale.type,
+                .shift_type = p->w.shift.type,
+                .is_stack = p->is_stack,
+                .has_tensor_scales = p->has_tensor_scales};
+    h.checksum = checksum_of(&h, offsetof(header, checksum));
     memcpy(expert_at(p, expert), &h, sizeof h);
 }
 
@@ -52,7 +50,7 @@ lq_status lq_open_packed(const lq_runner *runner, lq_buffer buffer, lq_packed *p
     LQ_TRY(lq_check_pointer("the data of packed", buffer.data, error));
     memcpy(&h, buffer.data, sizeof h);
     if (memcmp(h.signature, blank.signature, sizeof h.signature) != 0 ||
-        h.checksum != checksum_of(&h))
+        h.checksum != checksum_of(&h, offsetof(header, checksum)))
         return lq_fail(error, LQ_BAD_BUFFER,
                        "packed doesn't hold weights from lq_linear_pack of version " LQ_VERSION);
     if (h.isa != runner->isa)
@@ -63,8 +61,12 @@ lq_status lq_open_packed(const lq_runner *runner, lq_buffer buffer, lq_packed *p
         return lq_fail(error, LQ_BAD_BUFFER,
                        "packed was made on a CPU with other extensions; pack again");
 
-    p->w = (lq_operand){
-        {.type = h.type}, {.type = h.scale_type}, {.type = h.shift_type}, h.block, h.rows, h.cols};
+    p->w = (lq_operand){.values.type = h.type,
+                        .scale.type = h.scale_type,
+                        .shift.type = h.shift_type,
+                        .block = h.block,
+                        .rows = h.rows,
+                        .cols = h.cols};
     p->experts = h.experts;
     p->is_stack = h.is_stack;
     p->has_tensor_scales = h.has_tensor_scales;

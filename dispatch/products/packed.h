@@ -11,7 +11,7 @@ typedef struct lq_packed {
     int64_t experts;
     bool is_stack; /* of experts, even if there is only one */
     bool has_tensor_scales;
-    lq_layout layout; /* its `bytes` are those of one expert */
+    lq_panel_layout layout; /* its `bytes` are those of one expert */
     lq_arg buffer;
 } lq_packed;
 

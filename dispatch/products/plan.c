@@ -37,7 +37,8 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
                     .microkernel = kernel,
                     .run = kernel->takes_integers ? LONG_RUN : LONGEST_FLOAT_RUN,
                     .planes = has_two_planes ? 2 : 1};
-    /* Scales that suit no run are applied beforehand. */
+    /* Take the longest run in which no scale changes. Scales that change within even the shortest
+     * don't count, because they are applied beforehand. */
     const bool x_counts = changes_only_at(SHORT_RUN, x), w_counts = packed != LQ_F32;
     while ((x_counts && !changes_only_at(plan.run, x)) ||
            (w_counts && !changes_only_at(plan.run, w)))

@@ -8,7 +8,7 @@
 enum {
     MC = 256,                 /* prepared rows that pass by a panel together, at most */
     MOST_KC = 1024,           /* columns in one call of a microkernel */
-    MOST_COLS_TOGETHER = 512, /* the least KC of an integer microkernel */
+    MOST_COLS_TOGETHER = 512, /* in an integer microkernel's runs_together; no KC is less */
     EXPANDED_BYTES = 16 << 10
 };
 
@@ -16,9 +16,9 @@ typedef struct lq_plan {
     const lq_kernels *elementwise;
     const lq_panel_kernels *panels;
     const lq_microkernel *microkernel;
-    int run, runs_together;
-    int planes;       /* prepared rows for each row of x: 2 if it is `precise` */
-    int64_t x_stride; /* between prepared rows, in bytes */
+    int run, runs_together; /* as in lq_microkernel_call */
+    int planes;             /* prepared rows for each row of x: 2 if it is `precise`, else 1 */
+    int64_t x_stride;       /* between prepared rows, in bytes */
 } lq_plan;
 
 /* The microkernel that packs and multiplies this type of weights, unless x allows a quicker one. */
@@ -30,9 +30,9 @@ const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weight
 lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
                         lq_type packed, int64_t rows, int64_t cols, bool precise);
 
-/* An odd number of cache lines keeps the rows of a tile out of each other's sets. */
+/* A stride of an odd number of lines keeps a tile's rows out of each other's cache sets. */
 static inline int64_t odd_lines(int64_t bytes) {
-    return (divide_up(bytes, LINE_BYTES) | 1) * LINE_BYTES;
+    return (divide_up(bytes, CACHE_LINE) | 1) * CACHE_LINE;
 }
 
 static inline int64_t prepared_stride(const lq_plan *plan, int64_t cols) {
@@ -40,7 +40,7 @@ static inline int64_t prepared_stride(const lq_plan *plan, int64_t cols) {
                      run_bytes(plan->run, plan->microkernel->value_bytes));
 }
 
-/* The same for the few rows that lq_matmul multiplies without packing. */
+/* The plan for the few rows that lq_matmul multiplies without packing. */
 typedef struct lq_gemv_plan {
     const lq_kernels *elementwise;
     const lq_panel_kernels *panels;
@@ -60,7 +60,7 @@ lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w);
 
 /* How some prepared rows are multiplied. None of this changes a result. */
 typedef struct lq_blocking {
-    bool expands;
+    bool expands;   /* the codes are decoded once, for all rows */
     bool streams;   /* each weight is used once, as it comes from memory */
     int64_t kc;     /* columns at a time */
     int64_t panels; /* that take turns, kc columns each, while those columns of x are in cache */

@@ -8,11 +8,11 @@
 /* Some rows of x, one matrix, and where their product goes. */
 typedef struct lq_product {
     const lq_plan *plan;
-    const lq_layout *layout;
+    const lq_panel_layout *layout;
     const uint8_t *matrix;
     const uint8_t *tensor_scales; /* f32 for each row of the matrix, in whole batches; or NULL */
     lq_grid bias;                 /* one row, or no data */
-    bool adds_to_y;               /* which then takes the place of the bias */
+    bool adds_to_y;               /* y's old values then take the place of the bias */
     lq_type y_type;
     uintptr_t upcoming; /* if the panels are in cache already, what to prefetch instead; or 0 */
     int64_t rows;       /* of x, with all their planes at most MC */
@@ -28,19 +28,19 @@ static inline void add_row(lq_product *p, const uint8_t *prepared, uint8_t *y) {
 }
 
 /* A call of the microkernel can touch a further block at either end, and widen_scales one more. */
-enum { MOST_BLOCKS = MOST_KC / SHORT_RUN + 4 };
+enum { MOST_CALL_BLOCKS = MOST_KC / SHORT_RUN + 4 };
 
 typedef struct lq_product_scratch {
     uint8_t expanded[EXPANDED_BYTES];
-    float scales[MOST_BLOCKS * MOST_NR], shifts[MOST_BLOCKS * MOST_NR];
-    float shared[(MOST_BLOCKS + MOST_BATCH) / 16 * 16];
+    float scales[MOST_CALL_BLOCKS * MOST_NR], shifts[MOST_CALL_BLOCKS * MOST_NR];
+    float shared[(MOST_CALL_BLOCKS + MOST_BATCH) / 16 * 16];
     int32_t carried[MOST_MR * MOST_NR];
     float bias[NC];
     float sums[]; /* rows of NC */
 } lq_product_scratch;
 
 static inline const uint8_t *codes_at(const lq_product *p, int64_t panel, int64_t col) {
-    const lq_layout *l = p->layout;
+    const lq_panel_layout *l = p->layout;
     return p->matrix + panel_offset(l, &l->codes, panel) +
            bytes_of(l->codes.type, col * l->kernels->nr);
 }

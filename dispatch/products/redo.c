@@ -41,12 +41,6 @@ static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x,
     }
 }
 
-static double f32_at(const uint8_t *values, int64_t index) {
-    float value;
-    memcpy(&value, values + bytes_of(LQ_F32, index), sizeof value);
-    return value;
-}
-
 /* Adds a prepared row times a panel to the totals. `wanted` has a bit for each output that matters,
  * and the work stops once all of those have met a real NaN or infinity. */
 static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, uint32_t wanted,
@@ -64,7 +58,8 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
             for (int64_t j = 0; j < nr; j++) {
                 totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
                 if (w.shifts)
-                    totals[j] += f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
+                    totals[j] +=
+                        (double)f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
                 if (!isfinite(totals[j])) wanted &= ~(UINT32_C(1) << j);
             }
             x += run_bytes(p->plan->run, p->plan->microkernel->value_bytes);

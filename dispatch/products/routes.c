@@ -7,18 +7,10 @@ void lq_add_segments(lq_routes *routes, int64_t expert, int64_t rows, int64_t mo
     }
 }
 
-int64_t lq_expert_id(const lq_arg *ids, int64_t row, int64_t choice) {
-    const uint8_t *at = ids->data + row * ids->stride + bytes_of(ids->type, choice);
-    int32_t narrow;
-    int64_t wide;
-    if (ids->type == LQ_INT32) return memcpy(&narrow, at, sizeof narrow), narrow;
-    return memcpy(&wide, at, sizeof wide), wide;
-}
-
 lq_status lq_check_expert_ids(const lq_arg *ids, const lq_packed *packed, lq_error *error) {
     for (int64_t row = 0; row < ids->rows; row++) {
         for (int64_t choice = 0; choice < ids->cols; choice++) {
-            const int64_t id = lq_expert_id(ids, row, choice);
+            const int64_t id = lq_index_at(ids, row, choice);
             if (id < -1 || id >= packed->experts)
                 return lq_fail(error, LQ_BAD_VALUE,
                                "expert_ids[%lld][%lld] is %lld; it must be from -1 to %lld",
@@ -36,7 +28,7 @@ void lq_sort_by_expert(const lq_arg *ids, int64_t experts, int64_t most, int64_t
     memset(counts, 0, (size_t)experts * sizeof *counts);
     for (int64_t row = 0; row < ids->rows; row++) {
         for (int64_t choice = 0; choice < ids->cols; choice++) {
-            const int64_t id = lq_expert_id(ids, row, choice);
+            const int64_t id = lq_index_at(ids, row, choice);
             if (id >= 0) counts[id]++;
         }
     }
@@ -48,7 +40,7 @@ void lq_sort_by_expert(const lq_arg *ids, int64_t experts, int64_t most, int64_t
     }
     for (int64_t row = 0; row < ids->rows; row++) {
         for (int64_t choice = 0; choice < ids->cols; choice++) {
-            const int64_t id = lq_expert_id(ids, row, choice);
+            const int64_t id = lq_index_at(ids, row, choice);
             if (id >= 0) routes->y_rows[next_place[id]++] = row * ids->cols + choice;
         }
     }

@@ -17,16 +17,14 @@ typedef struct lq_routes {
     int64_t row_count; /* in all segments */
 } lq_routes;
 
-/* The first of the fewest equal shares of some rows, none longer than `most`, in whole tiles. */
+/* Cuts rows into as few shares of at most `most` as possible, about equal and in whole tiles.
+ * Returns the length of the first. */
 static inline int64_t even_share(int64_t rows, int64_t most) {
-    return min_i64(divide_up(divide_up(rows, divide_up(rows, most)), MOST_MR) * MOST_MR, rows);
+    return min_i64(round_up(divide_up(rows, divide_up(rows, most)), MOST_MR), rows);
 }
 
 /* Adds an expert's rows as segments of about equal length, none longer than `most`. */
 void lq_add_segments(lq_routes *routes, int64_t expert, int64_t rows, int64_t most);
-
-/* The id for a row of y. */
-int64_t lq_expert_id(const lq_arg *expert_ids, int64_t row, int64_t choice);
 
 /* Checks each id, and that the experts which they name have been packed. */
 lq_status lq_check_expert_ids(const lq_arg *expert_ids, const lq_packed *packed, lq_error *error);

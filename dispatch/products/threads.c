@@ -35,12 +35,13 @@ typedef struct {
     lq_outputs_task *multiply;
     void *job;
     int64_t outputs;
-    /* The work is a series of slices: MOST_NR outputs of one segment. */
+    /* The work is a series of slices, each of which is MOST_NR outputs of one segment. A task takes
+     * a share of several slices at a time. */
     int64_t slices_across, slices, least_slices, tasks;
     atomic_size_t next_slice;
 } outputs_job;
 
-/* Shares start large, which keeps their streams long, and shrink so that the threads end together. */
+/* Shares start large, for long streams, and shrink so that the threads end together. */
 static int64_t share_from(const outputs_job *j, int64_t slice) {
     return max_i64((j->slices - slice) / (2 * j->tasks), j->least_slices);
 }
@@ -59,12 +60,11 @@ static void run_outputs(void *opaque, int64_t task) {
     outputs_job *j = opaque;
     uint8_t *slot = j->slots->first + task * j->slots->bytes;
     run_slices(j, task * share_from(j, 0), share_from(j, 0), slot);
-    for (int64_t slice; (slice = (int64_t)atomic_load_explicit(
-                             &j->next_slice, memory_order_relaxed)) < j->slices;) {
-        const int64_t count = share_from(j, slice);
-        run_slices(j,
-                   (int64_t)atomic_fetch_add_explicit(&j->next_slice, count, memory_order_relaxed),
-                   count, slot);
+    for (;;) {
+        const int64_t next = (int64_t)atomic_load_explicit(&j->next_slice, memory_order_relaxed);
+        if (next >= j->slices) return;
+        const int64_t count = share_from(j, next);
+        run_slices(j, take_items(&j->next_slice, count), count, slot);
     }
 }
 
@@ -75,8 +75,12 @@ void lq_share_outputs(const lq_slots *slots, const lq_routes *routes, int64_t ou
     enum { LEAST_IN_TASK = 1 << 18, LEAST_IN_SHARE = 1 << 22 };
     const int64_t work = saturating_product(routes->row_count + 2 * routes->segment_count,
                                             saturating_product(outputs, cols));
-    outputs_job j = {slots, routes,  multiply,
-                     job,   outputs, .slices_across = divide_up(outputs, MOST_NR)};
+    outputs_job j = {.slots = slots,
+                     .routes = routes,
+                     .multiply = multiply,
+                     .job = job,
+                     .outputs = outputs,
+                     .slices_across = divide_up(outputs, MOST_NR)};
     j.slices = j.slices_across * routes->segment_count;
     j.tasks = min_i64(tasks_for(slots->runner, work, 1, LEAST_IN_TASK), j.slices);
     const int64_t shares_per_task = j.tasks == 1 ? 1 : max_i64(work / j.tasks / LEAST_IN_SHARE, 1);

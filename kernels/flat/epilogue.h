@@ -10,12 +10,12 @@ INLINE float amax_of(const uint8_t *z, int64_t count) {
     vi most[4] = {vi_zero(), vi_zero(), vi_zero(), vi_zero()};
     for (int64_t i = 0; i < count; i += BATCH) {
         const floats values = load_floats(LQ_F32, z + min_i64(i, count - BATCH) * ENTRY_BYTES);
-        UNROLLED for (int v = 0; v < 4; v++) most[v] =
-            i32_max(most[v], (vi)values.v[v] & i32_splat(F32_MAGNITUDE));
+        UNROLLED_FOR (int v = 0; v < 4; v++)
+            most[v] = i32_max(most[v], (vi)values.v[v] & i32_splat(F32_MAGNITUDE));
     }
     vi all = i32_max(i32_max(most[0], most[1]), i32_max(most[2], most[3]));
-    UNROLLED for (int level = 0; level < __builtin_ctz(LANES); level++) all =
-        fold_max(level, all, all, true);
+    UNROLLED_FOR (int level = 0; level < __builtin_ctz(LANES); level++)
+        all = fold_max(level, all, all, true);
     return ((vf)all)[0];
 }
 
@@ -29,18 +29,18 @@ INLINE vi round_quotients(floats z, float scale, vf reciprocal) {
     const float offset = 192.5F + 0x1p-16F;
     floats sums;
     vi near_tie = vi_zero();
-    UNROLLED for (int v = 0; v < 4; v++) {
+    UNROLLED_FOR (int v = 0; v < 4; v++) {
         sums.v[v] = f32_fma(z.v[v], reciprocal, f32_splat(offset));
         near_tie |= u16_subs(u16_splat(2), (vi)sums.v[v]);
     }
     if (RARELY(vi_any(near_tie))) {
-        UNROLLED for (int v = 0; v < 4; v++) z.v[v] /= scale;
+        UNROLLED_FOR (int v = 0; v < 4; v++) z.v[v] /= scale;
         return encode_integer(LQ_INT4, z);
     }
     /* Counting from -8, saturation and a minimum clamp the codes. */
     shorts codes = high_shorts(sums);
-    UNROLLED for (int v = 0; v < 2; v++) codes.v[v] =
-        u16_sub(codes.v[v], u16_splat((int)(bits_of(192 - 8) >> 16)));
+    UNROLLED_FOR (int v = 0; v < 2; v++)
+        codes.v[v] = u16_sub(codes.v[v], u16_splat((int)(bits_of(192 - 8) >> 16)));
     return gather_from_floats(u8_min(pack_unsigned(codes), u8_splat(15)) ^ u8_splat(8));
 }
 

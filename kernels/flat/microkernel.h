@@ -2,13 +2,14 @@
 #ifndef LQ_KERNELS_FLAT_MICROKERNEL_H
 #define LQ_KERNELS_FLAT_MICROKERNEL_H
 
-#include "kernels/flat/prefetch.h"
+#include "codecs/scalar.h"
 #include "kernels/flat/table.h"
 #include "simd/accumulate.h"
 #include "simd/lanes.h"
 
-/* MR for panels that are 1, 2, ... vectors wide. A tile needs BUSY_SUMS sums to hide the latency of
- * a multiply-add, and must leave a register for each vector of the panel and one for A.
+/* MR, the rows of a tile, for panels that are 1, 2, ... vectors wide.
+ * A tile needs BUSY_SUMS sums to hide the latency of a multiply-add. It must also leave a register
+ * for each vector of the panel, and one for A.
  *
  * UNROLL is how many steps a turn of the loop takes. With a second thread on an x86 core, every
  * instruction of the loop counts. */
@@ -39,11 +40,12 @@ INLINE void add_step(tile_shape tile, const uint8_t *a, int64_t a_stride, const 
                      vf sums[][MOST_VECTORS]) {
     const int whole = tile.vectors - tile.shares_last;
     vf b[MOST_VECTORS], above = f32_splat(0);
-    UNROLLED for (int64_t v = 0; v < tile.vectors; v++) b[v] =
-        v < whole ? f32_load(panel + v * VECTOR_BYTES) : f32_load_twice(panel + v * VECTOR_BYTES);
-    UNROLLED for (int r = 0; r < tile.rows; r++) {
+    UNROLLED_FOR (int64_t v = 0; v < tile.vectors; v++)
+        b[v] = v < whole ? f32_load(panel + v * VECTOR_BYTES)
+                         : f32_load_twice(panel + v * VECTOR_BYTES);
+    UNROLLED_FOR (int r = 0; r < tile.rows; r++) {
         const vf entry = f32_load_splat(a + r * a_stride);
-        UNROLLED for (int v = 0; v < whole; v++) sums[r][v] = accumulate(sums[r][v], entry, b[v]);
+        UNROLLED_FOR (int v = 0; v < whole; v++) sums[r][v] = accumulate(sums[r][v], entry, b[v]);
         if (tile.shares_last && r % 2)
             sums[r][whole] =
                 accumulate(sums[r][whole], (vf)vi_halves((vi)above, (vi)entry), b[whole]);
@@ -57,20 +59,20 @@ INLINE void microkernel(tile_shape tile, const lq_panel_product *product, int64_
     const uint8_t *a = product->a + row * a_stride, *panel = product->panel;
     uint8_t *c = product->c + row * c_stride;
     vf sums[MOST_MR][MOST_VECTORS];
-    UNROLLED for (int r = 0; r < tile.rows; r++) {
-        UNROLLED for (int v = 0; v < tile.vectors; v++) sums[r][v] = f32_splat(0);
+    UNROLLED_FOR (int r = 0; r < tile.rows; r++) {
+        UNROLLED_FOR (int v = 0; v < tile.vectors; v++) sums[r][v] = f32_splat(0);
     }
     int64_t k = product->depth;
     for (; UNROLL > 1 && tile.rows * tile.vectors >= BUSY_SUMS && k >= UNROLL; k -= UNROLL) {
-        UNROLLED for (int i = 0; i < UNROLL; i++, a += ENTRY_BYTES, panel += step)
+        UNROLLED_FOR (int i = 0; i < UNROLL; i++, a += ENTRY_BYTES, panel += step)
             add_step(tile, a, a_stride, panel, sums);
     }
     for (; k > 0; k--, a += ENTRY_BYTES, panel += step) add_step(tile, a, a_stride, panel, sums);
 
     const int64_t whole = tile.vectors - tile.shares_last;
-    UNROLLED for (int r = 0; r < tile.rows; r++, c += c_stride) {
+    UNROLLED_FOR (int r = 0; r < tile.rows; r++, c += c_stride) {
         __asm__("" : "+r"(c)); /* or gcc works out every address before the loop, and spills */
-        UNROLLED for (int64_t v = 0; v < whole; v++) f32_store(c + v * VECTOR_BYTES, sums[r][v]);
+        UNROLLED_FOR (int64_t v = 0; v < whole; v++) f32_store(c + v * VECTOR_BYTES, sums[r][v]);
         if (tile.shares_last) f32_store_half(c + whole * VECTOR_BYTES, sums[r | 1][whole], r % 2);
     }
 }
@@ -86,7 +88,8 @@ INLINE int64_t run_tiles(tile_shape tile, const lq_panel_product *product, int64
     return row;
 }
 
-/* Single rows are slow, so this gives up tall tiles where short ones then leave fewer of them. */
+/* Rows go in tall tiles, then in low ones, and then singly, which is slow. This takes one or two
+ * tall tiles fewer if that leaves fewer single rows. */
 INLINE int64_t count_tall_tiles(int64_t rows, int tall, int low) {
     int64_t best = rows / tall;
     for (int64_t count = best - 1; count >= max_i64(rows / tall - 2, 0); count--)

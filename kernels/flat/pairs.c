@@ -18,7 +18,7 @@ static bool pair_columns(const lq_tile *given) {
         const uint8_t *from = tile.x + row * tile.x_stride;
         uint8_t *to = tile.y + row * tile.y_stride;
         for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
-            prefetch_ahead_of(from + at, VECTOR_BYTES);
+            prefetch((uintptr_t)from + at + NEARBY, VECTOR_BYTES);
             const vi pairs = bytes - at < VECTOR_BYTES ? vi_load_partial(from + at, bytes - at)
                                                        : vi_load(from + at);
             least = lower_least(least, pairs);

@@ -3,7 +3,6 @@
 #define LQ_KERNELS_FLAT_PREPARE_H
 
 #include "codecs/float_vector.h"
-#include "kernels/flat/prefetch.h"
 #include "kernels/flat/table.h"
 #include "simd/transpose.h"
 
@@ -16,9 +15,10 @@ INLINE void widen_row(lq_type type, const uint8_t *from, const uint8_t *factors,
                       uint8_t *to) {
     int64_t col = 0;
     for (; col + BATCH <= cols; col += BATCH) {
-        prefetch_ahead_of(from + bytes_of(type, col), bytes_of(type, BATCH));
+        /* A pass that only copies outruns the hardware's prefetcher. */
+        prefetch((uintptr_t)from + bytes_of(type, col) + NEARBY, bytes_of(type, BATCH));
         const floats values = load_floats(type, from + bytes_of(type, col));
-        UNROLLED for (int64_t v = 0; v < 4; v++)
+        UNROLLED_FOR (int64_t v = 0; v < 4; v++)
             store_scaled(values.v[v], factors, col + v * LANES, to);
     }
     for (; col + LANES <= cols; col += LANES)
@@ -65,12 +65,12 @@ static void transpose(uint8_t *square, int64_t side) {
                                          square + col * stride + row * ENTRY_BYTES};
             vi parts[2][LANES];
             for (int p = 0; p < 2; p++) {
-                UNROLLED for (int i = 0; i < LANES; i++) parts[p][i] =
-                    vi_load(corners[p] + i * stride);
+                UNROLLED_FOR (int i = 0; i < LANES; i++)
+                    parts[p][i] = vi_load(corners[p] + i * stride);
                 transpose_units(ENTRY_BYTES, parts[p]);
             }
             for (int p = 0; p < 2; p++) {
-                UNROLLED for (int i = 0; i < LANES; i++)
+                UNROLLED_FOR (int i = 0; i < LANES; i++)
                     vi_store(corners[p] + i * stride, parts[1 - p][i]);
             }
         }

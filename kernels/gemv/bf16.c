@@ -1,5 +1,5 @@
-/* The GEMV kernel for bf16 activations, with AVX512-BF16. Codes are looked up as bf16, and vdpbf16ps
- * multiplies pairs of those exactly, which saves widening them. */
+/* The GEMV kernel for bf16 activations, with AVX512-BF16. Codes are looked up as bf16, and
+ * vdpbf16ps multiplies pairs of those exactly, which saves widening them. */
 #include "kernels/gemv/float_pass.h"
 
 INLINE void read_step(lq_type weights, decoder *state, const uint8_t *source, vi *w) {
@@ -11,8 +11,8 @@ INLINE void read_step(lq_type weights, decoder *state, const uint8_t *source, vi
     }
     /* The look-up reads five bits, so the 16 values stand in the table twice. */
     const vi table = _mm512_broadcast_i64x4(load_half(base_values(weights)));
-    UNROLLED for (int v = 0; v < 4; v++) w[v] =
-        _mm512_permutexvar_epi16(u16_shift_right(vi_load(source), 4 * v), table);
+    UNROLLED_FOR (int v = 0; v < 4; v++)
+        w[v] = _mm512_permutexvar_epi16(u16_shift_right(vi_load(source), 4 * v), table);
 }
 
 static lq_gemv_form form_for(lq_type weights) {
@@ -29,15 +29,16 @@ static lq_gemv_form form_for(lq_type weights) {
 
 INLINE void add_steps(gemv_pass pass, decoder *state, const cursor *at, vf sums[][PASS_A_ROWS]) {
     const int batches = batches_in_step(pass.weights);
-    UNROLLED for (int r = 0; r < pass.rows; r++) {
+    UNROLLED_FOR (int r = 0; r < pass.rows; r++) {
         const vf scales = scales_at(pass.weights, at, r);
         vi w[4];
         read_step(pass.weights, state, at->w[r] + at->offset, w);
-        UNROLLED for (int i = 0; i < pass.a_rows; i++) {
+        UNROLLED_FOR (int i = 0; i < pass.a_rows; i++) {
             const uint8_t *a = at->a[i] + bytes_of(LQ_BF16, at->offset * batches);
             vf sum = f32_splat(0);
-            UNROLLED for (int v = 0; v < 2 * batches; v++) sum =
-                _mm512_dpbf16_ps(sum, (__m512bh)w[v], (__m512bh)vi_load(a + v * VECTOR_BYTES));
+            UNROLLED_FOR (int v = 0; v < 2 * batches; v++)
+                sum =
+                    _mm512_dpbf16_ps(sum, (__m512bh)w[v], (__m512bh)vi_load(a + v * VECTOR_BYTES));
             sums[r][i] = computed_now(f32_fma(sum, scales, sums[r][i]));
         }
         if (pass.a_rows > 1) forget_loads();
@@ -57,4 +58,9 @@ static void multiply(const lq_gemv_call *call) {
 }
 
 const lq_gemv_kernel LQ_DESCRIPTORS = {
-    "gemv_bf16_" LQ_TIER, LQ_BF16, MOST_GEMV_A_ROWS, form_for, multiply, NULL};
+    .name = "gemv_bf16_" LQ_TIER,
+    .a_type = LQ_BF16,
+    .most_rows = MOST_GEMV_A_ROWS,
+    .form_for = form_for,
+    .multiply = multiply,
+};

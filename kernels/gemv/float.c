@@ -9,13 +9,13 @@ INLINE vf a_at(lq_type weights, const cursor *at, int i, int half, int v) {
     return f32_load(at->a[i] + bytes_of(LQ_F32, col));
 }
 
-/* With one row of a, the sum of a step is scaled. */
+/* With one row of a, it is cheapest to apply w's scales to the sum of a step. */
 INLINE vf add_step(gemv_pass pass, decoder *state, const cursor *at, int r, vf total) {
     const uint8_t *source = at->w[r] + at->offset;
     vf sum = total;
-    UNROLLED for (int half = 0; half < batches_in_step(pass.weights); half++) {
+    UNROLLED_FOR (int half = 0; half < batches_in_step(pass.weights); half++) {
         const shorts batch = read_batch(pass.weights, state, source, half);
-        UNROLLED for (int v = 0; v < 4; v++) {
+        UNROLLED_FOR (int v = 0; v < 4; v++) {
             const vf w = weights_at(pass.weights, state, batch, source, v);
             const vf a = a_at(pass.weights, at, 0, half, v);
             if (pass.is_scaled && half == 0 && v == 0)
@@ -28,24 +28,26 @@ INLINE vf add_step(gemv_pass pass, decoder *state, const cursor *at, int r, vf t
     return computed_now(sum);
 }
 
-/* With more, the weights are. The rows of w from `first` on share each load of a. */
+/* With more rows, it is cheaper to scale the weights. The rows of w from `first` on share each load
+ * of a. */
 INLINE void add_steps_abreast(gemv_pass pass, decoder *state, const cursor *at, int first,
                               vf sums[][PASS_A_ROWS]) {
     const int end = first + ROWS_ABREAST;
     vf scales[GEMV_W_ROWS];
-    UNROLLED for (int r = first; r < end; r++) {
+    UNROLLED_FOR (int r = first; r < end; r++) {
         if (pass.is_scaled) scales[r] = scales_at(pass.weights, at, r);
     }
-    UNROLLED for (int half = 0; half < batches_in_step(pass.weights); half++) {
+    UNROLLED_FOR (int half = 0; half < batches_in_step(pass.weights); half++) {
         shorts batches[GEMV_W_ROWS];
-        UNROLLED for (int r = first; r < end; r++) batches[r] =
-            read_batch(pass.weights, state, at->w[r] + at->offset, half);
-        UNROLLED for (int v = 0; v < 4; v++) {
-            UNROLLED for (int r = first; r < end; r++) {
+        UNROLLED_FOR (int r = first; r < end; r++)
+            batches[r] = read_batch(pass.weights, state, at->w[r] + at->offset, half);
+        UNROLLED_FOR (int v = 0; v < 4; v++) {
+            UNROLLED_FOR (int r = first; r < end; r++) {
                 vf w = weights_at(pass.weights, state, batches[r], at->w[r] + at->offset, v);
                 if (pass.is_scaled) w *= scales[r];
-                UNROLLED for (int i = 0; i < pass.a_rows; i++) sums[r][i] =
-                    computed_now(f32_fma(w, a_at(pass.weights, at, i, half, v), sums[r][i]));
+                UNROLLED_FOR (int i = 0; i < pass.a_rows; i++)
+                    sums[r][i] =
+                        computed_now(f32_fma(w, a_at(pass.weights, at, i, half, v), sums[r][i]));
             }
         }
     }
@@ -53,7 +55,7 @@ INLINE void add_steps_abreast(gemv_pass pass, decoder *state, const cursor *at, 
 }
 
 INLINE void add_steps(gemv_pass pass, decoder *state, const cursor *at, vf sums[][PASS_A_ROWS]) {
-    UNROLLED for (int r = 0; r < pass.rows; r++) {
+    UNROLLED_FOR (int r = 0; r < pass.rows; r++) {
         if (pass.a_rows == 1)
             sums[r][0] = add_step(pass, state, at, r, sums[r][0]);
         else if (r % ROWS_ABREAST == 0)
@@ -96,7 +98,7 @@ static void scale_runs(const uint8_t *from, uint8_t *to, int64_t cols, const flo
     for (int64_t col = 0; col < cols; col += BATCH) {
         const vf scale =
             f32_by_parts(BATCH / GEMV_FLOAT_RUN, scales, block_of + col / GEMV_FLOAT_RUN);
-        UNROLLED for (int v = 0; v < 4; v++) {
+        UNROLLED_FOR (int v = 0; v < 4; v++) {
             const int64_t offset = bytes_of(LQ_F32, col + v * LANES);
             f32_store(to + offset, f32_load(from + offset) * scale);
         }
@@ -104,4 +106,10 @@ static void scale_runs(const uint8_t *from, uint8_t *to, int64_t cols, const flo
 }
 
 const lq_gemv_kernel LQ_DESCRIPTORS = {
-    "gemv_f32_" LQ_TIER, LQ_F32, LANES > 4 ? MOST_GEMV_A_ROWS : 4, form_for, multiply, scale_runs};
+    .name = "gemv_f32_" LQ_TIER,
+    .a_type = LQ_F32,
+    .most_rows = LANES > 4 ? MOST_GEMV_A_ROWS : 4,
+    .form_for = form_for,
+    .multiply = multiply,
+    .scale_runs = scale_runs,
+};

@@ -34,13 +34,13 @@ INLINE void multiply_float_pass(const lq_gemv_call *call, gemv_pass pass,
     decoder state = make_decoder(pass.weights, call->values);
     cursor at = {.block_of = call->block_of};
     vf sums[GEMV_W_ROWS][PASS_A_ROWS];
-    UNROLLED for (int r = 0; r < pass.rows; r++) {
+    UNROLLED_FOR (int r = 0; r < pass.rows; r++) {
         at.w[r] = call->w[pass.row + r];
         if (pass.is_scaled) at.scales[r] = call->scales[pass.row + r];
-        UNROLLED for (int i = 0; i < pass.a_rows; i++) sums[r][i] = f32_splat(0);
+        UNROLLED_FOR (int i = 0; i < pass.a_rows; i++) sums[r][i] = f32_splat(0);
     }
-    UNROLLED for (int i = 0; i < pass.a_rows; i++) at.a[i] =
-        call->a + a_row_of(call, pass, i) * call->a_stride;
+    UNROLLED_FOR (int i = 0; i < pass.a_rows; i++)
+        at.a[i] = call->a + a_row_of(call, pass, i) * call->a_stride;
 
     for (const int64_t end = bytes_of(pass.weights, call->cols); at.offset < end;
          at.offset += VECTOR_BYTES) {

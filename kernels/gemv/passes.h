@@ -1,5 +1,5 @@
-/* What the GEMV kernels share. A pass goes once along the columns, with the sums of some rows of w and
- * of a in registers. */
+/* What the GEMV kernels share. A pass goes once along the columns, with the sums of some rows of w
+ * and of a in registers. */
 #ifndef LQ_KERNELS_GEMV_PASSES_H
 #define LQ_KERNELS_GEMV_PASSES_H
 
@@ -52,8 +52,8 @@ INLINE int64_t a_row_of(const lq_gemv_call *call, gemv_pass pass, int i) {
 
 INLINE void prefetch_step(const lq_gemv_call *call, gemv_pass pass, int64_t offset) {
     offset += offset < call->ahead.turn ? call->ahead.first : call->ahead.then;
-    UNROLLED for (int r = 0; r < pass.rows; r++)
-        prefetch((uintptr_t)call->w[pass.row + r] + offset);
+    UNROLLED_FOR (int r = 0; r < pass.rows; r++)
+        prefetch((uintptr_t)call->w[pass.row + r] + offset, VECTOR_BYTES);
 }
 
 INLINE float sum_of_lanes(vf lanes) {
@@ -63,16 +63,16 @@ INLINE float sum_of_lanes(vf lanes) {
         four_floats parts[LANES / 4];
     } split = {lanes};
     four_floats sum = split.parts[0];
-    UNROLLED for (int i = 1; i < LANES / 4; i++) sum += split.parts[i];
+    UNROLLED_FOR (int i = 1; i < LANES / 4; i++) sum += split.parts[i];
     sum += (four_floats){sum[2], sum[3], sum[0], sum[1]};
     return sum[0] + sum[1];
 }
 
 INLINE void add_sums(const lq_gemv_call *call, gemv_pass pass, vf sums[][PASS_A_ROWS],
                      float factor) {
-    UNROLLED for (int i = 0; i < pass.a_rows; i++) {
+    UNROLLED_FOR (int i = 0; i < pass.a_rows; i++) {
         if (a_row_of(call, pass, i) < pass.a_row + i) break;
-        UNROLLED for (int r = 0; r < pass.rows; r++) {
+        UNROLLED_FOR (int r = 0; r < pass.rows; r++) {
             call->sums[pass.a_row + i][pass.row + r] += factor * sum_of_lanes(sums[r][i]);
         }
     }

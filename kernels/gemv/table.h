@@ -14,8 +14,9 @@ enum {
     MOST_STEP = 128
 };
 
-/* How far ahead of each row to prefetch, in bytes: `first` up to the row's byte `turn`, and from
- * there on `then`, which reaches into a later call's row. */
+/* How many bytes ahead of each row to prefetch. The distance is `first` up to the row's byte
+ * `turn`. From there it would pass the row's end, so it becomes `then`, which reaches a later
+ * call's row. */
 typedef struct lq_lookahead {
     int64_t turn, first, then;
 } lq_lookahead;
@@ -61,8 +62,8 @@ typedef struct lq_gemv_kernel {
     int most_rows;  /* of a; more are quicker through packed panels */
     lq_gemv_form (*form_for)(lq_type weights);
     void (*multiply)(const lq_gemv_call *call);
-    /* Multiplies a row of a, in the order for any 8-bit weights, by the scales of a row of w. It may
-     * be NULL. */
+    /* Multiplies a row of a, in the order for any 8-bit weights, by the scales of a row of w. It
+     * may be NULL. */
     void (*scale_runs)(const uint8_t *from, uint8_t *to, int64_t cols, const float *scales,
                        const uint16_t *block_of);
 } lq_gemv_kernel;

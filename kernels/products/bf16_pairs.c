@@ -2,8 +2,8 @@
  *
  * That instruction is two fused multiply-adds, so it gives the bytes of float.c, except that it
  * flushes subnormals. None can arise if every activation is 0 or at least 2^-80, as a decoded code
- * is a multiple of 2^-22. A limit of 2^80 likewise keeps a run's sum finite. Real bf16 weights can be
- * of any size, so the microkernel for bf16 serves only codes that were decoded to it. */
+ * is a multiple of 2^-22. A limit of 2^80 likewise keeps a run's sum finite. Real bf16 weights can
+ * be of any size, so the microkernel for bf16 serves only codes that were decoded to it. */
 #include "kernels/products/float_tile.h"
 
 bool lq_suits_bf16_pairs_avx512(const lq_tile *x) {
@@ -31,19 +31,19 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
 INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const tile *t,
                      int64_t x_at, vf sums[][2]) {
     const shorts w = decode_bf16_pairs(weights, decoder, codes);
-    UNROLLED for (int r = 0; r < t->rows; r++) {
+    UNROLLED_FOR (int r = 0; r < t->rows; r++) {
         const vi values = i32_load_splat(t->x[r] + x_at);
-        UNROLLED for (int half = 0; half < 2; half++) sums[r][half] =
-            accumulate(sums[r][half], (vf)w.v[half], (vf)values);
+        UNROLLED_FOR (int half = 0; half < 2; half++)
+            sums[r][half] = accumulate(sums[r][half], (vf)w.v[half], (vf)values);
     }
 }
 
-INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
-    multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 2});
+INLINE void multiply_tile(const lq_microkernel_call *call, int64_t row, int rows, lq_type weights) {
+    multiply_float_tile(call, row, rows, (float_method){add_pair, weights, 2});
 }
 
-static void multiply(const lq_microkernel_call *p) {
-    multiply_tiles(p, multiply_tile, LQ_BF16, MOST_MR);
+static void multiply(const lq_microkernel_call *call) {
+    multiply_tiles(call, multiply_tile, LQ_BF16, MOST_MR);
 }
 
 INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {

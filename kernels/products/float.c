@@ -15,17 +15,17 @@ INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t 
 INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const tile *t,
                      int64_t x_at, vf sums[][2]) {
     const floats w = decode_pair(weights, decoder, codes);
-    UNROLLED for (int64_t col = 1; col >= 0; col--) {
-        UNROLLED for (int r = 0; r < t->rows; r++) {
+    UNROLLED_FOR (int64_t col = 1; col >= 0; col--) {
+        UNROLLED_FOR (int r = 0; r < t->rows; r++) {
             const vf value = f32_load_splat(t->x[r] + x_at + bytes_of(LQ_F32, col));
-            UNROLLED for (int half = 0; half < 2; half++) sums[r][half] =
-                accumulate(sums[r][half], w.v[2 * col + half], value);
+            UNROLLED_FOR (int half = 0; half < 2; half++)
+                sums[r][half] = accumulate(sums[r][half], w.v[2 * col + half], value);
         }
     }
 }
 
-INLINE void multiply_tile(const lq_microkernel_call *p, int64_t row, int rows, lq_type weights) {
-    multiply_float_tile(p, row, rows, (float_method){add_pair, weights, 4});
+INLINE void multiply_tile(const lq_microkernel_call *call, int64_t row, int rows, lq_type weights) {
+    multiply_float_tile(call, row, rows, (float_method){add_pair, weights, 4});
 }
 
 static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
@@ -33,8 +33,8 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
     prepare_floats(*row, LQ_F32, to);
 }
 
-static void multiply_f32(const lq_microkernel_call *p) {
-    multiply_tiles(p, multiply_tile, LQ_F32, TALL);
+static void multiply_f32(const lq_microkernel_call *call) {
+    multiply_tiles(call, multiply_tile, LQ_F32, TALL);
 }
 
 /* Codes are decoded in registers for tiles of four rows. Without look-ups that is so slow that a
@@ -42,8 +42,8 @@ static void multiply_f32(const lq_microkernel_call *p) {
 enum { DIRECT_ROWS = 4, EXPAND_FROM = HAS_LOOKUP ? 13 : DIRECT_ROWS + 1 };
 
 #define FUNCTIONS_FOR(name, type)                                                \
-    static void multiply_##name(const lq_microkernel_call *p) {                  \
-        multiply_tiles(p, multiply_tile, type, DIRECT_ROWS);                     \
+    static void multiply_##name(const lq_microkernel_call *call) {               \
+        multiply_tiles(call, multiply_tile, type, DIRECT_ROWS);                  \
     }                                                                            \
     static void expand_##name(const uint8_t *codes, int64_t cols, uint8_t *to) { \
         expand(type, codes, cols, to);                                           \

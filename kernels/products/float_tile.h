@@ -22,16 +22,16 @@ INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, i
                           int64_t cols, int64_t x_at) {
     const int64_t x_step = run_bytes(cols, method.value_bytes);
     const int64_t pair_bytes = bytes_of(method.weights, 2 * NR), codes_step = cols / 2 * pair_bytes;
-    /* What is expanded was packed in a byte or two. */
+    /* f32 weights were expanded from codes, and it is those that are prefetched. */
     const int64_t packed_bytes = method.weights == LQ_F32 ? 2 * NR : pair_bytes;
     vf sums[2][MOST_MR][2];
-    UNROLLED for (int i = 0; i < abreast * t->rows; i++) sums[i / t->rows][i % t->rows][0] =
-        sums[i / t->rows][i % t->rows][1] = f32_splat(0);
+    UNROLLED_FOR (int i = 0; i < abreast * t->rows; i++)
+        sums[i / t->rows][i % t->rows][0] = sums[i / t->rows][i % t->rows][1] = f32_splat(0);
 
     const uint8_t *codes = t->codes;
     for (int64_t col = 0; col < cols; col += 4, codes += 2 * pair_bytes) {
         prefetch_codes(t, 2 * abreast * packed_bytes);
-        UNROLLED for (int64_t i = 0; i < 2 * abreast; i++) {
+        UNROLLED_FOR (int64_t i = 0; i < 2 * abreast; i++) {
             const int64_t run = i % abreast, pair = i / abreast;
             method.add_pair(method.weights, decoder, codes + run * codes_step + pair * pair_bytes,
                             t, x_at + run * x_step + run_bytes(col + 2 * pair, method.value_bytes),
@@ -39,17 +39,17 @@ INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, i
         }
     }
     t->codes += abreast * codes_step;
-    UNROLLED for (int64_t run = 0; run < abreast; run++)
+    UNROLLED_FOR (int64_t run = 0; run < abreast; run++)
         add_run(t, x_at + run * x_step, next_block(&t->blocks), sums[run]);
 }
 
 /* Each multiply-add waits for the one before it, so a low tile takes two runs side by side. */
-INLINE void multiply_float_tile(const lq_microkernel_call *p, int64_t row, int rows,
+INLINE void multiply_float_tile(const lq_microkernel_call *call, int64_t row, int rows,
                                 float_method method) {
-    const int64_t run = p->run, x_step = run_bytes(run, method.value_bytes);
-    tile t = start_tile(p, row, rows);
+    const int64_t run = call->run, x_step = run_bytes(run, method.value_bytes);
+    tile t = start_tile(call, row, rows);
     pair_decoder decoder = start_decoder(method.weights);
-    int64_t x_at = 0, left = p->cols;
+    int64_t x_at = 0, left = call->cols;
     for (; rows <= 2 && left >= 2 * run; left -= 2 * run, x_at += 2 * x_step)
         multiply_runs(&t, method, &decoder, 2, run, x_at);
     for (; left > 0; left -= run, x_at += x_step)

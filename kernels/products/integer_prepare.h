@@ -9,7 +9,7 @@ enum { STRETCH = 256 }; /* columns that are prepared at a time */
 
 typedef struct {
     _Alignas(VECTOR_BYTES) uint8_t values[2 * STRETCH];
-    /* Of each two neighbouring values, with 128 added to both. */
+    /* The sum of each two neighbouring values, after 128 is added to both. */
     _Alignas(VECTOR_BYTES) uint16_t pair_sums[STRETCH / 2];
 } stretch;
 
@@ -17,7 +17,7 @@ typedef struct {
  * unit first. */
 INLINE vi order_for(lq_type weights) {
     uint8_t columns[16];
-    UNROLLED for (int place = 0; place < 16; place++) {
+    UNROLLED_FOR (int place = 0; place < 16; place++) {
         const int i = dot_value_at(is_small(weights), place), within = i % (2 * DOT_DEPTH);
         columns[place] =
             has_nibbles(weights) ? i - within + within % DOT_DEPTH * 2 + within / DOT_DEPTH : i;
@@ -36,6 +36,7 @@ INLINE vi load_values(lq_type type, const uint8_t *source, int64_t count) {
     return type == LQ_E2M1 ? doubled_e2m1(codes, 0) : u8_sub(codes ^ u8_splat(8), u8_splat(8));
 }
 
+/* Stores a batch in the width that simd/dot.h wants, and notes its sums for the header. */
 INLINE void arrange(lq_type weights, vi values, int64_t col, stretch *s) {
     const vi biased = values ^ u8_splat(0x80);
     vi_store(s->pair_sums + col / 2, u16_add(u16_byte(biased, 0), u16_byte(biased, 1)));
@@ -50,7 +51,7 @@ INLINE void arrange(lq_type weights, vi values, int64_t col, stretch *s) {
 /* Four 16-bit sums are added at once in a 64-bit number. None is large enough to carry. */
 INLINE lq_run_header header_of(lq_type weights, const uint16_t *pair_sums, int run, float scale) {
     uint64_t fours = 0;
-    UNROLLED for (int64_t i = 0; i < run / 8; i++) {
+    UNROLLED_FOR (int64_t i = 0; i < run / 8; i++) {
         uint64_t four;
         memcpy(&four, pair_sums + 4 * i, sizeof four);
         fours += four;
@@ -69,7 +70,7 @@ INLINE void prepare_runs(lq_x_row row, lq_type weights, int run, uint8_t *to) {
     for (int64_t first = 0; first < row.cols; first += STRETCH) {
         const int64_t cols = min_i64(STRETCH, row.cols - first);
         stretch s;
-        for (int64_t col = 0; col < divide_up(cols, run) * run; col += BATCH) {
+        for (int64_t col = 0; col < round_up(cols, run); col += BATCH) {
             const uint8_t *source = row.values + bytes_of(row.type, first + min_i64(col, cols));
             const vi values = load_values(row.type, source, max_i64(cols - col, 0));
             arrange(weights, lookup16(values, order), col, &s);

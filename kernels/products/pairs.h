@@ -16,29 +16,30 @@ INLINE shorts load_bf16_pairs(lq_type type, const uint8_t *source) {
 /* Two vectors for the first column, and then two for the second. */
 INLINE floats split_bf16_pairs(shorts pairs) {
     floats f;
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] = (vf)i32_half(pairs.v[i % 2], i / 2);
+    UNROLLED_FOR (int i = 0; i < 4; i++) f.v[i] = (vf)i32_half(pairs.v[i % 2], i / 2);
     return f;
 }
 
 /* ---- Quicker ways for weights ----
  *
- * They leave a NaN undecoded, as it costs less to look out for one. A byte of `watch` becomes 0 once
- * one has gone by, and each two bytes belong to one output. */
+ * These decode a NaN as some number, because it costs less to look out for one than to decode it.
+ * Each output has two bytes of `watch`, and one of them becomes 0 when a NaN goes by. end_decoder
+ * then makes that output NaN. */
 
 typedef struct {
     shorts low_bytes, high_bytes; /* of each magnitude as bf16, with HAS_WIDE_LOOKUP */
     vi watch;
 } pair_decoder;
 
-/* Where f16 converts in one instruction, e4m3 and e5m2 go through that. It leaves e4m3 too small by a
- * factor, which the epilogue makes up for. */
+/* Where f16 converts in one instruction, e4m3 and e5m2 go through that. It leaves e4m3 too small by
+ * a factor, which the epilogue makes up for. */
 enum { USES_F16 = HAS_FMA && !HAS_WIDE_LOOKUP, E4M3_FACTOR = USES_F16 ? 256 : 1 };
 
 INLINE pair_decoder start_decoder(lq_type type) {
     pair_decoder d = {.watch = u8_splat(1)};
     (void)type;
 #if HAS_WIDE_LOOKUP
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         if (format_of(type).bits != 8) break;
         const shorts values = decode_to_bf16(type, u8_ramp() | u8_splat(64 * i));
         d.low_bytes.v[i] =
@@ -64,13 +65,13 @@ INLINE shorts decode_bf16_pairs(lq_type type, pair_decoder *d, const uint8_t *so
     return load_bf16_pairs(type, source);
 }
 
-/* e5m2 is an f16's high byte. e4m3 has one exponent bit fewer, so it moves down a place and the copy
- * of its sign is cleared. The first column gets into the high bytes by being loaded from one byte
- * earlier, which must be readable. */
+/* e5m2 is an f16's high byte. e4m3 has one exponent bit fewer, so it moves down a place and the
+ * copy of its sign is cleared. The first column gets into the high bytes by being loaded from one
+ * byte earlier, which must be readable. */
 INLINE floats decode_through_f16(lq_type type, pair_decoder *d, const uint8_t *source) {
     shorts halves = {{vi_load(source - 1), vi_in_register(vi_load(source))}};
     if (type == LQ_E4M3) d->watch = u8_min(d->watch, ~halves.v[1] & u8_splat(0x7F));
-    UNROLLED for (int i = 0; i < 2; i++) {
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
         if (type == LQ_E4M3) halves.v[i] = (vi)((i16_lanes)halves.v[i] >> 1);
         halves.v[i] &= u16_splat(type == LQ_E4M3 ? 0xBF80 : 0xFF00);
     }
@@ -90,7 +91,7 @@ INLINE floats load_scale_pair(lq_type type, const uint8_t *source) {
     if (type == LQ_E4M3 && HAS_FMA &&
         !RARELY(vi_any(u8_equal(vi_load(source) | u8_splat(0x80), u8_splat(0xFF))))) {
         floats f = decode_through_f16(type, &(pair_decoder){0}, source);
-        UNROLLED for (int i = 0; i < 4; i++) f.v[i] *= f32_splat(256);
+        UNROLLED_FOR (int i = 0; i < 4; i++) f.v[i] *= f32_splat(256);
         return f;
     }
     return split_bf16_pairs(load_bf16_pairs(type, source));

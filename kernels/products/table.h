@@ -1,18 +1,20 @@
-/* The kernels of lq_linear and lq_matmul, and their contracts. They trust their arguments, and expect
- * the default floating-point mode. Any alignment will do.
+/* The kernels of lq_linear and lq_matmul, and their contracts. They trust their arguments, and
+ * expect the default floating-point mode. Any alignment will do.
  *
- * A panel is NR rows of w, which is two vectors' worth of outputs. It is stored transposed in units
- * of a few bytes: the first unit of each row, then the second of each, and so on. A vector of
+ * A panel is NR rows of w, which give two vectors of outputs. Its rows are cut into units of a few
+ * bytes, and it stores the first unit of each row, then the second of each, and so on. A vector of
  * weights therefore has a lane for each output.
  *
- * A run is some columns in which no scale changes: 16 or 32, or in floating point up to 128. A
- * microkernel sums a run without scales, exactly if it works in integers, and then adds
+ * A run is a range of columns in which no scale changes. It has 16 or 32 columns, or in floating
+ * point up to 128. A microkernel sums a run without its scales, exactly if it works in integers.
+ * It then adds these two terms to the output, each with one fused multiply-add:
  *
- *     w's shift * (x's scale * the sum of x's values),   and then   sum * (w's scale * x's scale)
+ *     w's shift * (x's scale * the sum of x's values)
+ *     sum * (w's scale * x's scale)
  *
- * to the output, each with one fused multiply-add. It takes the runs in ascending order. Nothing in
- * that depends on the other rows, the width of a vector or the length of a call, which is
- * why a row has the same bytes in any batch and on any back end. */
+ * It takes the runs in ascending order. None of this depends on the other rows, the width of a
+ * vector or the length of a call. That is why a row has the same bytes in any batch, and on any
+ * back end. */
 #ifndef LQ_KERNELS_PRODUCTS_TABLE_H
 #define LQ_KERNELS_PRODUCTS_TABLE_H
 
@@ -75,22 +77,23 @@ typedef struct lq_microkernel_call {
      * it needs a pointer here and room in `sums`. */
     const uint8_t *const *x;
     int64_t rows, x_offset;
-    int64_t
-        cols; /* a multiple of SHORT_RUN; only a float microkernel's last run may be cut short */
+    /* A multiple of SHORT_RUN. Only a float microkernel's last run may be cut short. */
+    int64_t cols;
     int run;
-    /* An integer microkernel adds this many runs exactly before it scales them, and fewer at the end
-     * of the call. If that is more than 1, it uses `carried`: MOST_MR * NR zeros, which it restores. */
+    /* Where blocks are wide, an integer microkernel adds up several runs exactly, and scales them
+     * together. It then uses `carried`, which holds MOST_MR * NR zeros before and after
+     * the call. */
     int runs_together;
     int32_t *carried;
     const uint8_t *codes;
     const uint8_t *scales, *shifts; /* NR f32 for each block; shifts may be NULL */
-    lq_block_cursor blocks;         /* which counts runs that go together as one */
+    lq_block_cursor blocks;         /* runs that go together count as one here */
     float *sums;                    /* rows are NC apart */
     bool is_first;                  /* whether the sums start from 0, whatever they hold */
-    uintptr_t ahead; /* as many packed codes are prefetched from here, which may be any address */
+    uintptr_t ahead; /* the call prefetches from here as many bytes as it reads packed codes */
 } lq_microkernel_call;
 
-typedef void lq_multiply(const lq_microkernel_call *product);
+typedef void lq_multiply(const lq_microkernel_call *call);
 
 /* All that is needed to multiply by one type of weights on one tier. */
 typedef struct lq_microkernel {
@@ -104,12 +107,14 @@ typedef struct lq_microkernel {
     void (*prepare)(const lq_x_row *row, lq_type weights, uint8_t *to);
     lq_multiply *multiply;
 
-    /* `multiply` for one row, without shifts, where each block is one run and `scales` is a panel of
-     * them as it was packed. It returns false for the rarer formats, and may be NULL. */
+    /* A quicker `multiply` for one row, or NULL. It takes no shifts, each block must be one run,
+     * and `scales` are as they were packed. It returns false for a type of scale that it has no
+     * loop for. */
     bool (*stream_row)(const lq_microkernel_call *call, lq_type weights, lq_type scale_type);
 
-    /* With at least `expand_from` rows, it pays to decode the codes once, into `expanded_bytes` each,
-     * and multiply by those. The results are the same. `expand` is NULL if there is no such form. */
+    /* With at least `expand_from` rows, it pays to decode the codes once, into `expanded_bytes`
+     * each, and multiply by those. The results are the same. `expand` is NULL if there is no such
+     * form. */
     int expand_from, expanded_bytes;
     void (*expand)(const uint8_t *codes, int64_t cols, uint8_t *to);
     lq_multiply *multiply_expanded;
@@ -128,8 +133,8 @@ bool lq_suits_bf16_pairs_avx512(const lq_tile *x);
 
 /* ---- Around the microkernels ---- */
 
-/* NR rows of `bytes` bytes. As a panel, each is padded with zeros to `padded_bytes`. Unpacking skips
- * rows that are NULL, which may lie at either end. */
+/* NR rows of `bytes` bytes. As a panel, each is padded with zeros to `padded_bytes`. Unpacking
+ * skips rows that are NULL, which may lie at either end. */
 typedef struct lq_panel_rows {
     uint8_t *rows[MOST_NR];
     int64_t bytes, padded_bytes;
@@ -139,12 +144,12 @@ typedef struct lq_panel_rows {
 
 /* y = sums * factor * scales + bias, narrowed. Whole batches of the f32 arrays are read. */
 typedef struct lq_epilogue {
-    const float *sums, *more_sums; /* the second are added first, unless they are NULL */
+    const float *sums, *more_sums; /* `more_sums` are added to `sums` first, unless NULL */
     float factor;
     const uint8_t *scales; /* or NULL */
     const float *bias;     /* or NULL */
     uint8_t *y;
-    const uint8_t *later_y; /* as much of it is prefetched; it may be NULL */
+    const uint8_t *later_y; /* a later row of y to prefetch, or NULL */
     lq_type type;
     int64_t count;
 } lq_epilogue;
@@ -162,7 +167,7 @@ typedef struct lq_panel_kernels {
     void (*repeat)(const float *values, int64_t count, float *to);
     /* From any type of at most 32 bits. It writes whole batches. */
     void (*widen)(lq_type type, const uint8_t *from, int64_t count, float *to);
-    /* values -= codes * scale, for int8 codes and whole batches. */
+    /* Leaves what quantising to int8 has lost: values -= codes * scale, in whole batches. */
     void (*subtract)(const lq_x_row *codes, float *values);
     /* Returns whether all the sums were finite. */
     bool (*finish)(const lq_epilogue *epilogue);

@@ -12,6 +12,7 @@
 
 #include <float.h>
 
+#include "kernels/scales.h"
 #include "kernels/search/fit.h"
 #include "kernels/search/nearest.h"
 #include "kernels/search/table.h"
@@ -32,7 +33,7 @@ INLINE vf chunk_error(lq_scheme scheme, bool may_saturate, const block_group *gr
                       vf divisor, vf reciprocal) {
     vf sums[2] = {f32_splat(0), f32_splat(0)};
     for (int64_t first = 0; first < count; first += 4) {
-        UNROLLED for (int i = 0; i < 4; i++) {
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
             const vf x = group->x[first + i], quotient = x * reciprocal;
             const vf code = scheme == SCHEME_INT4 ? nearest_int4(quotient)
                                                   : nearest_e2m1(quotient, may_saturate);
@@ -47,16 +48,14 @@ INLINE vf chunk_error(lq_scheme scheme, bool may_saturate, const block_group *gr
 INLINE vi within_rule(vf scale, const lq_scale_rule *rule) {
     vi size = i32_max(magnitude_of(scale), magnitude_of(f32_splat(rule->scale_floor)));
     size = i32_min(size, (vi)f32_splat(rule->min_scale > 0 ? 1 / rule->min_scale : FLT_MAX));
-    if (rule->pow2_scale)
-        size = i32_add(i32_max(size, i32_splat(power_of_two(-126))), i32_splat(F32_MANTISSA)) &
-               i32_splat(F32_INFINITY);
+    if (rule->pow2_scale) size = power_of_two_above(size);
     return size | ((vi)scale ^ magnitude_of(scale));
 }
 
 /* Lists the codes from `below` under the plain one to `above` over it, within [least, most]. */
 INLINE int list_neighbours(vi plain, int below, int above, int least, int most, vi *candidates) {
     int count = 0;
-    UNROLLED for (int step = -below; step <= above; step++) {
+    UNROLLED_FOR (int step = -below; step <= above; step++) {
         const vi code = i32_add(plain, i32_splat((uint32_t)step));
         if (step < 0) candidates[count++] = i32_max(code, i32_splat(least));
         if (step > 0) candidates[count++] = i32_min(code, i32_splat(most));
@@ -103,7 +102,7 @@ INLINE vi best_scales(lq_scheme scheme, const lq_search *search, block_group *gr
     const vf factor = group->x_source.factor = normaliser(plain_divisor, 0);
     const int count = 1 + list_candidates(scheme, search, group, plain, scales + 1);
     scales[0] = plain;
-    UNROLLED for (int c = 0; c < count; c++) {
+    UNROLLED_FOR (int c = 0; c < count; c++) {
         divisors[c] = divisor_of(scheme, search, scales[c]) * factor;
         reciprocals[c] = 1 / divisors[c];
         errors[c] = f32_splat(0);
@@ -121,8 +120,8 @@ INLINE vi best_scales(lq_scheme scheme, const lq_search *search, block_group *gr
     const vf plain_error = errors[0];
     errors[0] *= 1 - 0x1p-12F;
     /* Neighbours meet in rounds, which is quicker than one long chain. The earlier wins a tie. */
-    UNROLLED for (int round = 0; round < 4; round++) {
-        UNROLLED for (int c = 0; c < MOST_CANDIDATES; c++) {
+    UNROLLED_FOR (int round = 0; round < 4; round++) {
+        UNROLLED_FOR (int c = 0; c < MOST_CANDIDATES; c++) {
             const int rival = c + (1 << round);
             if (c % (2 << round) || rival >= count) continue;
             scales[c] = vi_select(is_below(errors[rival], errors[c]), scales[rival], scales[c]);

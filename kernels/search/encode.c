@@ -11,7 +11,7 @@ typedef struct {
 INLINE void encode_batch(lq_type from, lq_type to, const uint8_t *x, uint8_t *y,
                          divisor_cursor *at) {
     floats values = load_floats(from, x);
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         values.v[i] /= f32_splat(*at->divisor);
         at->left -= LANES;
         at->divisor += at->left <= 0;
@@ -77,7 +77,7 @@ void encode_piece(const scale_encoder *encoder, const piece *p, uint8_t *scales)
         const floats values = type == LQ_F32    ? load_batch(LQ_F32, from)
                               : type == LQ_E8M0 ? load_batch(LQ_E8M0, from)
                                                 : load_batch(LQ_E4M3, from);
-        UNROLLED for (int64_t v = 0; v < 4; v++)
+        UNROLLED_FOR (int64_t v = 0; v < 4; v++)
             f32_store(divisors + i + v * LANES, values.v[v] * encoder->tensor_scale);
     } while ((i += BATCH) < count + 4); /* a padded tail reads up to 4 more */
     encode_by_division(p, divisors);

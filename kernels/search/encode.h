@@ -10,7 +10,7 @@ enum { SCALE_SLACK = 2 * BATCH };
 typedef struct {
     lq_type scale_type; /* f32, e8m0 or e4m3 */
     float tensor_scale;
-    bool has_ties;
+    bool has_ties; /* whether the table below can be used */
     tie_table ties;
 } scale_encoder;
 

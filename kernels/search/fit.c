@@ -28,7 +28,7 @@ typedef struct {
 INLINE void add_to_fit(const block_group *group, int64_t count, vf reciprocal, fit_sums *total) {
     fit_sums sums[2] = {{f32_splat(0), f32_splat(0)}, {f32_splat(0), f32_splat(0)}};
     for (int64_t first = 0; first < count; first += 4) {
-        UNROLLED for (int i = 0; i < 4; i++) {
+        UNROLLED_FOR (int i = 0; i < 4; i++) {
             const vf x = group->x[first + i], q = nearest_int4(x * reciprocal);
             const vf weighted = group->importance[first + i] * q;
             sums[i % 2].xq += weighted * x;
@@ -43,7 +43,7 @@ vf fit_scale(block_group *group, int64_t width) {
     const trial_list *trials = trials_for(width);
     const vf inverse_extreme = 1 / find_extreme(group);
     fit_sums sums[MOST_TRIALS];
-    UNROLLED for (int t = 0; t < MOST_TRIALS; t++) sums[t].xq = sums[t].qq = f32_splat(0);
+    UNROLLED_FOR (int t = 0; t < MOST_TRIALS; t++) sums[t].xq = sums[t].qq = f32_splat(0);
     for (int64_t first = 0; first < group->length; first += CHUNK) {
         const int64_t count = load_chunk(group, first);
         for (int t = 0; t < trials->count; t++)

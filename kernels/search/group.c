@@ -8,12 +8,12 @@
 INLINE void load_square(lq_type type, const lane_source *source, const uint8_t *from,
                         int64_t stride, vf *to) {
     vi square[LANES];
-    UNROLLED for (int64_t lane = 0; lane < LANES; lane++) square[lane] =
-        (vi)load_float_vector(type, from + lane * stride);
+    UNROLLED_FOR (int64_t lane = 0; lane < LANES; lane++)
+        square[lane] = (vi)load_float_vector(type, from + lane * stride);
     transpose_units(sizeof(float), square);
     const vi mask = source->mask;
     const vf factor = source->factor;
-    UNROLLED for (int i = 0; i < LANES; i++) to[i] = (vf)(square[i] & mask) * factor;
+    UNROLLED_FOR (int i = 0; i < LANES; i++) to[i] = (vf)(square[i] & mask) * factor;
 }
 
 INLINE void load_squares(lq_type type, const lane_source *source, int64_t lanes, int64_t first,
@@ -40,8 +40,8 @@ INLINE void load_squares(lq_type type, const lane_source *source, int64_t lanes,
 static void load_shared(const lane_source *source, int64_t first, int64_t count, vf *to) {
     const uint8_t *from = source->start + bytes_of(LQ_F32, first);
     const vf factor = source->factor;
-    UNROLLED for (int64_t i = 0; i < count; i++) to[i] =
-        f32_load_splat(from + bytes_of(LQ_F32, i)) * factor;
+    UNROLLED_FOR (int64_t i = 0; i < count; i++)
+        to[i] = f32_load_splat(from + bytes_of(LQ_F32, i)) * factor;
     for (int64_t i = count; i % 4; i++) to[i] = f32_splat(0);
 }
 

@@ -22,7 +22,7 @@ typedef struct {
     int64_t lanes;  /* spare lanes repeat the last block */
     int64_t length; /* of each block */
 
-    /* Element `loaded` of each block and those that follow, padded with zeros. */
+    /* The chunk in hand, padded with zeros: x[i] holds element loaded + i of each block. */
     int64_t loaded;
     vf x[CHUNK], importance[CHUNK];
 } block_group;
@@ -31,7 +31,8 @@ typedef struct {
 #define load_chunk PER_TIER(lq_load_chunk)
 int64_t load_chunk(block_group *group, int64_t first);
 
-/* Each block's element of the largest magnitude, but for its last bit, times x's factor. */
+/* Each block's extreme: its element of the largest magnitude, with its sign, times x's factor. The
+ * last bit of its mantissa is lost. */
 #define find_extreme PER_TIER(lq_find_extreme)
 vf find_extreme(const block_group *group);
 

@@ -11,7 +11,7 @@ INLINE vi fold_batch(const uint8_t *x, bool wide) {
     const vi magnitude = wide ? i32_splat(F32_MAGNITUDE) : u16_splat(0x7FFF);
     const int vectors = wide ? 4 : 2;
     vi v[4];
-    UNROLLED for (int64_t i = 0; i < vectors; i++) v[i] = vi_load(x + i * VECTOR_BYTES) & magnitude;
+    UNROLLED_FOR (int64_t i = 0; i < vectors; i++) v[i] = vi_load(x + i * VECTOR_BYTES) & magnitude;
     const vi first = fold_max(2, v[0], v[1], wide);
     return wide ? fold_max(2, first, fold_max(2, v[2], v[3], wide), wide) : first;
 }
@@ -20,7 +20,7 @@ INLINE vi fold_batch(const uint8_t *x, bool wide) {
 INLINE vf amax_of_blocks(lq_type from, const uint8_t *x) {
     const bool wide = from == LQ_F32;
     vi v[4];
-    UNROLLED for (int64_t i = 0; i < 4; i++) v[i] = fold_batch(x + bytes_of(from, i * BATCH), wide);
+    UNROLLED_FOR (int64_t i = 0; i < 4; i++) v[i] = fold_batch(x + bytes_of(from, i * BATCH), wide);
     vi most = gather_from_floats(
         fold_max(1, fold_max(0, v[0], v[1], wide), fold_max(0, v[2], v[3], wide), wide));
     if (wide) return (vf)most;
@@ -32,7 +32,7 @@ INLINE vf amax_of_blocks(lq_type from, const uint8_t *x) {
 INLINE vi scales_of(floats amax, float g) {
     floats wanted;
     vi most = (vi)f32_splat(g) & i32_splat(F32_MAGNITUDE);
-    UNROLLED for (int i = 0; i < 4; i++) {
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
         wanted.v[i] = amax.v[i] / format_of(LQ_E2M1).largest / g;
         most = i32_max(most, (vi)amax.v[i]);
     }
@@ -40,7 +40,7 @@ INLINE vi scales_of(floats amax, float g) {
                             u8_splat(1)); /* 2^-9 */
     if (!RARELY(vi_any(i32_greater(most, i32_splat(F32_INFINITY - 1))))) return codes;
     /* Zero times anything that isn't finite is NaN. */
-    UNROLLED for (int i = 0; i < 4; i++) wanted.v[i] = amax.v[i] * 0 * g;
+    UNROLLED_FOR (int i = 0; i < 4; i++) wanted.v[i] = amax.v[i] * 0 * g;
     return vi_select(nan_bytes(wanted), u8_splat(format_of(LQ_E4M3).nan_code), codes);
 }
 
@@ -51,8 +51,8 @@ INLINE int64_t scales_of_row(lq_type from, const lq_tile *row, float g, uint8_t 
     const int64_t count = row->cols / (BATCH * NV_BLOCK) * BATCH;
     for (int64_t first = 0; first < count; first += BATCH) {
         floats amax;
-        UNROLLED for (int64_t i = 0; i < 4; i++) amax.v[i] =
-            amax_of_blocks(from, x + bytes_of(from, (first + i * LANES) * NV_BLOCK));
+        UNROLLED_FOR (int64_t i = 0; i < 4; i++)
+            amax.v[i] = amax_of_blocks(from, x + bytes_of(from, (first + i * LANES) * NV_BLOCK));
         vi_store(scales + first, scales_of(amax, g));
     }
     return count;

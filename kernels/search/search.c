@@ -1,11 +1,11 @@
-/* The scale search over a tile: it cuts the blocks into groups, betters their scales, and encodes x
- * again. choose.h has the method. */
+/* The scale search over a tile: it cuts the blocks into groups, improves their scales, and encodes
+ * x again. choose.h has the method. */
 #include "kernels/apply.h"
 #include "kernels/search/choose.h"
 #include "kernels/search/encode.h"
 #include "kernels/search/entries.h"
 
-/* Betters the group's scales, which are `stride` bytes apart. */
+/* Improves the group's scales, which are `stride` bytes apart. */
 INLINE void search_group(lq_scheme scheme, const lq_search *search, block_group *group,
                          uint8_t *stored, int64_t stride) {
     const int64_t lanes = group->lanes;

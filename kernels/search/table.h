@@ -30,8 +30,8 @@ typedef struct lq_search_kernels {
     const char *name;
     /* Writes e2m1 codes, and e4m3 scales for 1 x 16 blocks. */
     void (*nv_quant)(const lq_tile *tile, float tensor_scale, lq_grid scale);
-    /* `scale` holds the plain rule's scales. This replaces those that it can better, and writes the
-     * codes again. Its choice for a block depends neither on the tier nor on the tile. */
+    /* `scale` holds the plain rule's scales. This replaces those that it can improve, and writes
+     * the codes again. Its choice for a block depends neither on the tier nor on the tile. */
     void (*search)(const lq_tile *tile, const lq_search *search, lq_grid scale);
 } lq_search_kernels;
 

@@ -24,7 +24,8 @@ typedef struct {
 bool find_ties(lq_type from, float g, tie_table *table);
 
 /* Encodes a piece of 1 x 16 blocks, unless a scale is NaN or too small. Returns whether it has. The
- * scales are in row-major order, and are followed by a batch of ones that suit. */
+ * scales are in row-major order, and are followed by a batch of further scales that suit
+ * the table. */
 #define encode_by_ties PER_TIER(lq_encode_by_ties)
 bool encode_by_ties(const piece *p, const tie_table *table, const uint8_t *scales);
 

@@ -65,6 +65,12 @@ INLINE vi u8_increment_where_greater(vi x, vi a, vi b) { return u8_sub(x, i8_gre
 INLINE vi above(vi a, int limit) { return i8_greater(a, u8_splat(limit)); }
 INLINE vi doubled_where(vi mask, vi a) { return u8_add(a, a & mask); }
 
+INLINE vi join_nibbles(vi bytes) {
+    const vi joined = IS_BIG_ENDIAN ? u16_shift_right(bytes, 8) | u16_shift_left(bytes, 4)
+                                    : bytes | u16_shift_right(bytes, 4);
+    return joined & u16_splat(0xFF);
+}
+
 INLINE uint16_t u16_largest(vi v) {
     return (uint16_t)~simde_mm_extract_epi16(simde_mm_minpos_epu16(~v), 0);
 }

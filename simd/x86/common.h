@@ -74,8 +74,6 @@ INLINE vi pack_signed(shorts w) { return MM(packs_epi16)(w.v[0], w.v[1]); }
 INLINE vi pack_unsigned(shorts w) { return MM(packus_epi16)(w.v[0], w.v[1]); }
 INLINE vi pack_signs(shorts w) { return pack_signed(w); }
 
-INLINE vi join_nibbles(vi bytes) { return MM(maddubs_epi16)(bytes, u16_splat(0x1001)); }
-
 /* 32 to 16 bits, saturating. */
 INLINE shorts pack_lanes(vi a, vi b, vi c, vi d) {
     return (shorts){{MM(packs_epi32)(a, b), MM(packs_epi32)(c, d)}};
@@ -87,13 +85,11 @@ INLINE shorts high_shorts(floats f) {
 }
 
 INLINE shorts low_shorts(floats f) {
-    UNROLLED for (int i = 0; i < 4; i++) f.v[i] = (vf)i32_shift_left((vi)f.v[i], 16);
+    UNROLLED_FOR (int i = 0; i < 4; i++) f.v[i] = (vf)i32_shift_left((vi)f.v[i], 16);
     return high_shorts(f);
 }
 
 /* Through SIMDe these run on big-endian CPUs too, where a lane's high half comes first. */
-enum { IS_BIG_ENDIAN = __BYTE_ORDER__ == __ORDER_BIG_ENDIAN__ };
-
 INLINE shorts interleave(vi low, vi high) {
     vi first = IS_BIG_ENDIAN ? high : low, second = IS_BIG_ENDIAN ? low : high;
     return (shorts){{MM(unpacklo_epi8)(first, second), MM(unpackhi_epi8)(first, second)}};
@@ -101,7 +97,7 @@ INLINE shorts interleave(vi low, vi high) {
 
 INLINE floats join_shorts(shorts low, shorts high) {
     floats f;
-    UNROLLED for (int64_t i = 0; i < 2; i++) {
+    UNROLLED_FOR (int64_t i = 0; i < 2; i++) {
         vi first = IS_BIG_ENDIAN ? high.v[i] : low.v[i],
            second = IS_BIG_ENDIAN ? low.v[i] : high.v[i];
         f.v[2 * i] = (vf)MM(unpacklo_epi16)(first, second);
@@ -124,7 +120,7 @@ INLINE vi lookup(const uint8_t *table, int size, vi index) {
     /* pshufb reads an index's low four bits, and gives 0 for a negative one. So each 16 entries
      * undo those before them, and take effect once the index has reached them. */
     vi result = lookup16(table16(table), index);
-    UNROLLED for (int i = 16; i < size; i += 16) {
+    UNROLLED_FOR (int i = 16; i < size; i += 16) {
         vi change = table16(table + i) ^ table16(table + i - 16);
         result ^= lookup16(change, i8_adds(index, u8_splat(-i)));
     }

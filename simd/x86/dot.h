@@ -1,9 +1,9 @@
-/* simd/dot.h for x86 and the portable back end. There are three ways:
+/* simd/dot.h for x86 and the portable back end. It has three ways to multiply:
  *
- *   with VNNI       vpdpbusd does it all
- *   small weights   pmaddubsw, and sums of 16 bits. They may wrap on the way, as the true sum of 16
- *                   products is at most 16 * 12 * 128.
- *   otherwise       pmaddubsw would saturate, so both sides are widened for pmaddwd */
+ *   with VNNI       vpdpbusd multiplies and adds in one instruction.
+ *   small weights   pmaddubsw multiplies, and the sums have 16 bits. They may wrap on the way,
+ *                   because the true sum of 16 products is at most 16 * 12 * 128, which fits.
+ *   otherwise       pmaddubsw would saturate, so both sides are widened for pmaddwd. */
 #ifndef LQ_SIMD_X86_DOT_H
 #define LQ_SIMD_X86_DOT_H
 

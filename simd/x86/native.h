@@ -34,9 +34,11 @@ INLINE vd f64_round_away(vd x) {
 INLINE uint16_t u16_largest(vi v) {
     __m128i parts[sizeof v / 16], most = _mm_setzero_si128();
     memcpy(parts, &v, sizeof v);
-    UNROLLED for (size_t i = 0; i < sizeof v / 16; i++) most = _mm_max_epu16(most, parts[i]);
+    UNROLLED_FOR (size_t i = 0; i < sizeof v / 16; i++) most = _mm_max_epu16(most, parts[i]);
     return (uint16_t)~_mm_cvtsi128_si32(_mm_minpos_epu16(~most));
 }
+
+INLINE vi join_nibbles(vi bytes) { return MM(maddubs_epi16)(bytes, u16_splat(0x1001)); }
 
 INLINE void stream_16_bytes(void *target, const void *source) {
     _mm_stream_si128(target, _mm_load_si128(source));

@@ -1,1 +1,0 @@
-library_sources += files('factors.c', 'plan.c', 'tokens.c')
