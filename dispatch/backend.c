@@ -92,7 +92,7 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
 
     runner->isa = isa;
     runner->features = (backends[isa].needs | backends[isa].extensions) & lq_cpu_features();
-    runner->registry = lq_registry_for(runner->features);
+    lq_choose_kernels(runner->features, &runner->registry);
     runner->kernels = runner->registry.elementwise;
     runner->threads = c.parallel_for ? c.threads : 1;
     runner->parallel_for = c.parallel_for;

@@ -10,42 +10,41 @@
     }
 
 /* Each line improves on those before it. */
-lq_registry lq_registry_for(unsigned features) {
-    lq_registry r = BASE_TIER(portable);
+void lq_choose_kernels(unsigned features, lq_registry *r) {
+    *r = BASE_TIER(portable);
 #if defined(LQ_HAVE_X86)
-    if (features & CPU_AVX2) r = BASE_TIER(avx2);
+    if (features & CPU_AVX2) *r = BASE_TIER(avx2);
     if (features & CPU_AVX_VNNI) {
-        r.integer = lq_integer_avx2_vnni;
-        r.gemv_integer = &lq_gemv_integer_avx2_vnni;
+        r->integer = lq_integer_avx2_vnni;
+        r->gemv_integer = &lq_gemv_integer_avx2_vnni;
     }
-    if (features & CPU_AVX512) r = BASE_TIER(avx512);
+    if (features & CPU_AVX512) *r = BASE_TIER(avx512);
     if (features & CPU_AVX512_VNNI) {
-        r.integer = lq_integer_avx512_vnni;
-        r.gemv_integer = &lq_gemv_integer_avx512_vnni;
+        r->integer = lq_integer_avx512_vnni;
+        r->gemv_integer = &lq_gemv_integer_avx512_vnni;
     }
     if (features & CPU_AVX512_VBMI) {
-        r.elementwise = &lq_kernels_avx512_vbmi;
-        r.floats = lq_float_avx512_vbmi;
-        r.gemv_float = &lq_gemv_float_avx512_vbmi;
+        r->elementwise = &lq_kernels_avx512_vbmi;
+        r->floats = lq_float_avx512_vbmi;
+        r->gemv_float = &lq_gemv_float_avx512_vbmi;
     }
     if ((features & CPU_AVX512_VBMI) && (features & CPU_AVX512_BF16)) {
-        r.gemv_bf16 = &lq_gemv_bf16_avx512;
-        r.suits_bf16_pairs = lq_suits_bf16_pairs_avx512;
+        r->gemv_bf16 = &lq_gemv_bf16_avx512;
+        r->suits_bf16_pairs = lq_suits_bf16_pairs_avx512;
     }
     if (features & CPU_FAST_BF16) {
-        r.flat_pairs = &lq_flat_pairs_avx512;
-        r.bf16_pairs = lq_bf16_pairs_avx512;
+        r->flat_pairs = &lq_flat_pairs_avx512;
+        r->bf16_pairs = lq_bf16_pairs_avx512;
     }
 #elif defined(LQ_HAVE_NEON)
-    if (features & CPU_NEON) r = BASE_TIER(neon);
+    if (features & CPU_NEON) *r = BASE_TIER(neon);
     if (features & CPU_NEON_DOTPROD) {
-        r.integer = lq_integer_neon_dotprod;
-        r.gemv_integer = &lq_gemv_integer_neon_dotprod;
+        r->integer = lq_integer_neon_dotprod;
+        r->gemv_integer = &lq_gemv_integer_neon_dotprod;
     }
-    if (features & CPU_NEON_I8MM) r.integer = lq_integer_neon_i8mm;
+    if (features & CPU_NEON_I8MM) r->integer = lq_integer_neon_i8mm;
 #endif
     (void)features;
-    return r;
 }
 
 const char *lq_registered_name(const lq_registry *r, int index) {

@@ -23,10 +23,10 @@ typedef struct lq_registry {
     bool (*suits_bf16_pairs)(const lq_tile *x);
 } lq_registry;
 
-/* The best kernels for a set of lq_cpu_feature. */
-lq_registry lq_registry_for(unsigned features);
+/* Fills in the best kernels for a set of lq_cpu_feature. */
+void lq_choose_kernels(unsigned features, lq_registry *r);
 
 /* The names of those that a call can report. NULL past the last. */
-const char *lq_registered_name(const lq_registry *registry, int index);
+const char *lq_registered_name(const lq_registry *r, int index);
 
 #endif

@@ -5,7 +5,8 @@
 lq_status lq_check_search(bool search, const lq_tensor *importance, const lq_arg *y,
                           lq_type searchable, const lq_runner *runner, lq_search_plan *plan,
                           lq_error *error) {
-    *plan = (lq_search_plan){.kernels = search ? runner->registry.search : NULL};
+    plan->kernels = search ? runner->registry.search : NULL;
+    plan->importance = (lq_arg){0};
     if (importance && !search)
         return lq_fail(error, LQ_BAD_VALUE, "importance is given, but search is false");
     if (search && y->type != searchable)
@@ -38,13 +39,11 @@ static lq_status find_largest(const lq_arg *importance, float *largest, lq_error
                    lq_format_float(float_of(importance_bits(importance, bad))).text);
 }
 
-lq_status lq_plan_search(lq_search search, lq_search_plan *plan, lq_error *error) {
+lq_status lq_plan_search(lq_scheme scheme, int64_t width, lq_search_plan *plan, lq_error *error) {
     if (!plan->kernels) return LQ_OK;
-    search.importance = plan->importance.data;
-    LQ_TRY(find_largest(&plan->importance, &search.largest_importance, error));
-    search.tensor_scale = 1;
-    plan->search = search;
-    return LQ_OK;
+    plan->search = (lq_search){
+        .scheme = scheme, .width = width, .importance = plan->importance.data, .tensor_scale = 1};
+    return find_largest(&plan->importance, &plan->search.largest_importance, error);
 }
 
 void lq_run_search(const lq_search_plan *plan, const lq_tile *tile, int64_t col, lq_grid scale) {

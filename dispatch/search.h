@@ -18,8 +18,8 @@ lq_status lq_check_search(bool search, const lq_tensor *importance, const lq_arg
                           lq_type searchable, const lq_runner *runner, lq_search_plan *plan,
                           lq_error *error);
 
-/* Checks the values of the importance, and completes the plan from the operator's `search`. */
-lq_status lq_plan_search(lq_search search, lq_search_plan *plan, lq_error *error);
+/* Checks the values of the importance, and fills in plan->search for blocks of that width. */
+lq_status lq_plan_search(lq_scheme scheme, int64_t width, lq_search_plan *plan, lq_error *error);
 
 /* If the plan has a search, improves the scales of a tile that the plain rule has quantised. The
  * tile starts at column `col` of x. */

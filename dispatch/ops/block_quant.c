@@ -130,13 +130,12 @@ lq_status lq_block_quant(const lq_context *context, const lq_tensor *x, const lq
     const bool has_own_largest = b->y.type == LQ_HIF8 && !is_zero(o.dst_type_max);
     job.rule = (lq_scale_rule){has_own_largest ? o.dst_type_max : format_of(b->y.type).largest,
                                o.scale_floor, o.min_scale, o.pow2_scale, NULL};
-    const lq_search search = {
-        .scheme = SCHEME_INT4, .width = min_i64(b->block.width, b->x.cols), .rule = job.rule};
-    LQ_TRY(lq_plan_search(search, &job.search, error));
+    LQ_TRY(lq_plan_search(SCHEME_INT4, min_i64(b->block.width, b->x.cols), &job.search, error));
     b->tile = lq_tile_of(&b->x, &b->y, rounding);
     fill_unused_scales(b);
     lq_run_blocks(b, quantise_tile, split_tile, &job);
     if (!o.search) return LQ_OK;
+    job.search.search.rule = job.rule;
     lq_run_blocks(b, search_tile, split_search, &job);
     lq_report_kernel(&b->runner, job.search.kernels->name);
     return LQ_OK;

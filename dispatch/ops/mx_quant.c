@@ -6,7 +6,7 @@ typedef struct {
     lq_tile tile;
     lq_grid scale;
     float dst_type_max;
-    lq_search_plan search;
+    const lq_search_plan *search;
 } mx_job;
 
 static void quantise_part(void *job, lq_part part) {
@@ -14,7 +14,7 @@ static void quantise_part(void *job, lq_part part) {
     const lq_tile tile = sub_tile(&mx->tile, part.row, part.rows, part.col, part.cols);
     const lq_grid scale = lq_grid_at(mx->scale, part.row, part.col / MX_BLOCK);
     mx->kernels->mx_quant(&tile, mx->dst_type_max, scale);
-    lq_run_search(&mx->search, &tile, part.col, scale);
+    lq_run_search(mx->search, &tile, part.col, scale);
 }
 
 lq_status lq_mx_scale_shape(const lq_tensor *x, lq_tensor *scale, lq_error *error) {
@@ -41,10 +41,10 @@ lq_status lq_mx_quant(const lq_context *context, const lq_tensor *x, const lq_te
     LQ_TRY(lq_check_search(o.search, o.importance, &output, LQ_E2M1, &runner, &search, error));
     LQ_TRY(lq_check_memory(
         2, (const lq_arg *[]){&output, &scales, &input, &search.importance, NULL}, error));
-    LQ_TRY(lq_plan_search((lq_search){.scheme = SCHEME_MXFP4, .width = MX_BLOCK}, &search, error));
+    LQ_TRY(lq_plan_search(SCHEME_MXFP4, MX_BLOCK, &search, error));
 
     mx_job job = {runner.kernels, lq_tile_of(&input, &output, ROUND_NEAREST), lq_grid_of(&scales),
-                  o.dst_type_max, search};
+                  o.dst_type_max, &search};
     lq_report_kernel(&runner, o.search ? search.kernels->name : runner.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, MX_BLOCK}, quantise_part, &job);
     return LQ_OK;

@@ -25,15 +25,15 @@ typedef struct {
     lq_tile tile;
     lq_grid scale;
     float g;
-    lq_search_plan search;
+    const lq_search_plan *search;
 } nv_job;
 
 static void quantise_part(void *job, lq_part part) {
     const nv_job *nv = job;
     const lq_tile tile = sub_tile(&nv->tile, part.row, part.rows, part.col, part.cols);
     const lq_grid scale = lq_grid_at(nv->scale, part.row, part.col / NV_BLOCK);
-    nv->kernels->nv_quant(&tile, nv->g, scale);
-    lq_run_search(&nv->search, &tile, part.col, scale);
+    nv->kernels->nv_quant(&tile, nv->g, scale, !nv->search->kernels);
+    lq_run_search(nv->search, &tile, part.col, scale);
 }
 
 lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
@@ -57,14 +57,14 @@ lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_te
     LQ_TRY(lq_check_memory(
         3, (const lq_arg *[]){&output, &scales, &g_output, &input, &search.importance, NULL},
         error));
-    LQ_TRY(lq_plan_search((lq_search){.scheme = SCHEME_NVFP4, .width = NV_BLOCK}, &search, error));
+    LQ_TRY(lq_plan_search(SCHEME_NVFP4, NV_BLOCK, &search, error));
 
     const lq_tile tile = lq_tile_of(&input, &output, ROUND_NEAREST);
     const float g =
         is_zero(o.tensor_scale) ? lq_nv_tensor_scale(lq_find_amax(&runner, &tile)) : o.tensor_scale;
     memcpy(g_output.data, &g, sizeof g);
     search.search.tensor_scale = g;
-    nv_job job = {runner.registry.search, tile, lq_grid_of(&scales), g, search};
+    nv_job job = {runner.registry.search, tile, lq_grid_of(&scales), g, &search};
     lq_report_kernel(&runner, job.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, NV_BLOCK}, quantise_part, &job);
     return LQ_OK;

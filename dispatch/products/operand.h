@@ -36,30 +36,24 @@ static inline bool changes_only_at(int64_t step, const lq_operand *operand) {
     return !operand->scale.type || blocks_end_at(step, operand);
 }
 
-/* a / b, for a of at least 0. Block sizes are nearly always whole axes or powers of two, and a
- * division takes as long as a small panel's product. */
-static inline int64_t quotient(int64_t a, int64_t b) {
-    return a < b ? 0 : b & (b - 1) ? a / b : a >> __builtin_ctzll((uint64_t)b);
-}
-
 /* How many blocks the columns from `col` on lie in. There is at least one column. */
 static inline int64_t blocks_touched(int64_t col, int64_t cols, int64_t block_width) {
-    return quotient(col + cols - 1, block_width) + 1 - quotient(col, block_width);
+    return quotient_of(col + cols - 1, block_width) + 1 - quotient_of(col, block_width);
 }
 
 /* Widens the scales of a part's columns, in one row of blocks, and returns how many there are. */
 static inline int64_t widen_row_scales(const lq_panel_kernels *kernels, const lq_operand *operand,
                                        int64_t block_row, lq_part part, float *to) {
     const int64_t width = operand->block.width, count = blocks_touched(part.col, part.cols, width);
-    const lq_grid first = lq_grid_at(operand->scale, block_row, quotient(part.col, width));
+    const lq_grid first = lq_grid_at(operand->scale, block_row, quotient_of(part.col, width));
     kernels->widen(first.type, first.data, count, to);
     return count;
 }
 
 /* A cursor from column `col` on, which calls that column's block 0. */
 static inline lq_block_cursor cursor_at(int64_t col, int64_t block_width, int run) {
-    const int64_t left = block_width - (col - quotient(col, block_width) * block_width);
-    return (lq_block_cursor){0, quotient(left - 1, run) + 1, quotient(block_width - 1, run) + 1};
+    const int64_t left = block_width - (col - quotient_of(col, block_width) * block_width);
+    return (lq_block_cursor){0, divide_up(left, run), divide_up(block_width, run)};
 }
 
 #endif

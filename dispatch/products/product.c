@@ -7,7 +7,7 @@ static const uint8_t *widen_blocks(const lq_product *p, const lq_section *sectio
     const int64_t nr = l->kernels->nr;
     if (section->is_shared) {
         const int64_t row =
-            section->offset + quotient(panel * nr, l->block.height) * section->padded_bytes;
+            section->offset + quotient_of(panel * nr, l->block.height) * section->padded_bytes;
         l->kernels->widen(section->type, p->matrix + row + bytes_of(section->type, first), count,
                           s->shared);
         l->kernels->repeat(s->shared, count, to);
@@ -26,7 +26,7 @@ lq_microkernel_call lq_load_panel(const lq_product *p, int64_t panel, int64_t co
     const lq_panel_layout *l = p->layout;
     const int run = p->plan->run;
     const int64_t width = l->scale.type ? l->block.width : INT64_MAX, start = l->first_col + col;
-    lq_microkernel_call call = {.x_offset = quotient(col, run) *
+    lq_microkernel_call call = {.x_offset = quotient_of(col, run) *
                                             run_bytes(run, p->plan->microkernel->value_bytes),
                                 .cols = padded_cols(p->plan, cols),
                                 .run = run,
@@ -35,7 +35,7 @@ lq_microkernel_call lq_load_panel(const lq_product *p, int64_t panel, int64_t co
                                 .codes = codes_at(p, panel, col),
                                 .scales = (const uint8_t *)s->scales,
                                 .blocks = cursor_at(start, width, run * p->plan->runs_together)};
-    const int64_t first = quotient(start, width) - quotient(l->first_col, width);
+    const int64_t first = quotient_of(start, width) - quotient_of(l->first_col, width);
     const int64_t count = blocks_touched(start, cols, width);
     if (l->scale.type)
         call.scales = widen_blocks(p, &l->scale, panel, first, count, s->scales, s);

@@ -5,7 +5,8 @@
 #include "kernels/search/table.h"
 #include "simd/tier.h"
 
-void PER_TIER(lq_nv_quant_tile)(const lq_tile *tile, float tensor_scale, lq_grid scale);
+void PER_TIER(lq_nv_quant_tile)(const lq_tile *tile, float tensor_scale, lq_grid scale,
+                                bool with_codes);
 void PER_TIER(lq_search_tile)(const lq_tile *tile, const lq_search *search, lq_grid scale);
 
 #endif

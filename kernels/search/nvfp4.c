@@ -77,15 +77,16 @@ static void find_scales(const piece *p, float g, uint8_t *scales) {
         vi_store(scales + done, scales_of(load_floats(LQ_F32, (const uint8_t *)(amax + done)), g));
 }
 
-void PER_TIER(lq_nv_quant_tile)(const lq_tile *tile, float tensor_scale, lq_grid scale) {
+void PER_TIER(lq_nv_quant_tile)(const lq_tile *tile, float tensor_scale, lq_grid scale,
+                                bool with_codes) {
     _Alignas(CACHE_LINE) uint8_t scales[MOST_BLOCKS + SCALE_SLACK];
     scale_encoder encoder;
-    start_encoder(tile->from, LQ_E4M3, tensor_scale, &encoder);
+    if (with_codes) start_encoder(tile->from, LQ_E4M3, tensor_scale, &encoder);
     piece p = plan_two_passes(tile, (lq_block){1, NV_BLOCK}, scale);
     while (next_piece(&p)) {
         find_scales(&p, tensor_scale, scales);
         store_factors(&p, scale, scales, 1);
-        encode_piece(&encoder, &p, scales);
+        if (with_codes) encode_piece(&encoder, &p, scales);
     }
     finish_tile(tile);
 }

@@ -4,19 +4,20 @@
 #include "kernels/search/choose.h"
 #include "kernels/search/encode.h"
 #include "kernels/search/entries.h"
+#include "simd/lanes.h"
 
 /* Improves the group's scales, which are `stride` bytes apart. */
 INLINE void search_group(lq_scheme scheme, const lq_search *search, block_group *group,
                          uint8_t *stored, int64_t stride) {
     const int64_t lanes = group->lanes;
-    uint32_t scales[LANES] = {0};
-    for (int64_t lane = 0; lane < lanes; lane++) {
-        if (scheme == SCHEME_INT4)
-            memcpy(&scales[lane], stored + lane * stride, sizeof(float));
-        else
-            scales[lane] = stored[lane * stride];
+    /* Filling the lanes in registers saves waiting for a vector load of scalar stores. */
+    i32_lanes plain = {0};
+    UNROLLED_FOR (int64_t lane = 0; lane < LANES; lane++) {
+        const uint8_t *scale = stored + min_i64(lane, lanes - 1) * stride;
+        plain[lane] = scheme == SCHEME_INT4 ? (int32_t)bits_of(f32_at(scale, 0)) : *scale;
     }
-    vi_store(scales, best_scales(scheme, search, group, vi_load(scales)));
+    uint32_t scales[LANES];
+    vi_store(scales, best_scales(scheme, search, group, (vi)plain));
     for (int64_t lane = 0; lane < lanes; lane++) {
         if (scheme == SCHEME_INT4)
             memcpy(stored + lane * stride, &scales[lane], sizeof(float));

@@ -28,8 +28,8 @@ typedef struct lq_search {
 
 typedef struct lq_search_kernels {
     const char *name;
-    /* Writes e2m1 codes, and e4m3 scales for 1 x 16 blocks. */
-    void (*nv_quant)(const lq_tile *tile, float tensor_scale, lq_grid scale);
+    /* Writes e4m3 scales for 1 x 16 blocks, and e2m1 codes unless a search will follow. */
+    void (*nv_quant)(const lq_tile *tile, float tensor_scale, lq_grid scale, bool with_codes);
     /* `scale` holds the plain rule's scales. This replaces those that it can improve, and writes
      * the codes again. Its choice for a block depends neither on the tier nor on the tile. */
     void (*search)(const lq_tile *tile, const lq_search *search, lq_grid scale);
