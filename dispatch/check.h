@@ -2,6 +2,8 @@
 #ifndef LQ_DISPATCH_CHECK_H
 #define LQ_DISPATCH_CHECK_H
 
+#include <string.h>
+
 #include "kernels/table.h"
 
 #define LQ_TRY(call)                          \
@@ -101,7 +103,17 @@ lq_text lq_format_shape(int rank, const int64_t *shape);
 lq_text lq_format_float(float value);
 
 /* An element of a tensor of TYPES_INDEX. */
-int64_t lq_index_at(const lq_arg *indices, int64_t row, int64_t col);
+static inline int64_t lq_index_at(const lq_arg *indices, int64_t row, int64_t col) {
+    const uint8_t *start = indices->data + row * indices->stride;
+    if (indices->type == LQ_INT32) {
+        int32_t narrow;
+        memcpy(&narrow, start + bytes_of(LQ_INT32, col), sizeof narrow);
+        return narrow;
+    }
+    int64_t wide;
+    memcpy(&wide, start + bytes_of(LQ_INT64, col), sizeof wide);
+    return wide;
+}
 
 /* All of x and y, for the kernels. */
 lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding);

@@ -161,18 +161,6 @@ lq_status lq_check_memory(int outputs, const lq_arg *const *args, lq_error *erro
     return LQ_OK;
 }
 
-int64_t lq_index_at(const lq_arg *indices, int64_t row, int64_t col) {
-    const uint8_t *at = indices->data + row * indices->stride + bytes_of(indices->type, col);
-    if (indices->type == LQ_INT32) {
-        int32_t narrow;
-        memcpy(&narrow, at, sizeof narrow);
-        return narrow;
-    }
-    int64_t wide;
-    memcpy(&wide, at, sizeof wide);
-    return wide;
-}
-
 lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding) {
     /* Below this the output is likely to be in cache when it is next read. */
     enum { STREAMING_BYTES = 16 << 20 };

@@ -32,6 +32,8 @@ if host_machine.system() != 'windows'
 endif
 kernel_args = exact_args + safety_args
 kernel_args += get_option('b_sanitize') == 'none' ? ['-O2'] : ['-O1', '-DLQ_SANITIZED']
+# A short loop can take a third longer if it straddles a cache line, wherever the linker puts it.
+kernel_args += cc.get_supported_arguments('-falign-loops=64')
 if host_machine.system() == 'windows' and cc.get_id() == 'gcc'
   # gcc doesn't align the stack for its AVX spills there.
   kernel_args += cc.get_supported_arguments('-Wa,-muse-unaligned-vector-move')

@@ -123,7 +123,7 @@ static void prepare_given(const lq_plan *plan, const lq_operand *x, int64_t inde
         row.type = LQ_F32;
         row.values = (const uint8_t *)s->values;
     } else if (x->scale.type) {
-        (void)widen_row_scales(plan->panels, x, index, part, s->scales);
+        widen_row_scales(plan->panels, x, index, part, s->scales);
         row.scales = s->scales;
         row.blocks = cursor_at(part.col, x->block.width, plan->run);
     }

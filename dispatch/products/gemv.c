@@ -79,7 +79,7 @@ void lq_prepare_for_gemv(const lq_gemv_plan *plan, const lq_operand *a, lq_part 
         if (size == 4) reorder(&order, s->a, 4, padded, to, 4);
         if (!takes_integers(plan)) continue;
 
-        (void)widen_row_scales(plan->panels, a, part.row + i, part, s->scales);
+        widen_row_scales(plan->panels, a, part.row + i, part, s->scales);
         lq_block_cursor blocks = cursor_at(part.col, a->block.width, plan->run);
         float *scales = (float *)(to + value_bytes_in(plan, part.cols));
         for (int64_t col = 0; col < part.cols; col += plan->run)
@@ -175,22 +175,22 @@ static void multiply_rows(gemv_job *job, int64_t row, int64_t rows, const float 
 /* Points scales[r] at those of each row of a band, and prefetches the next band's. */
 static void load_band_scales(const gemv_job *job, int64_t row, int64_t rows, const float **scales) {
     const lq_operand *w = job->w;
-    const int64_t height = w->block.height, first_col = job->part.col / w->block.width;
-    float *next = job->scratch->scales;
-    int64_t block_row = row / height;
-    for (int64_t r = 0, inside = row % height; r < rows; r++) {
-        if (r && ++inside < height) {
-            scales[r] = scales[r - 1];
-            continue;
-        }
-        if (r) inside = 0;
-        const uintptr_t later = (uintptr_t)lq_grid_at(w->scale, block_row, first_col).data +
-                                (uintptr_t)w->scale.stride * BAND_ROWS;
-        const int64_t count = widen_row_scales(job->plan->panels, w, block_row++, job->part, next);
-        prefetch_to_level_2(later, bytes_of(w->scale.type, count));
-        scales[r] = next;
-        next += count;
+    const int64_t height = w->block.height, width = w->block.width;
+    const int64_t down = blocks_touched(row, rows, height);
+    const int64_t across = blocks_touched(job->part.col, job->part.cols, width);
+    const lq_grid grid =
+        lq_grid_at(w->scale, quotient_of(row, height), quotient_of(job->part.col, width));
+    /* Rows of scales are often very short, so those without gaps are widened together. */
+    const int64_t together = grid.stride == bytes_of(grid.type, across) ? down : 1;
+    float *widened = job->scratch->scales;
+    for (int64_t i = 0; i < down; i += together) {
+        const uint8_t *first = lq_grid_at(grid, i, 0).data;
+        job->plan->panels->widen(grid.type, first, together * across, widened + i * across);
+        prefetch_to_level_2((uintptr_t)first + (uintptr_t)grid.stride * BAND_ROWS,
+                            bytes_of(grid.type, together * across));
     }
+    for (int64_t r = 0; r < rows; r++)
+        scales[r] = widened + (blocks_touched(row, r + 1, height) - 1) * across;
 }
 
 static void multiply_bands(gemv_job *job, const uint8_t *prepared) {

@@ -36,18 +36,17 @@ static inline bool changes_only_at(int64_t step, const lq_operand *operand) {
     return !operand->scale.type || blocks_end_at(step, operand);
 }
 
-/* How many blocks the columns from `col` on lie in. There is at least one column. */
-static inline int64_t blocks_touched(int64_t col, int64_t cols, int64_t block_width) {
-    return quotient_of(col + cols - 1, block_width) + 1 - quotient_of(col, block_width);
+/* How many blocks some rows or columns lie in. There is at least one of them. */
+static inline int64_t blocks_touched(int64_t first, int64_t count, int64_t block_size) {
+    return quotient_of(first + count - 1, block_size) + 1 - quotient_of(first, block_size);
 }
 
-/* Widens the scales of a part's columns, in one row of blocks, and returns how many there are. */
-static inline int64_t widen_row_scales(const lq_panel_kernels *kernels, const lq_operand *operand,
-                                       int64_t block_row, lq_part part, float *to) {
+/* Widens the scales of a part's columns, in one row of blocks. */
+static inline void widen_row_scales(const lq_panel_kernels *kernels, const lq_operand *operand,
+                                    int64_t block_row, lq_part part, float *to) {
     const int64_t width = operand->block.width, count = blocks_touched(part.col, part.cols, width);
     const lq_grid first = lq_grid_at(operand->scale, block_row, quotient_of(part.col, width));
     kernels->widen(first.type, first.data, count, to);
-    return count;
 }
 
 /* A cursor from column `col` on, which calls that column's block 0. */
