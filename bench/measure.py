@@ -10,13 +10,11 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-import engine
-import programs
-import shown
-from programs import LQ_BENCH, PYTHON_PACKAGES, run
+from manual import llama_cpp, programs, shown
+from manual.programs import LQ_BENCH, PYTHON_PACKAGES, run
+from manual.results import Row, load, save
+from manual.shown import AVX2, AVX2_BASE, AVX512, AVX512_BASE, PORTABLE
 from publish import publish
-from results import MEASUREMENTS, Row, load, save
-from shown import AVX2, AVX2_BASE, AVX512, PORTABLE
 
 PARTS = ["llama.cpp", "linear", "operators", "python", "neon"]
 HIGHER_IS_BETTER = {"gb_per_s", "gflops", "prompt", "generation"}
@@ -34,25 +32,20 @@ def time_linear() -> list[Row]:
         for weights in shown.LINEAR_WEIGHTS
         for rows in shown.LINEAR_ROWS
     ]
-    one_token = [shown.linear(weights, 1) for weights in shown.LINEAR_WEIGHTS]
     for_chart = [shown.linear(weights, 1) for weights in shown.SCHEME_WEIGHTS.values()]
-    rows = lq_bench(map(shown.packing, shown.LINEAR_WEIGHTS), [AVX512])
-    rows += lq_bench(one_token, [AVX512], "--size=memory", "--threads=2")
-    rows += lq_bench([case for case in for_chart if case not in cases], [AVX512], "--size=memory")
+    rows = lq_bench([case for case in for_chart if case not in cases], [AVX512], "--size=memory")
     for isa in AVX512, AVX2_BASE:
         rows += lq_bench([*cases, *shown.LINEAR_VARIANTS], [isa])
     return rows
 
 
 def time_operators() -> list[Row]:
-    from_memory = ["--size=memory", "--no-peers"]
     return [
         *lq_bench(shown.OPERATORS, [AVX512, AVX2, PORTABLE], "--size=cache"),
-        *lq_bench(shown.OPERATORS, [AVX512, AVX2], *from_memory),
-        *lq_bench(shown.OPERATORS, [AVX512], *from_memory, "--threads=2"),
+        *lq_bench(shown.OPERATORS_FROM_MEMORY, [AVX512, AVX2], "--size=memory", "--no-peers"),
         *lq_bench(shown.OPERATOR_VARIANTS, [AVX512, AVX2], "--no-peers"),
         # A FlatQuant call takes milliseconds, so the usual time would give it only a few samples.
-        *lq_bench(shown.FLAT_QUANT, [AVX512, "avx512-base", AVX2], "--seconds=0.3"),
+        *lq_bench(shown.FLAT_QUANT, [AVX512, AVX512_BASE, AVX2], "--seconds=0.3"),
     ]
 
 
@@ -72,24 +65,37 @@ def keep_best(best: Row, row: Row) -> None:
             best[key] = (max if key in HIGHER_IS_BETTER else min)(best[key], value)
 
 
-def describe_software(python: str | None) -> list[str]:
-    software = [f"gcc {run('gcc', '-dumpfullversion').strip()}"]
+def best_of(passes: int, time_once: Callable[[], list[Row]]) -> list[Row]:
+    rows = time_once()
+    for _ in range(passes - 1):
+        for best, row in zip(rows, time_once(), strict=True):
+            keep_best(best, row)
+    return rows
+
+
+def c_software() -> list[str]:
     package_version = programs.llama_cpp_source().name.removeprefix("source-")
-    software += [f"llama.cpp from llama-cpp-python {package_version}"]
     form = "-f=${source:Package} ${source:Upstream-Version}\n"
-    software += run("dpkg-query", "-W", form, *programs.C_PEERS).splitlines()
-    if python:
-        listing = run(python, "-m", "pip", "list", "--format=json", PYTHONPATH=str(PYTHON_PACKAGES))
-        for package in json.loads(listing):
-            if package["name"].replace("-", "_") in ["torch", "numpy", *programs.PYTHON_PEERS]:
-                software.append(f"{package['name']} {package['version']}")
-    return software
+    return [
+        f"gcc {run('gcc', '-dumpfullversion').strip()}",
+        f"llama.cpp from llama-cpp-python {package_version}",
+        *run("dpkg-query", "-W", form, *programs.C_PEERS).splitlines(),
+    ]
+
+
+def python_software(python: str) -> list[str]:
+    listing = run(python, "-m", "pip", "list", "--format=json", PYTHONPATH=str(PYTHON_PACKAGES))
+    return [
+        f"{package['name']} {package['version']}"
+        for package in json.loads(listing)
+        if package["name"].replace("-", "_") in ["torch", "numpy", *programs.PYTHON_PEER_PACKAGES]
+    ]
 
 
 def prepare(options: argparse.Namespace) -> None:
     programs.build()
     if options.model:
-        engine.make_models(options.model, options.python)
+        llama_cpp.make_models(options.model, options.python)
     if "python" in options.parts:
         programs.install_for_python(options.python)
         time_python(options.python, seconds=0)  # fills torch.compile's cache
@@ -97,33 +103,30 @@ def prepare(options: argparse.Namespace) -> None:
 
 def measure(options: argparse.Namespace) -> None:
     timers: dict[str, Callable[[], list[Row]]] = {
-        "llama.cpp": engine.one_pass,
+        "llama.cpp": llama_cpp.time_models,
         "linear": time_linear,
         "operators": time_operators,
         "python": lambda: time_python(options.python),
     }
+    # lq-bench's first line names the CPU.
     banner = run(LQ_BENCH, f"--case={shown.TO_FP8}", "--shape=1x128", "--seconds=0", "--no-peers")
     cpu = banner.splitlines()[0].removeprefix("CPU: ")
     # Parts that are not measured again are kept, but only from the same kind of CPU.
-    document = load(MEASUREMENTS)
+    document = load()
     if document.get("cpu_id") != cpu:
         document = {"cpu_id": cpu, "cpu": cpu}
     document["cpu"] = options.cpu or document["cpu"]
-    if "python" in options.parts or "software" not in document:
-        document["software"] = describe_software(
-            options.python if "python" in options.parts else None
-        )
+    if "python" in options.parts:
+        document["software"] = c_software() + python_software(options.python)
+    document.setdefault("software", c_software())
 
     for part in options.parts:
         start = time.perf_counter()
         if part == "neon":
             document[part] = run("scripts/estimate-neon")
         else:
-            document[part], *others = (timers[part]() for _ in range(options.passes))
-            for other in others:
-                for best, row in zip(document[part], other, strict=True):
-                    keep_best(best, row)
-        save(document, MEASUREMENTS)
+            document[part] = best_of(options.passes, timers[part])
+        save(document)
         print(f"{part}: {time.perf_counter() - start:.0f} s", flush=True)
 
 
@@ -137,14 +140,8 @@ def main() -> None:
     add("--only", choices=["prepare", "time"], help="only install and build, or only time")
     add("--cpu", help="a plainer name for the CPU than it gives itself, which is then remembered")
     options = parser.parse_args()
-    has_models = all(
-        (engine.MODELS / f"{weights}.gguf").exists() for weights in shown.ENGINE_WEIGHTS
-    )
-    if (
-        "llama.cpp" in options.parts
-        and not has_models
-        and (not options.model or options.only == "time")
-    ):
+    makes_models = options.model and options.only != "time"
+    if "llama.cpp" in options.parts and not (makes_models or llama_cpp.has_models()):
         parser.error("llama.cpp's models are not made yet: prepare them with --model")
     if options.only == "time" and not (LQ_BENCH.exists() and programs.AVX2_GGML.exists()):
         parser.error("nothing is built yet: run with --only prepare first")

@@ -6,16 +6,14 @@ import argparse
 import re
 import sys
 
-import chart
-import shown
-import tables
-from results import MEASUREMENTS, ROOT, Results, load
+from manual import chart, shown, tables
+from manual.results import MEASUREMENTS, ROOT, Results, load
 
 PAGES = ["README.md", "docs/performance.md", "docs/llama-cpp.md"]
 
 
 def perplexities() -> dict[str, float]:
-    """By the first cell of each row, in the table that has a column named Perplexity."""
+    """Reads the column named Perplexity in docs/command.md. Each row's first cell is its key."""
     page = (ROOT / "docs/command.md").read_text("utf-8")
     for table in re.findall(r"(?:^\|.*\n)+", page, re.MULTILINE):
         heading, _, *rows = (
@@ -46,7 +44,7 @@ def chart_points(results: Results) -> list[chart.Point]:
 
 
 def publish() -> None:
-    results = Results(load(MEASUREMENTS))
+    results = Results(load())
     if not results.row("linear", shown.linear("bf16", 1), shown.AVX512, "memory"):
         sys.exit(f"{MEASUREMENTS} has no figures of linear on AVX-512, which the manual needs")
     sections = tables.sections(results)

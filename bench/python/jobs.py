@@ -37,8 +37,9 @@ CASES = [
     "matmul/int4/int4/m256",
 ]
 LARGEST = {"e4m3": 448.0, "e5m2": 57344.0, "hif8": 32768.0}
+# The standard deviations that spread codes over each format's range.
 SPREADS = {"e4m3": 112, "hif8": 4, "e2m1": 2, "int8": 32, "int4": 2.5}
-GROUPS = 8
+GROUPS = 8  # of grouped_quant_max
 
 Call = Callable[[], Any]
 

@@ -21,7 +21,7 @@ import lanequant as lq
 
 
 def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
-    """PyTorch reads its settings when it is imported."""
+    """Holds the peers to `isa`. PyTorch is imported only then, since it reads its settings once."""
     if isa.startswith("avx2"):
         os.environ.update(
             ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2"
@@ -33,6 +33,7 @@ def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
     # torch.compile's cache would hand code for one vector width to another, with wrong results.
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "lanequant-bench", isa)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
+    # conda-forge's g++, where this Python has one, lets torch.compile emit vector code.
     conda_compiler = Path(sys.base_prefix, "bin/x86_64-conda-linux-gnu-g++")
     if conda_compiler.exists():
         os.environ.update(CXX=str(conda_compiler), TORCHINDUCTOR_VEC_ISA_OK="1")
@@ -43,7 +44,7 @@ def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
 
 def keep_freed_memory() -> None:
     """Stops glibc from returning the peers' temporaries to the kernel, to be faulted in again."""
-    trim_threshold, mmap_threshold = -1, -3
+    trim_threshold, mmap_threshold = -1, -3  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD
     libc = ctypes.CDLL(None)
     libc.mallopt(trim_threshold, 1 << 30)
     libc.mallopt(mmap_threshold, 1 << 25)

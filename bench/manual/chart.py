@@ -4,11 +4,12 @@ import math
 from html import escape
 from typing import NamedTuple
 
-WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM = 760, 470, 64, 740, 64, 416
+WIDTH, HEIGHT = 760, 470
+LEFT, RIGHT, TOP, BOTTOM = 64, 740, 64, 416  # the edges of the plot
 LINE, LETTER = 13, 6.3  # the height and the mean width of a label's letters
 INK, FAINT, GRID, OURS, PEER = "#1f2328", "#59636e", "#e3e7eb", "#1f5fa8", "#b8600a"
 
-Box = tuple[float, float, float, float]
+Box = tuple[float, float, float, float]  # left, top, right, bottom
 
 
 class Point(NamedTuple):
@@ -85,10 +86,8 @@ def draw(points: list[Point], cpu: str) -> str:
     for point, (x, y) in zip(points, places, strict=True):
         colour = PEER if point.is_peer else OURS
         taken.append(box := place_label(x, y, point.label, taken))
-        level, (edge, anchor) = (
-            box[1] + LINE / 2,
-            (box[0], "start") if box[0] > x else (box[2], "end"),
-        )
+        level = box[1] + LINE / 2
+        edge, anchor = (box[0], "start") if box[0] > x else (box[2], "end")
         parts += [
             f'<path d="M{x:.0f} {y:.0f}L{edge:.0f} {level:.0f}" stroke="{colour}" opacity="0.4"/>',
             f'<circle cx="{x:.0f}" cy="{y:.0f}" r="4" fill="{colour}"/>',

@@ -1,24 +1,24 @@
 """Builds and runs the programs that measure.py times."""
 
 import os
-import platform
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import shown
-from results import ROOT
+from manual import shown
+from manual.results import ROOT
 
 BUILD = ROOT / "build-llama"
 LQ_BENCH = BUILD / "bench/lq-bench"
 AVX2_GGML = BUILD / "llama.cpp/build-avx2"
 PYTHON_PACKAGES = BUILD / "python-packages"
-C_PEERS = ["libhwy-dev", "libopenblas0"] + ["libxsmm-dev"] * (platform.machine() == "x86_64")
-PYTHON_PEERS = ["numkong", "ml_dtypes", "en_dtypes"]
+C_PEERS = ["libhwy-dev", "libopenblas0", "libxsmm-dev"]
+PYTHON_PEER_PACKAGES = ["numkong", "ml_dtypes", "en_dtypes"]
 
 
 def run(*command: str | Path, **variables: str) -> str:
+    """Returns the command's output, or exits if it fails. `variables` join its environment."""
     finished = subprocess.run(
         command, cwd=ROOT, env=os.environ | variables, capture_output=True, text=True
     )
@@ -33,7 +33,7 @@ def llama_cpp_source() -> Path:
 
 
 def build() -> None:
-    """Besides ggml for this CPU, there is one for AVX2, which races our AVX2 code fairly."""
+    """Builds ggml twice: for this CPU, and for AVX2 alone, to race lanequant's AVX2 fairly."""
     run("scripts/install-packages", *C_PEERS)
     run("scripts/llama-cpp")
     variables = {"GIT_CEILING_DIRECTORIES": str(BUILD), "CCACHE_BASEDIR": str(BUILD)}
@@ -68,4 +68,4 @@ def install_for_python(python: str) -> None:
     """The packages go into a folder of their own, so the interpreter's environment is unchanged."""
     pip = [python, "-m", "pip", "install", "--no-deps", "--upgrade", f"--target={PYTHON_PACKAGES}"]
     run(*pip, f"--config-settings=build-dir={BUILD / 'wheel'}", ROOT)
-    run(*pip, *PYTHON_PEERS)
+    run(*pip, *PYTHON_PEER_PACKAGES)

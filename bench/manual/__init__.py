@@ -1,0 +1,1 @@
+"""The parts of measure.py and publish.py, which make the manual's figures of speed."""

@@ -1,0 +1,101 @@
+"""The cases that the manual shows, each with its label. measure.py times these and no others."""
+
+# lanequant's back ends. A "-base" one leaves out the optional extensions, such as VNNI and bf16.
+# AVX2_BASE is the one that races a ggml built for AVX2, which has no VNNI either.
+AVX512, AVX512_BASE = "avx512", "avx512-base"
+AVX2, AVX2_BASE = "avx2", "avx2-base"
+PORTABLE = "portable"
+
+# The types of weights in llama.cpp, by ggml's names.
+GGUF_WEIGHTS = {
+    "q4_0": "Q4_0",
+    "mxfp4": "MXFP4",
+    "nvfp4": "NVFP4",
+    "q8_0": "Q8_0",
+    "f8_e4m3": "FP8",
+}
+GGUF_WEIGHTS_ON_AVX2 = ["q4_0", "mxfp4", "q8_0"]
+
+LINEAR_WEIGHTS = {
+    "int4": "int4 (Q4_0)",
+    "mxfp4": "MXFP4",
+    "nvfp4": "NVFP4",
+    "int8": "int8 (Q8_0)",
+    "e4m3": "FP8",
+}
+LINEAR_ROWS = {1: "1 token", 4: "4 tokens", 16: "16 tokens", 256: "256 tokens"}
+LINEAR_VARIANTS = {
+    "linear+precise/f32/int4/m1": "The linear layer's `precise`, for 1 token",
+    "linear+precise/f32/int4/m256": "The linear layer's `precise`, for 256 tokens",
+}
+
+# For the chart: the command's schemes, and the weights of the linear case that times each.
+SCHEME_WEIGHTS = {
+    "original": "bf16",
+    "fp8": "e4m3",
+    "hif8": "hif8",
+    "mxfp8": "mxfp8",
+    "int8": "int8",
+    "int4": "int4",
+    "mxfp4": "mxfp4",
+    "nvfp4": "nvfp4",
+}
+
+TO_FP8 = "block_quant/bf16/e4m3/1x128"
+TO_HIF8 = "block_quant/bf16/hif8/1x128"
+TO_MXFP4 = "mx_quant/bf16/e2m1"
+TO_NVFP4 = "nv_quant/bf16/e2m1"
+FROM_FP8 = "block_dequant/e4m3/bf16/128x128"
+OPERATORS = {
+    TO_FP8: "bf16 to FP8",
+    "block_quant/f16/e4m3/1x128": "f16 to FP8",
+    "block_quant/bf16/e4m3/128x128": "bf16 to FP8, in blocks of 128 by 128",
+    TO_HIF8: "bf16 to HiFloat8",
+    TO_MXFP4: "bf16 to MXFP4",
+    TO_NVFP4: "bf16 to NVFP4",
+    "quant/bf16/int8": "bf16 to int8, with a given scale",
+    FROM_FP8: "FP8 to bf16",
+    "block_dequant/hif8/bf16/128x128": "HiFloat8 to bf16",
+    "anti_quant/int8/f16": "int8 to f16",
+    "anti_quant/int4/bf16": "int4 to bf16",
+    "amct_quant/f32/f32": "`amct_quant` on f32",
+}
+OPERATORS_FROM_MEMORY = [TO_FP8, TO_HIF8, TO_MXFP4, TO_NVFP4, FROM_FP8]
+OPERATOR_VARIANTS = {
+    "block_quant+search/bf16/int4/1x32": "The scale search, for int4",
+    "mx_quant+search/bf16/e2m1": "The scale search, for MXFP4",
+    "nv_quant+search/bf16/e2m1": "The scale search, for NVFP4",
+    "flat_quant+channel_scale/bf16/int4/32x48": "FlatQuant's channel scale",
+    "anti_quant+per_column/int4/bf16": "Dequantising int4 with a scale for each column",
+    "block_quant+subnormal/bf16/e4m3/1x128": "Quantising subnormal values",
+    "block_dequant+subnormal/e4m3/bf16/128x128": "Dequantising with subnormal scales",
+}
+FLAT_QUANT = {
+    f"flat_quant/bf16/int4/{m}x{n}": f"{m} by {n}"
+    for m, n in [(24, 24), (32, 48), (64, 64), (112, 128)]
+}
+
+PYTHON_CASES = [TO_FP8, FROM_FP8]
+PYTHON_PEERS = {
+    "torch": "PyTorch",
+    "torch.compile": "torch.compile",
+    "numkong": "NumKong",
+    "ml_dtypes": "ml_dtypes",
+}
+
+# The rows of scripts/estimate-neon's tables that the manual keeps.
+NEON_LOOPS = [
+    "Encoding bf16 to FP8",
+    "Encoding bf16 to HiFloat8",
+    "Quantising bf16 to MXFP4",
+    "Decoding FP8 to bf16",
+    "4-bit weights, one token",
+    "4-bit weights, one token, dotprod",
+    "4-bit weights, many tokens, dotprod",
+    "4-bit weights, many tokens, I8MM",
+    "FP8 weights, many tokens",
+]
+
+
+def linear(weights: str, rows: int) -> str:
+    return f"linear/f32/{weights}/m{rows}"
