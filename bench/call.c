@@ -106,13 +106,13 @@ static lq_status call(const bench_job *job, lq_error *error) {
     fail("%s: no such operator", job->what.name);
 }
 
-void call_library(const bench_job *job, int unused) {
-    (void)unused;
+void call_library(const bench_job *job, int method) {
+    (void)method;
     lq_error error;
     if (call(job, &error)) fail("%s: %s", job->what.name, error.message);
 }
 
-/* Buffers are reused from one back end to the next, but their size is always the one asked for. */
+/* A buffer from the last back end is used again, if it is large enough. */
 static void reserve(bench_job *job, lq_buffer *buffer, size_t size) {
     if (size > buffer->size) buffer->data = arena_allocate(&job->arena, (int64_t)size);
     buffer->size = size;

@@ -8,6 +8,7 @@
  * call, which checks the arguments, takes the page faults and fills the outputs. */
 void prepare_call(bench_job *job, const lq_context *context);
 
-void call_library(const bench_job *job, int unused);
+/* A race_run, with only one method. */
+void call_library(const bench_job *job, int method);
 
 #endif

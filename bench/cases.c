@@ -31,6 +31,7 @@ static const weight_format weight_formats[] = {
     {"mxfp8", LQ_E4M3, LQ_E8M0, 1, 32},  {"f16", LQ_F16, LQ_NO_TYPE, 1, 0},
 };
 
+/* Sets of operators, with a bit for each. */
 enum {
     ELEMENTWISE = (1 << FLAT_QUANT) - 1,
     ROUNDING = 1 << CAST | 1 << BLOCK_QUANT | 1 << GROUPED_QUANT_MAX | 1 << QUANT,
@@ -40,10 +41,10 @@ enum {
 
 static const struct {
     const char *name;
-    int operators; /* a bit for each that it applies to */
+    int operators; /* those that it applies to */
     const char *meaning;
 } variants[] = {
-    [USUAL] = {"", -1, NULL},
+    [NO_VARIANT] = {"", -1, NULL},
     [HYBRID] = {"+hybrid", ROUNDING, "hif8's hybrid rounding"},
     [POW2] = {"+pow2", 1 << BLOCK_QUANT, "power-of-two scales"},
     [SPARSE] = {"+sparse", ELEMENTWISE, "half of the 128-element runs, at random, are zero"},
@@ -76,8 +77,12 @@ bool has_ordinary_form(case_variant variant) {
             1 << CHANNEL_SCALE | 1 << SEARCH | 1 << SMALL | 1 << EXPERTS | 1 << PRECISE);
 }
 
+const char *size_name(int sizes) {
+    return sizes == IN_CACHE ? "cache" : sizes == FROM_MEMORY ? "memory" : "cache memory";
+}
+
 void print_variants(void) {
-    for (int i = USUAL + 1; i < COUNT_OF(variants); i++)
+    for (int i = NO_VARIANT + 1; i < COUNT_OF(variants); i++)
         printf("  %-16s%s\n", variants[i].name, variants[i].meaning);
 }
 
@@ -129,7 +134,8 @@ static int usual_sizes(const bench_case *what) {
     switch (what->op) {
     case FLAT_QUANT: return IN_CACHE;
     case MATMUL: return what->m <= 4 ? FROM_MEMORY : IN_CACHE;
-    case LINEAR: return what->m == 1 && what->variant == USUAL ? BOTH_SIZES : IN_CACHE;
+    case LINEAR: return what->m == 1 && what->variant == NO_VARIANT ? BOTH_SIZES : IN_CACHE;
+    case LINEAR_PACK: return FROM_MEMORY;
     default: return BOTH_SIZES;
     }
 }

@@ -1,4 +1,4 @@
-/* A case is its name: OPERATOR[+VARIANT]/INPUT/OUTPUT[/DIMENSIONS]. */
+/* A case says what to time. It is read from a name: OPERATOR[+VARIANT]/INPUT/OUTPUT[/DIMENSIONS]. */
 #ifndef BENCH_CASES_H
 #define BENCH_CASES_H
 
@@ -6,6 +6,7 @@
 
 #define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
+/* The elementwise operators come before FLAT_QUANT. */
 typedef enum case_operator {
     CAST,
     BLOCK_QUANT,
@@ -25,9 +26,9 @@ typedef enum case_operator {
     LINEAR_PACK
 } case_operator;
 
-/* One departure from the usual data, shape or options. */
+/* One departure from the ordinary data, shape or options. cases.c says what each means. */
 typedef enum case_variant {
-    USUAL,
+    NO_VARIANT,
     HYBRID,
     POW2,
     SPARSE,
@@ -51,7 +52,9 @@ typedef enum case_variant {
     PRECISE
 } case_variant;
 
+/* The sizes of a case's tensors, as bits. */
 enum { IN_CACHE = 1, FROM_MEMORY = 2, BOTH_SIZES = 3 };
+const char *size_name(int sizes);
 
 /* How the linear cases store their weights. */
 typedef struct weight_format {

@@ -104,3 +104,15 @@ bool check_peers(bench_race *race, const bench_job *job) {
     race->count = kept;
     return kept == entered;
 }
+
+bool print_checked(const bench_race *race, const bench_job *job) {
+    int peers = 0;
+    printf("%s on %s:", job->what.name, lq_isa_name(job->context.isa));
+    for (int i = 0; i < race->count; i++) {
+        if (!names_a_peer(&race->entrants[i])) continue;
+        printf(" %s", race->entrants[i].name);
+        peers++;
+    }
+    puts(peers ? "" : " no peer");
+    return peers > 0 || job->what.weights; /* the linear layer's only peer, ggml, is optional */
+}

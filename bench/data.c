@@ -11,7 +11,8 @@
 enum { HUGE_PAGE = 2 << 20 };
 
 /* Huge pages, which NumPy also asks for, make cache conflicts the same from run to run. Each buffer
- * starts at another place in its page, so that loads and stores don't alias in lockstep. */
+ * starts at another place in its page, because a CPU stalls when the addresses of a load and a store
+ * keep agreeing in their low bits. */
 void *arena_allocate(bench_arena *arena, int64_t bytes) {
     size_t stagger = (size_t)arena->count * 1061 * 64 % HUGE_PAGE;
     size_t size = ((size_t)bytes + stagger + HUGE_PAGE) / HUGE_PAGE * HUGE_PAGE;

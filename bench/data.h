@@ -19,6 +19,7 @@ uint32_t next_random(uint64_t *state);
 
 /* Fills a tensor with mean + spread * (Gaussian noise). */
 void fill_gaussian(const lq_tensor *tensor, float mean, float spread);
+/* Zeroes half of the runs of 128 elements, at random. */
 void zero_random_runs(const lq_tensor *tensor);
 
 #endif

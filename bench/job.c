@@ -16,7 +16,7 @@ static lq_tensor new_tensor(bench_job *job, lq_tensor view) {
     return arena_tensor(&job->arena, view);
 }
 
-/* Codes spread over their format's range, as a quantiser would leave them. */
+/* Gaussian data. Codes are spread over their format's range, as a quantiser would leave them. */
 static lq_tensor new_input(bench_job *job, lq_tensor view) {
     static const float spreads[LQ_UINT64 + 1] = {
         [LQ_E4M3] = 112, [LQ_E5M2] = 14336, [LQ_HIF8] = 4,
@@ -57,6 +57,7 @@ static float *new_scratch(bench_job *job, int64_t count) {
                   count * sizeof(float));
 }
 
+/* Sets job->rows and job->cols, from the given shape or else the size's usual one. */
 static void choose_shape(bench_job *job, int64_t rows, int64_t cols) {
     const bench_case *what = &job->what;
     if (rows == 0) {
@@ -187,7 +188,8 @@ static void open_matmul(bench_job *job) {
 static int64_t choose_experts(bench_job *job) {
     job->expert_ids = new_tensor(job, lq_matrix(NULL, LQ_INT32, job->what.m, CHOSEN_EXPERTS));
     int32_t *ids = job->expert_ids.data;
-    int64_t last_row[EXPERT_COUNT] = {0}, used = 0;
+    int64_t last_row[EXPERT_COUNT] = {0}; /* that chose each expert, counting from 1 */
+    int64_t used = 0;
     uint64_t state = 3;
     for (int64_t row = 1; row <= job->what.m; row++) {
         for (int slot = 0; slot < CHOSEN_EXPERTS; slot++, ids++) {
@@ -249,8 +251,9 @@ void job_open(bench_job *job, const bench_case *what, int size, int64_t rows, in
     if (!has_ordinary_form(what->variant)) return;
 
     bench_case ordinary = *what;
-    ordinary.variant = USUAL;
-    /* Experts are compared with one dense layer of as many weights, which has each one's rows. */
+    ordinary.variant = NO_VARIANT;
+    /* Experts are compared with one dense layer of as many weights, and that layer gets as
+     * many rows as the average expert does. */
     if (what->variant == EXPERTS) {
         int64_t used = job->rows / job->x.shape[1];
         ordinary.m = (what->m * CHOSEN_EXPERTS + used / 2) / used;

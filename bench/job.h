@@ -12,12 +12,12 @@ typedef struct bench_job {
     const char *kernel; /* the one that the library chose, or NULL */
 
     /* Times are per element of x. In a product, x holds the weights and `a` the activations. */
-    int64_t rows, cols; /* of x; a FlatQuant token counts as a row, and an unused expert's don't */
+    int64_t rows, cols; /* of x. A FlatQuant token is one row, and unused experts are left out. */
     int64_t block_rows, block_cols;
     lq_tensor x, y, scale, tensor_scale, offset, groups, amax, importance;
     lq_tensor p1, p2, channel_scale, a, a_scale, expert_ids;
     lq_buffer workspace, packed;
-    double flops;   /* per call; 0 where the limit is a streaming pass */
+    double flops;   /* in a call; 0 if the job's limit is the speed of memory */
     float *scratch; /* for the peers of FlatQuant and matmul */
 
     struct bench_job *ordinary; /* the same case without its variant, for comparison; or NULL */
@@ -34,7 +34,8 @@ typedef struct bench_job {
 
 /* The peers of FlatQuant find four aligned matrices in `scratch`, each with room to over-read. */
 typedef struct flat_scratch {
-    float *p1, *p2, *token, *half;
+    float *p1, *p2, *token;
+    float *token_p2; /* the first of the two products */
 } flat_scratch;
 
 static inline int64_t flat_scratch_pitch(const bench_job *job) {

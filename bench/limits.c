@@ -2,6 +2,7 @@
  * add. Compiled once per instruction set. */
 #include "rivals.h"
 
+/* The bytes in a vector, and how many chains of multiply-adds fit in the registers. */
 #if defined(__AVX512F__)
 enum { VECTOR = 64, CHAINS = 24 };
 #elif defined(__AVX2__)
@@ -80,7 +81,7 @@ SPECIALISED void stream(const char *x, char *y, int64_t steps, int in, int out,
 #endif
 }
 
-/* The first four use ordinary stores. */
+/* The first four methods use ordinary stores, so they are all that a pass without stores needs. */
 enum { READ_METHODS = 4, STREAM_METHODS = 9 };
 
 SPECIALISED void stream_by(int method, const char *x, char *y, int64_t steps, int in, int out) {
@@ -105,8 +106,8 @@ typedef struct stream_plan {
     int in, out;
 } stream_plan;
 
-/* A product's pass only reads the weights, and packing's is a copy. Other scales than packed ones
- * and the last few cache lines are left out, which only makes the limit harder to reach. */
+/* A product's pass only reads the weights, and packing's is a copy. The last few cache lines are left
+ * out, and so are the scales unless they are packed. That only makes the limit harder to reach. */
 static stream_plan plan_stream(const bench_job *job) {
     int64_t count = job->rows * job->cols;
     int x_bits = lq_type_bits(job->x.type), y_bits = lq_type_bits(job->y.type);
@@ -131,6 +132,7 @@ static void stream_share(const bench_job *job, int method, int share) {
     int64_t steps = plan.x_bytes / in / LINE / job->context.threads;
     const char *x = plan.x + share * steps * in * LINE;
     char *y = plan.y + share * steps * out * LINE;
+    /* Each ratio gets a loop of its own, in which it is a constant. */
     switch (in * 10 + out) {
     case 40: stream_by(method, x, y, steps, 4, 0); break;
     case 11: stream_by(method, x, y, steps, 1, 1); break;

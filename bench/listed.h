@@ -2,10 +2,12 @@
 #ifndef BENCH_LISTED_H
 #define BENCH_LISTED_H
 
+#include <stdbool.h>
+
 /* NULL past the last one. */
 const char *listed_case(int index);
 
-/* The sizes at which that case runs, or 0 if it is not listed. */
-int listed_sizes(const char *name);
+/* Whether the case is one of the rarer elementwise ones, which are not timed from memory. */
+bool is_listed_for_cache_only(const char *name);
 
 #endif

@@ -15,15 +15,15 @@ sources = files(
   'job.c',
   'listed.c',
   'main.c',
+  'options.c',
   'peers/openblas.c',
   'peers/plain_tables.c',
   'race.c',
   'report.c',
 )
 dependencies = [lanequant_dep, openmp, dependency('dl')]
-plain_c = files('peers/plain.c', 'peers/plain_matrix.c', 'peers/plain_search.c')
 found_peers = []
-yardsticks = []
+rivals = []
 
 # The limits and plain C are built for each back end's instructions, and at -O3 in any build type.
 instruction_sets = {'baseline': []}
@@ -33,16 +33,20 @@ if host_machine.cpu_family() == 'x86_64'
     'avx512': ['-march=skylake-avx512', '-mprefer-vector-width=512'],
   }
 endif
-foreach name, flags : instruction_sets
-  foreach part, setup : {
-    'limits': [files('limits.c'), '-ffp-contract=fast'],
+parts = {
+  'limits': {'sources': files('limits.c'), 'flags': ['-ffp-contract=fast']},
+  'plain': {
+    'sources': files('peers/plain.c', 'peers/plain_matrix.c', 'peers/plain_search.c'),
     # Neither flag changes a result; they let gcc vectorise comparisons and floorf.
-    'plain': [plain_c, ['-fno-trapping-math', '-fno-math-errno']],
-  }
-    yardsticks += static_library(
+    'flags': ['-fno-trapping-math', '-fno-math-errno'],
+  },
+}
+foreach name, flags : instruction_sets
+  foreach part, setup : parts
+    rivals += static_library(
       part + '_' + name,
-      setup[0],
-      c_args: [flags, setup[1], '-DBENCH_ISA=' + name],
+      setup['sources'],
+      c_args: [flags, setup['flags'], '-DBENCH_ISA=' + name],
       dependencies: openmp,
       include_directories: public_include,
       override_options: 'optimization=3',
@@ -52,7 +56,7 @@ endforeach
 
 highway = dependency('libhwy', version: '>=1.0.3', required: false)
 if highway.found() and add_languages('cpp', native: false, required: false)
-  yardsticks += static_library(
+  rivals += static_library(
     'highway',
     'peers/highway.cc',
     cpp_args: [
@@ -88,7 +92,7 @@ lq_bench = executable(
   sources,
   c_args: found_peers,
   dependencies: dependencies,
-  link_with: yardsticks,
+  link_with: rivals,
   link_language: 'c', # the C++ compiler may come with another OpenMP runtime
 )
 

@@ -13,7 +13,8 @@ enum { LEAST_ROUNDS = 3, FINALISTS = 3 };
 void race_enter(bench_race *race, const char *name, race_run *run, int methods) {
     if (race->count + methods > COUNT_OF(race->entrants)) fail("no room for %s", name);
     for (int method = 0; method < methods; method++)
-        race->entrants[race->count++] = (race_entrant){name, run, method, false, 1, INFINITY};
+        race->entrants[race->count++] = (race_entrant){
+            .name = name, .run = run, .method = method, .repeats = 1, .best = INFINITY};
 }
 
 bool is_peer(const race_entrant *entrant) {
@@ -34,6 +35,7 @@ void race_sample(race_entrant *entrant, const bench_job *job) {
     entrant->repeats = 1 + (int64_t)(SAMPLE_SECONDS / fmax(entrant->best, 1e-8));
 }
 
+/* A contender keeps its few fastest methods, and none that takes half as long again as its best. */
 static void retire_slow_methods(bench_race *race) {
     for (int i = 0; i < race->count; i++) {
         race_entrant *entrant = &race->entrants[i];
@@ -51,11 +53,10 @@ static void retire_slow_methods(bench_race *race) {
 /* Other programs and interrupts only ever add time, so the best sample is the result. */
 void race_time(bench_race *race, const bench_job *job, double seconds) {
     double start = omp_get_wtime();
-
     for (int round = 0; round < LEAST_ROUNDS || omp_get_wtime() - start < seconds; round++) {
         for (int i = 0; i < race->count; i++) {
             race_entrant *entrant = &race->entrants[i];
-            /* A long call varies too little to be worth a third sample, or if very long a second. */
+            /* Long calls vary little, so they get two samples, and very long ones get one. */
             if (round == LEAST_ROUNDS - 1 && entrant->best > seconds) continue;
             if (isfinite(entrant->best) && entrant->best > 5 * seconds + 0.1) continue;
             if (!entrant->retired) race_sample(entrant, job);

@@ -8,9 +8,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-const char *size_name(int size) { return size == IN_CACHE ? "cache" : "memory"; }
-
-/* Arm's kernel gives no model name, and a virtual machine often gives a vague one. */
+/* The model's numbers are printed too, since Linux on Arm gives no model name, and a virtual machine
+ * often gives a vague one. */
 static void print_cpu(FILE *to) {
     static const char *const keys[] = {"cpu family", "model", "CPU implementer", "CPU part"};
     char line[4096], key[32], value[128], name[128] = "unnamed", details[256] = "";
@@ -58,13 +57,8 @@ static int bits_moved(const bench_job *job) {
 
 /* In GFLOP/s if the job has flops, and otherwise in GB/s. */
 static double speed(const bench_job *job, double ns) {
-    return (job->flops > 0 ? job->flops / (double)(job->rows * job->cols) : bits_moved(job) / 8.0) /
-           ns;
-}
-
-/* Each peer has one entrant with method 0. */
-static bool names_a_peer(const race_entrant *entrant) {
-    return is_peer(entrant) && !entrant->method;
+    if (job->flops > 0) return job->flops / (double)(job->rows * job->cols) / ns;
+    return bits_moved(job) / 8.0 / ns;
 }
 
 static void print_json(const bench_job *job, const bench_race *race) {

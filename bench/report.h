@@ -14,6 +14,4 @@ void report_progress(const bench_report *report, const bench_job *job);
 void report_result(bench_report *report, const bench_job *job, const bench_race *race);
 void report_end(const bench_report *report);
 
-const char *size_name(int size);
-
 #endif

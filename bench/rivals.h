@@ -15,6 +15,8 @@ race_entry enter_ggml, enter_highway, enter_libxsmm, enter_openblas;
 #define PER_ISA(name) JOIN_NAMES(name, BENCH_ISA)
 #define JOIN_NAMES(name, isa) PASTE_NAMES(name, isa)
 #define PASTE_NAMES(name, isa) name##_##isa
+
+/* Inlined into each caller, so that its types and sizes become constants. */
 #define SPECIALISED static inline __attribute__((always_inline))
 
 static inline bool is_avx512(lq_isa isa) {

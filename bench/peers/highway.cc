@@ -29,9 +29,10 @@ template <int mantissa_bits, int bias, int largest> struct Fp8 {
     static constexpr int kDropped = 23 - mantissa_bits, kLeastNormal = (128 - bias) << 23;
     static constexpr float kLargest = largest;
 
-    // A magnitude's code, in each lane's low byte. Adding a power of two whose last bit weighs one
-    // step rounds to that step and leaves the count of steps in the sum's low bits; the shift adds
-    // the exponent, and the bias hides in the power's own low bits.
+    // Gives a magnitude's code, in each lane's low byte. Adding a power of two whose last bit weighs
+    // one step of the format rounds to that step, and leaves the count of steps in the sum's low
+    // bits. Adding the sum, shifted, then brings in the exponent. kRebias, in the power's own low
+    // bits, turns that exponent's bias into the format's.
     static HWY_INLINE Words Encode(Floats magnitude) {
         constexpr int kRaise = kDropped << 23,
                       kRebias = -((kLeastNormal + kRaise) >> kDropped) & 255;
@@ -106,7 +107,8 @@ template <class From> HWY_INLINE Floats BlockAmax(const Group &group, bool strea
     return From::FromLowHalves(Max(ShiftRight<16>(pairs), And(pairs, Set(d32, 0xFFFF))));
 }
 
-// The reciprocal in two terms gives the quotient's code for these scales, and needs no clamp.
+// For ordinary scales. The reciprocal is kept as the sum of two floats, which is exact enough to give
+// the quotient's code. No quotient exceeds the format's range, so there is no clamp.
 struct ByReciprocal {
     Floats high, low;
     template <class From, class To> HWY_INLINE Halves Encode(Halves x) const {

@@ -2,6 +2,8 @@
  * compiler to vectorise. Compiled once per instruction set. */
 #include "plain_loops.h"
 
+/* Each operator has a function plain_OPERATOR, which COMBINATIONS instantiates at the end. These two
+ * macros use its `from` and `to`. */
 #define X_AT(job, row, col) \
     ((const char *)(job)->x.data + bytes_of(from, (row) * (job)->cols + (col)))
 #define Y_AT(job, row, col) ((char *)(job)->y.data + bytes_of(to, (row) * (job)->cols + (col)))
@@ -50,8 +52,9 @@ SPECIALISED void plain_BLOCK_DEQUANT(const bench_job *job, lq_type from, lq_type
                    Y_AT(job, row, 0));
 }
 
-/* The second method of block_dequant and anti_quant. anti_quant's one block is the whole tensor. */
-SPECIALISED void plain_BY_RESULTS(const bench_job *job, lq_type from, lq_type to) {
+/* The second method of block_dequant and anti_quant, for large blocks. anti_quant has one block, which
+ * is the whole tensor. */
+SPECIALISED void plain_by_results(const bench_job *job, lq_type from, lq_type to) {
     const float *scale = job->scale.data;
     for (int64_t top = 0; top < job->rows; top += job->block_rows)
         for (int64_t col = 0; col < job->cols; col += job->block_cols)
@@ -265,7 +268,7 @@ SPECIALISED void plain_AMCT_DEQUANT(const bench_job *job, lq_type from, lq_type 
     static void run_##op##_##from##_##to(const bench_job *job, int method) { \
         bench_job copy = *job;                                               \
         if (((op) == BLOCK_DEQUANT || (op) == ANTI_QUANT) && method == 1)    \
-            plain_BY_RESULTS(&copy, LQ_##from, LQ_##to);                     \
+            plain_by_results(&copy, LQ_##from, LQ_##to);                     \
         else                                                                 \
             plain_##op(&copy, LQ_##from, LQ_##to);                           \
     }

@@ -95,7 +95,8 @@ SPECIALISED bool by_table(lq_type type) {
 #endif
 }
 
-/* Moves a value to the neighbour that hybrid rounding picks, where that applies. */
+/* Moves a value to the neighbour that hif8's hybrid rounding picks, where that applies. It picks the
+ * upper one if the value's position between the two, in 14 bits, reaches its own low 14 bits. */
 SPECIALISED float round_hybrid(float value) {
     uint32_t bits = bits_of(value);
     int32_t magnitude = bits & INT32_MAX, exponent = (magnitude >> 23) - 127;
@@ -111,7 +112,8 @@ SPECIALISED float round_hybrid(float value) {
     return float_of(applies ? picked : bits);
 }
 
-/* The sum's bits rise with the value, and its low bits are the rounded integer. */
+/* Adding 1.5 * 2^23 rounds the value to an integer, which the sum's low bits then hold. The sum's
+ * bits rise with the value, so they can be clamped as an integer. */
 SPECIALISED uint32_t encode_integer(plain_format format, float value) {
     int32_t zero = bits_of(0x1.8p23f), sum = bits_of(value + 0x1.8p23f);
     int32_t largest = (int32_t)format.largest;
@@ -119,7 +121,7 @@ SPECIALISED uint32_t encode_integer(plain_format format, float value) {
     return sum & -(uint32_t)(value == value) & ((1 << format.bits) - 1);
 }
 
-/* The bits that `type` stores for a value, or their place in its table. Quantised types turn NaN
+/* The bits that `type` stores for a value, or with by_table their index. Quantised types turn NaN
  * into code 0. */
 SPECIALISED uint32_t encode(lq_type type, float value) {
     uint32_t bits = bits_of(value);
@@ -139,7 +141,6 @@ SPECIALISED float decode(lq_type type, uint32_t code) {
     switch (type) {
     case LQ_F32: return float_of(code);
     case LQ_BF16: return float_of(code << 16);
-
     case LQ_INT8: return (float)(int8_t)code;
     case LQ_INT4: return (float)((int32_t)(code << 28) >> 28);
     default: return decode_minifloat(type, code);

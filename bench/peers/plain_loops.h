@@ -105,7 +105,7 @@ SPECIALISED void convert_blocks(lq_type from, lq_type to, plain_step step, scale
                     y + bytes_of(to, col), up_to(cols - col, width));
 }
 
-/* Where many codes share a scale: converts the 256 possible bytes, then looks each byte up. */
+/* Converts the 256 possible bytes, and then looks each byte up. That pays if many share a scale. */
 SPECIALISED void decode_by_results(lq_type from, lq_type to, float scale, const uint8_t *restrict x,
                                    char *restrict y, int64_t rows, int64_t cols, int64_t stride) {
     uint8_t bytes[256];

@@ -73,8 +73,8 @@ static void run_flat_quant(const bench_job *job, int method) {
         char *y = (char *)job->y.data + token * count / 2;
         widen((const uint16_t *)job->x.data + token * count, scratch.token, count);
         for (int64_t i = 0; channel_scale && i < count; i++) scratch.token[i] *= channel_scale[i];
-        multiply(scratch.token, scratch.p2, scratch.half, m, n, n);
-        multiply(scratch.p1, scratch.half, z, m, n, m);
+        multiply(scratch.token, scratch.p2, scratch.token_p2, m, n, n);
+        multiply(scratch.p1, scratch.token_p2, z, m, n, m);
         if (job->what.output == LQ_INT4) {
             float scale = float_of(amax_run(LQ_F32, z, count)) / 7;
             ((float *)job->scale.data)[token] = scale;

@@ -52,8 +52,8 @@ static void run_flat_quant(const bench_job *job, int method) {
     if (job->what.variant != ONE_TOKEN) widen_factors(job);
     for (int64_t token = 0; token < job->rows; token++) {
         widen(job, (const char *)job->x.data + token * token_bytes, scratch.token, count);
-        times_p2(scratch.p2, scratch.token, scratch.half);
-        p1_times(scratch.half, scratch.p1, scratch.token);
+        times_p2(scratch.p2, scratch.token, scratch.token_p2);
+        p1_times(scratch.token_p2, scratch.p1, scratch.token);
         /* Its kernels leave the registers' upper halves in use, which slows SSE code sevenfold. */
         __asm__ volatile("vzeroupper");
         quantise(job, scratch.token, token);
