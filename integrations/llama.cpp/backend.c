@@ -1,4 +1,6 @@
-/* What ggml loads: the registry entry, the device and the back end. */
+/* lanequant's plug-in for llama.cpp. ggml loads a registry entry, which lists one device, which makes
+ * a back end for each of llama.cpp's contexts. This file has those three. The device's buffers pack
+ * weights as they load (buffer.h), and the back end multiplies by them (nodes.h). */
 #include "buffer.h"
 #include "nodes.h"
 
@@ -28,11 +30,15 @@ static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
     atomic_llong taken = 0;
 #pragma omp parallel num_threads(((const lq_context *)pool)->threads)
     {
+        /* Each thread starts with the task of its own number. The shared counter is slower, so it
+         * is used only if there are more tasks than threads. */
         int team = omp_get_num_threads();
-        for (int64_t i = omp_get_thread_num(); i<count; i = count> team ? team + taken++ : count)
+        for (int64_t i = omp_get_thread_num(); i < count; i = team + taken++) {
             task(job, i);
+            if (count <= team) break;
+        }
     }
-    (void)pool;
+    (void)pool; /* some compilers don't count its use in the pragma */
 }
 
 static void set_threads(ggml_backend_t backend, int threads) {
@@ -67,8 +73,9 @@ static enum ggml_status compute_graph(ggml_backend_t backend, struct ggml_cgraph
 /* ---- The device ------------------------------------------------------------------------------ */
 
 /* llama.cpp asks a device for one buffer type, and uses it both for weights and for results. Results
- * in our buffer type would be copied out after each product. So the device has two faces: the listed
- * one offers the type for weights, and its back ends name one that offers the CPU's own. */
+ * in our buffer type would be copied out after each product. So there are two devices. The registry
+ * lists the first, which offers our type for the weights. The back ends claim to belong to the
+ * second, which offers the CPU's own type for the results. */
 static struct ggml_backend_device listed_device, computing_device;
 static struct ggml_backend_buffer_type weights_buffer_type;
 
@@ -79,7 +86,7 @@ static const char *device_name(ggml_backend_dev_t device) {
 
 static const char *describe_device(ggml_backend_dev_t device) { return device->context; }
 
-/* The memory is the CPU's, which reports it. */
+/* It has no memory of its own. */
 static void device_memory(ggml_backend_dev_t device, size_t *available, size_t *total) {
     (void)device;
     *available = *total = 0;

@@ -15,9 +15,9 @@ const block_format *block_format_at(int index) {
 }
 
 const block_format *block_format_of(enum ggml_type type) {
-    const block_format *format;
-    for (int i = 0; (format = block_format_at(i)) && format->type != type; i++) continue;
-    return format;
+    for (int i = 0; block_format_at(i); i++)
+        if (formats[i].type == type) return &formats[i];
+    return NULL;
 }
 
 /* A block of ggml's holds its scales and then its codes. 4-bit codes come in runs: byte j of a run
@@ -33,8 +33,9 @@ typedef struct block_layout {
 #define MXFP4_LAYOUT (block_layout){1, 16, 16, 0}
 #define NVFP4_LAYOUT (block_layout){4, 32, 8, 0}
 
-/* Sixteen bytes of codes, as little-endian pairs; and one byte of each pair. */
+/* Sixteen bytes of codes, as eight little-endian pairs. */
 typedef uint16_t byte_pairs __attribute__((vector_size(16)));
+/* One byte of each pair. */
 typedef uint8_t single_bytes __attribute__((vector_size(8)));
 
 /* Two bytes of a run hold elements j, j + n, j + 1 and j + n + 1. With the middle two exchanged,
@@ -44,6 +45,8 @@ ALWAYS_INLINE byte_pairs exchange_nibbles(block_layout layout, byte_pairs pairs)
     return pairs ^ difference ^ difference << 4 ^ layout.flip;
 }
 
+/* After the exchange, the pairs' low bytes make the first half of a run, and their high bytes the
+ * second. */
 ALWAYS_INLINE void split_16_bytes(block_layout layout, const uint8_t *runs, uint8_t *codes) {
     byte_pairs pairs;
     memcpy(&pairs, runs, sizeof pairs);
@@ -104,7 +107,7 @@ void split_blocks(const block_format *format, const void *blocks, void *codes, v
     case GGML_TYPE_Q8_0: split(Q8_0_LAYOUT, blocks, codes, scales, count); break;
     case GGML_TYPE_MXFP4: split(MXFP4_LAYOUT, blocks, codes, scales, count); break;
     case GGML_TYPE_NVFP4: split(NVFP4_LAYOUT, blocks, codes, scales, count); break;
-    default:
+    default: /* FP8, which has no blocks */
         memcpy(codes, blocks, rows * cols);
         for (int64_t row = 0; row < rows; row++) ((float *)scales)[row] = 1;
     }

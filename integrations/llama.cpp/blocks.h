@@ -9,7 +9,7 @@
 typedef struct block_format {
     enum ggml_type type;
     lq_type codes, scales;
-    int scale_width; /* elements for each scale; 0 if ggml has none, and each row gets a 1 */
+    int scale_width; /* elements for each scale; 0 if ggml has none, and each row's is then 1 */
 } block_format;
 
 /* The formats that both sides have; NULL past the last one, or for another type. */

@@ -10,8 +10,8 @@ enum { ALIGNMENT = 64 };
 
 typedef struct weights_buffer {
     ggml_backend_buffer_t host; /* the memory itself, as a buffer of ggml's CPU back end */
-    /* A packed tensor's `extra` equals this address, which is never read. Clearing the buffer
-     * changes it, and so all its tensors cease to count as packed. */
+    /* A tensor is packed if its `extra` equals this mark, which is an address that is never read.
+     * Clearing the buffer changes the mark, so that none of its tensors counts as packed any more. */
     char *packed_mark;
 } weights_buffer;
 
@@ -56,7 +56,8 @@ static void unpack_in_place(struct ggml_tensor *tensor) {
 }
 
 /* llama.cpp keeps the whole model file mapped, so a packed weight would count twice in the process's
- * memory. Releasing what follows it first makes room for packing's scratch. */
+ * memory. This releases the file's pages as they are read. It first releases as much again from
+ * beyond the weight, to make room for packing's scratch memory. */
 static bool pack_and_release(struct ggml_tensor *tensor, const char *data, size_t size) {
     lq_error error;
     size_t shared = shared_bytes_from(data);
@@ -71,12 +72,12 @@ static bool pack_and_release(struct ggml_tensor *tensor, const char *data, size_
 static void set_tensor(ggml_backend_buffer_t buffer, struct ggml_tensor *tensor, const void *data,
                        size_t offset, size_t size) {
     struct ggml_tensor *whole = tensor->view_src ? tensor->view_src : tensor;
-    if (size < ggml_nbytes(whole)) {
-        if (is_packed(whole)) unpack_in_place(whole);
-    } else if (can_pack(whole)) {
+    bool is_part = size < ggml_nbytes(whole);
+    if (!is_part && can_pack(whole) && pack_and_release(whole, data, size)) {
         whole->extra = state_of(buffer)->packed_mark;
-        if (pack_and_release(whole, data, size)) return;
+        return;
     }
+    if (is_part && is_packed(whole)) unpack_in_place(whole);
     /* What remains keeps ggml's layout: a LoRA adapter's floats, a weight that can't be packed, or
      * one that is written in parts. It moves to the host buffer, where ggml uses it in place. */
     memcpy((char *)tensor->data + offset, data, size);

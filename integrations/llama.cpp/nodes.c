@@ -6,6 +6,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* In ggml, ne[] is a tensor's shape and nb[] its strides in bytes, with the columns first. A product
+ * has its weights in src[0], its activations in src[1], and any experts' ids in src[2]. */
+
 static lq_type float_type(enum ggml_type type) {
     switch (type) {
     case GGML_TYPE_F32: return LQ_F32;
@@ -43,7 +46,8 @@ bool accepts_node(const struct ggml_tensor *node) {
     case GGML_OP_MUL_MAT_ID:
         return accepts_product(node) && w->ne[2] > 1 && has_plain_rows(ids) &&
                (x->ne[1] == 1 || x->ne[1] == ids->ne[0]);
-    /* With look-ups too, tied embeddings and the output head are one tensor and not two. */
+    /* Many models use one tensor for their embeddings and their output head. If we declined its
+     * look-ups, llama.cpp would keep a second copy of it. */
     case GGML_OP_GET_ROWS:
         return can_pack(w) && w->buffer && is_weights_buffer_type(w->buffer->buft) &&
                w->ne[2] == 1 && x->type == GGML_TYPE_I32 && ggml_is_vector(x) &&
@@ -80,8 +84,8 @@ static bool linear(node_runner *runner, const struct ggml_tensor *node, lq_buffe
                       &runner->error);
 }
 
-/* Describes the tensor's rows, from the matrix at `index` on. All of them if they lie evenly apart,
- * and otherwise those of that one matrix. */
+/* As many rows as one lq_tensor can describe: all of a contiguous tensor's, for which `index` is 0,
+ * and otherwise those of its matrix at `index`. */
 static lq_tensor rows_from(const struct ggml_tensor *tensor, int64_t index) {
     const char *data = (const char *)tensor->data + index % tensor->ne[2] * tensor->nb[2] +
                        index / tensor->ne[2] * tensor->nb[3];
@@ -93,7 +97,7 @@ static lq_tensor rows_from(const struct ggml_tensor *tensor, int64_t index) {
     return rows;
 }
 
-static bool multiply(node_runner *runner, const struct ggml_tensor *node, lq_buffer packed) {
+static bool multiply_dense(node_runner *runner, const struct ggml_tensor *node, lq_buffer packed) {
     const struct ggml_tensor *activations = node->src[1];
     for (int64_t row = 0; row < ggml_nrows(node);) {
         lq_tensor x = rows_from(activations, row / activations->ne[1]);
@@ -127,16 +131,22 @@ static bool multiply_by_experts(node_runner *runner, const struct ggml_tensor *n
     return true;
 }
 
-/* Weights that are still in ggml's layout, as test-backend-ops has them, are packed for one use. */
+static bool multiply(node_runner *runner, const struct ggml_tensor *node, lq_buffer packed) {
+    if (node->op == GGML_OP_MUL_MAT_ID) return multiply_by_experts(runner, node, packed);
+    return multiply_dense(runner, node, packed);
+}
+
 static bool compute_product(node_runner *runner, const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0];
-    lq_buffer packed = packed_bytes(w);
-    void *temporary = NULL;
-    if (!is_packed(w) && !(packed.data = temporary = malloc(packed.size)))
-        return out_of_memory(runner);
-    bool ok = (!temporary || pack_weights(w, w->data, packed, NULL, &runner->error)) &&
-              (node->op == GGML_OP_MUL_MAT ? multiply : multiply_by_experts)(runner, node, packed);
-    free(temporary);
+    if (is_packed(w)) return multiply(runner, node, packed_bytes(w));
+
+    /* Weights that are still in ggml's layout, as test-backend-ops has them, are packed for one use. */
+    lq_buffer packed = {NULL, packed_size(w)};
+    packed.data = malloc(packed.size);
+    if (!packed.data) return out_of_memory(runner);
+    bool ok =
+        pack_weights(w, w->data, packed, NULL, &runner->error) && multiply(runner, node, packed);
+    free(packed.data);
     return ok;
 }
 

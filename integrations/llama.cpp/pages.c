@@ -36,13 +36,16 @@ void prefer_huge_pages(void *memory, size_t size) { advise(memory, size, MADV_HU
 
 void release_shared_pages(const void *memory, size_t size) { advise(memory, size, MADV_DONTNEED); }
 
-/* Reading a small tensor can map two megabytes of the file around it, but never past its own mapping.
- * This advice makes the range a mapping of its own. A process may have only some 65,000 of those, so
- * it is for whole tensors, not for each expert. */
+/* When a small tensor is read, Linux can bring in two megabytes of the file around it, but it stops
+ * at the end of the mapping. Advice that differs from its neighbours' makes the range a mapping of its
+ * own. A process may have only some 65,000 of those, so this is for whole tensors, not each expert. */
 void keep_pages_out(const void *memory, size_t size) { advise(memory, size, MADV_NOHUGEPAGE); }
 #else
 void prefer_huge_pages(void *memory, size_t size) { (void)memory, (void)size; }
-size_t shared_bytes_from(const void *memory) { return (void)memory, 0; }
+size_t shared_bytes_from(const void *memory) {
+    (void)memory;
+    return 0;
+}
 void release_shared_pages(const void *memory, size_t size) { (void)memory, (void)size; }
 void keep_pages_out(const void *memory, size_t size) { (void)memory, (void)size; }
 #endif

@@ -7,8 +7,8 @@
 /* Huge pages make weights quicker to load and to stream through. */
 void prefer_huge_pages(void *memory, size_t size);
 
-/* How many bytes shared mappings have from `memory` on: 0 if it is private. This reads the list of the
- * process's mappings, so it is slow. */
+/* How many bytes from `memory` on lie in shared mappings, such as a mapped model file: 0 if it is
+ * private. This reads the list of the process's mappings, so it is slow. */
 size_t shared_bytes_from(const void *memory);
 
 /* Takes a range out of the process's memory. Its pages stay in their file, and come back if they are

@@ -17,7 +17,7 @@ typedef struct split_rows {
 static split_rows describe_rows(const struct ggml_tensor *w, int64_t rows) {
     const block_format *format = block_format_of(w->type);
     int64_t cols = w->ne[0], scales = format->scale_width ? cols / format->scale_width : 1;
-    int rank = w->ne[2] > 1 ? 3 : 2;
+    int rank = w->ne[2] > 1 ? 3 : 2; /* an expert's matrix has a first axis of 1 */
     int64_t code_shape[] = {1, rows, cols}, scale_shape[] = {1, rows, scales};
     return (split_rows){lq_view(NULL, format->codes, rank, code_shape + 3 - rank),
                         lq_view(NULL, format->scales, rank, scale_shape + 3 - rank)};
@@ -81,7 +81,7 @@ bool pack_weights(const struct ggml_tensor *w, const void *blocks, lq_buffer pac
     return ok;
 }
 
-/* The rows, which count on from one expert to the next, all belong to one of them. */
+/* `first` counts through all the experts' rows, but the `count` rows must belong to one expert. */
 static void unpack_rows(const struct ggml_tensor *w, lq_buffer packed, int64_t first, int64_t count,
                         void *blocks) {
     split_rows rows = describe_rows(w, count);

@@ -43,13 +43,16 @@ static void load(const layer *l) {
 static layer new_layer(enum ggml_type type, int experts) {
     ggml_backend_buffer_type_t buffer_types[] = {ggml_backend_dev_buffer_type(lanequant),
                                                  ggml_backend_cpu_buffer_type()};
+    struct ggml_tensor *tensors[2];
     layer l;
     for (int i = 0; i < 2; i++) {
         l.contexts[i] = new_context();
-        *(i ? &l.plain : &l.ours) = ggml_new_tensor_3d(l.contexts[i], type, COLS, ROWS, experts);
+        tensors[i] = ggml_new_tensor_3d(l.contexts[i], type, COLS, ROWS, experts);
         l.buffers[i] = ggml_backend_alloc_ctx_tensors_from_buft(l.contexts[i], buffer_types[i]);
         ggml_backend_buffer_set_usage(l.buffers[i], GGML_BACKEND_BUFFER_USAGE_WEIGHTS);
     }
+    l.ours = tensors[0];
+    l.plain = tensors[1];
     ggml_quantize_chunk(type, values, l.plain->data, 0, ROWS * experts, COLS, NULL);
     load(&l);
     return l;
