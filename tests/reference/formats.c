@@ -82,12 +82,12 @@ float largest_value(lq_type type) { return limits[type].largest; }
 /* No format has more than ten mantissa bits, so the bits above these say where an f32 lies. */
 enum { IGNORED_BITS = 13, PREFIXES = 1 << (31 - IGNORED_BITS) };
 
-/* A format's finite magnitudes in ascending order, and then `beyond`. */
+/* The rungs of a format's ladder are its finite magnitudes in ascending order, and then `beyond`. */
 typedef struct ladder {
     int finite_rungs;
     double value[1 << 15];
     uint16_t code[1 << 15];
-    uint16_t rung_below[PREFIXES];
+    uint16_t rung_below[PREFIXES]; /* by an f32's upper bits */
 } ladder;
 
 static const ladder *ladder_of(lq_type type) {
@@ -116,6 +116,8 @@ static const ladder *ladder_of(lq_type type) {
     return l;
 }
 
+/* In these ranges hif8's hybrid rounding doesn't pick the nearest value. It rounds up if the position
+ * between the two neighbours reaches a threshold, which the input's own low bits give. */
 static bool rounds_by_threshold(float magnitude) {
     return (magnitude >= 0x1p-23f && magnitude < 0.125f) || (magnitude >= 16 && magnitude < 40960);
 }

@@ -3,11 +3,7 @@
 
 #include "reference/reference.h"
 
-/* Each element of x or w, as a sum of its own. */
-static exact_sum *new_terms(const lq_tensor *t) {
-    return scratch(count_of(t) * (int64_t)sizeof(exact_sum));
-}
-
+/* Each element of x, as a sum of one term. */
 static const exact_sum *activations(const call *c) {
     const bool is_rounded = multiplies_integers(c) && is_float(c->t[X].type);
     lq_tensor x = as_rows(&c->t[X]), scale = c->t[SCALE];
@@ -21,7 +17,7 @@ static const exact_sum *activations(const call *c) {
         scale = quantise.t[Y_SCALE];
     }
     const int64_t k = cols_of(&x), width = block_length(c->a_col_block, k);
-    exact_sum *terms = new_terms(&x);
+    exact_sum *terms = new_sums(&x);
     for (int64_t first = 0, block = 0, count = count_of(&x); first < count; block++) {
         const int64_t end = first + least(width, k - first % k);
         double amax = 0;
@@ -36,12 +32,13 @@ static const exact_sum *activations(const call *c) {
     return terms;
 }
 
+/* Each element of w, likewise. */
 static const exact_sum *weights(const call *c) {
     const lq_tensor *w = &c->t[W], *scale = argument(c, W_SCALE), *shift = argument(c, W_SHIFT);
     const lq_tensor *tensor_scale = argument(c, W_TENSOR_SCALE);
     const int64_t n = w->shape[w->rank - 2], k = cols_of(w);
     const int64_t height = block_length(c->row_block, n), width = block_length(c->col_block, k);
-    exact_sum *terms = new_terms(w);
+    exact_sum *terms = new_sums(w);
     for (int64_t row = 0, rows = rows_of(w); row < rows; row++) {
         const int64_t scale_row = row / n * ceil_div(n, height) + row % n / height;
         const double g = tensor_scale ? get(tensor_scale, row % cols_of(tensor_scale)) : 1;
@@ -71,7 +68,7 @@ exact_sum *exact_linear(const call *c) {
     const int64_t n = cols_of(&c->t[Y]), k = cols_of(&c->t[X]);
     const int64_t uses_of_a_row = ids && c->t[X].rank == 2 ? cols_of(ids) : 1;
     const exact_sum *x = activations(c), *w = weights(c);
-    exact_sum *y = new_terms(&c->t[Y]);
+    exact_sum *y = new_sums(&c->t[Y]);
     for (int64_t i = 0, count = count_of(&c->t[Y]); i < count; i++) {
         const int64_t expert = ids ? (int64_t)get(ids, i / n) : 0, w_row = expert * n + i % n;
         if (expert < 0) continue;

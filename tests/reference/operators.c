@@ -1,4 +1,5 @@
-/* Every f32 step has its own assignment, because some compilers keep expressions in double. */
+/* The elementwise operators.
+ * Every f32 step has its own assignment, because some compilers keep expressions in double. */
 #include <math.h>
 
 #include "reference/reference.h"
@@ -12,7 +13,7 @@ static void encode(const call *c, int64_t i, float value) {
     put_bits(&c->t[Y], i, code_of(c->t[Y].type, value, rounding_of(c), true));
 }
 
-static void encode0(const call *c, int64_t i, float value) {
+static void encode_nan_as_zero(const call *c, int64_t i, float value) {
     encode(c, i, isnan(value) ? 0 : value);
 }
 
@@ -96,7 +97,7 @@ static void quantise_block(const call *c, block b) {
     put(&c->t[Y_SCALE], b.scale_index, s);
     for (int64_t row = b.first_row; row < b.end_row; row++)
         for (int64_t i = row * cols + b.first_col; i < row * cols + b.end_col; i++)
-            encode0(c, i, (float)get(x, i) / s);
+            encode_nan_as_zero(c, i, (float)get(x, i) / s);
 }
 
 static void decode_block(const call *c, block b) {
@@ -147,7 +148,7 @@ static void nv_quant(const call *c) {
         float amax = widen_amax(0, x, first, end), sixth = amax / 6, wanted = sixth / g;
         put(scale, b, isfinite(amax) && isfinite(g) ? fmaxf(wanted, 0x1p-9f) : NAN);
         float divisor = (float)get(scale, b) * g;
-        for (int64_t i = first; i < end; i++) encode0(c, i, (float)get(x, i) / divisor);
+        for (int64_t i = first; i < end; i++) encode_nan_as_zero(c, i, (float)get(x, i) / divisor);
     }
 }
 
@@ -164,7 +165,8 @@ void finish_flat(const call *c, const lq_tensor *z) {
         for (int64_t k = 0; k < z->shape[0]; k++) {
             float s = widen_amax(0, z, k * size, (k + 1) * size) / top;
             put(scale, k, s);
-            for (int64_t i = k * size; i < (k + 1) * size; i++) encode0(c, i, (float)get(z, i) / s);
+            for (int64_t i = k * size; i < (k + 1) * size; i++)
+                encode_nan_as_zero(c, i, (float)get(z, i) / s);
         }
     }
 }
@@ -178,7 +180,7 @@ static void grouped_quant_max(const call *c) {
         int64_t end = (int64_t)get(&c->t[GROUPS], g) * slice;
         float s = get(&c->t[SCALE], g);
         put(&c->t[Y_SCALE], g, widen_amax(0, x, first, end));
-        for (; first < end; first++) encode0(c, first, (float)get(x, first) * s);
+        for (; first < end; first++) encode_nan_as_zero(c, first, (float)get(x, first) * s);
     }
 }
 

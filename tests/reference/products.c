@@ -51,10 +51,6 @@ lq_tensor fused_transform(const call *c) {
     return z;
 }
 
-static exact_sum *new_sums(const lq_tensor *t) {
-    return scratch(count_of(t) * (int64_t)sizeof(exact_sum));
-}
-
 static void add_product(exact_sum *sum, double factor, exact_sum other) {
     sum->value += factor * other.value;
     sum->magnitude += fabs(factor) * other.magnitude;
@@ -113,6 +109,11 @@ static exact_sum *exact_matmul(const call *c) {
 exact_sum *exact_sums(const call *c) {
     if (c->op == LINEAR) return exact_linear(c);
     return c->op == MATMUL ? exact_matmul(c) : exact_transform(c);
+}
+
+void put_exact_sums(const call *c) {
+    const exact_sum *sums = exact_sums(c);
+    for (int64_t i = 0; i < count_of(&c->t[Y]); i++) put(&c->t[Y], i, sums[i].value);
 }
 
 bool is_within_bound(const call *c, exact_sum exact, double result) {

@@ -8,7 +8,7 @@
  * ignored. */
 void compute_reference(const call *c);
 
-/* Fills the outputs of a FlatQuant call from its z, which is f32 [K, M, N]. */
+/* Fills the outputs of a FlatQuant call from z, its transformed tokens, which are f32 [K, M, N]. */
 void finish_flat(const call *c, const lq_tensor *z);
 
 /* FlatQuant's z by a loop of fmaf. */
@@ -25,10 +25,17 @@ typedef struct exact_sum {
     double allowance; /* how far `precise` may move the value by rounding x */
 } exact_sum;
 
+/* A zero for each element of t, in scratch memory. */
+static inline exact_sum *new_sums(const lq_tensor *t) {
+    return scratch(count_of(t) * (int64_t)sizeof(exact_sum));
+}
+
 /* One for each element of FlatQuant's z, or of the y of matmul or linear. */
 exact_sum *exact_sums(const call *c);
-
 exact_sum *exact_linear(const call *c);
+
+/* Fills the y of matmul or linear with those sums, for data that makes them exact in f32. */
+void put_exact_sums(const call *c);
 
 /* Whether the f32 result of the call is as close to its exact sum as promised. */
 bool is_within_bound(const call *c, exact_sum exact, double result);

@@ -43,7 +43,7 @@ static const char *fault_in_block(const call *c, const call *plain, block b) {
     return error_of(c, b) <= limit ? NULL : "a block is worse than without the search";
 }
 
-/* With groups, each one moves the later rows of scales down by one. */
+/* Each group moves the scales of all later rows down by one row. */
 static int64_t scale_row_of(const call *c, int64_t row) {
     const lq_tensor *groups = argument(c, GROUPS), *x = &c->t[X];
     if (!groups) return row;

@@ -26,8 +26,8 @@ static lq_isa chosen(void) {
 
 static bool is_as_expected(const char *cap) {
     (void)cap;
-    const char *expected = getenv("LANEQUANT_TEST_BACK_END"),
-               *extensions = lq_isa_extensions(chosen());
+    const char *expected = getenv("LANEQUANT_TEST_BACK_END");
+    const char *extensions = lq_isa_extensions(chosen());
     char found[64];
     snprintf(found, sizeof found, "%s%s%s", lq_isa_name(chosen()), *extensions ? " " : "",
              extensions);
@@ -54,7 +54,7 @@ static bool is_best_under_cap(const char *name) {
     /* The variable is read once, and a context overrides it. */
     setenv("LANEQUANT_ISA", "nonsense", 1);
     FOR_EACH_BACK_END (isa) {
-        lq_context context = context_of((host){.threads = 1}, isa);
+        lq_context context = plain_context(isa);
         if (lq_isa_in_use(&context, &in_use, NULL) || in_use != isa) return false;
     }
     return chosen() == best;
@@ -86,14 +86,7 @@ static struct {
 static void *make_first_call(void *unused) {
     call *c = &race.copies[race.arrivals++];
     pthread_barrier_wait(&race.start);
-    lq_context context = LQ_CONTEXT_DEFAULTS;
-    c->workspace.size = workspace_size(c, &context);
-    c->workspace.data = malloc(c->workspace.size);
-    c->packed.size = packed_size(c, &context);
-    c->packed.data = malloc(c->packed.size);
-    if (invoke(c, NULL, NULL)) race.failures++;
-    free(c->packed.data);
-    free(c->workspace.data);
+    if (invoke_with_buffers(c, NULL, NULL)) race.failures++;
     return unused;
 }
 
@@ -120,6 +113,7 @@ static void concurrent_first_calls(operator_id op) {
 
 enum { TABLE_KINDS = 24 };
 
+/* Calls that differ in dst_type_max, each with its expected outputs. */
 static call table_users[TABLE_KINDS];
 
 static void *cycle_through_tables(void *unused) {
@@ -140,11 +134,15 @@ static bool tables_stay_whole(const char *cap) {
     (void)cap;
     call c = plain_call(BLOCK_QUANT, LQ_BF16, LQ_HIF8, 128, 1024);
     fill_ordinary(&c.t[X], 0);
-    for (int i = 0; i < TABLE_KINDS + RACERS; i++) {
+    for (int i = 0; i < TABLE_KINDS; i++) {
         c.dst_type_max = 15 + (float)i / 4;
         add_outputs(&c, LQ_HIF8);
-        if (i < TABLE_KINDS) compute_reference(&c);
-        *(i < TABLE_KINDS ? &table_users[i] : &race.copies[i - TABLE_KINDS]) = c;
+        compute_reference(&c);
+        table_users[i] = c;
+    }
+    for (int i = 0; i < RACERS; i++) {
+        add_outputs(&c, LQ_HIF8);
+        race.copies[i] = c;
     }
     run_on_threads(RACERS, cycle_through_tables, NULL);
     return race.failures == 0;

@@ -48,11 +48,12 @@ static void every_rounding_boundary(void) {
     }
 }
 
-/* Hybrid rounding turns where the low 14 bits pass the top 14 of the position between two values.
- * The position starts after 0 to 3 mantissa bits, and overlaps the low bits. */
+/* Hybrid rounding compares an f32's low 14 bits with its position between two hif8 values. That is
+ * the 14 bits after the 0 to 3 that hif8 keeps, so the two overlap. The inner loop finds low bits that
+ * equal the position, and the test takes them and their neighbours. */
 static void every_hybrid_threshold(void) {
     enum { EXPONENTS = 42, HIGH_BITS = 9, TRIES = 4 * 3 };
-    lq_tensor x = TENSOR(LQ_F32, (EXPONENTS << HIGH_BITS) * TRIES + 0L);
+    lq_tensor x = TENSOR(LQ_F32, (EXPONENTS << HIGH_BITS) * (int64_t)TRIES);
     for (int64_t i = 0; i < cols_of(&x); i++) {
         uint32_t high = ((127 - 25) << 23) + (i / TRIES << 14), low = 0;
         for (int pass = 0; pass < 4; pass++) low = (high | low) >> (9 - i % 4) & 0x3FFF;
@@ -63,7 +64,7 @@ static void every_hybrid_threshold(void) {
 
 static void every_f32_value(void) {
     enum { CHUNK = 1 << 16 };
-    if (!by_effort(false, false, true)) skip();
+    if (test_effort() != FULL) skip();
     for (uint64_t first = 0; first < (uint64_t)1 << 32; first += CHUNK) {
         lq_tensor x = consecutive_codes(LQ_F32, first, CHUNK);
         FOR_EACH (lq_type, to, LQ_F16, LQ_BF16, QUANTISED) check_each_form(x, to);

@@ -1,6 +1,6 @@
-/* The same bytes on every CPU: each back end on each machine must give these digests. The products
- * are left out where they may differ: matmul, linear with 8-bit or 16-bit float weights, and all of
- * them on the portable back end. */
+/* The same bytes on every CPU. A digest is a hash of the outputs of many seeded calls, and each back
+ * end on each machine must give those below. Sums that may differ are left out: matmul's, linear's
+ * with 8-bit or 16-bit float weights, and those of every product on the portable back end. */
 #include <inttypes.h>
 
 #include "support/suite.h"
@@ -94,7 +94,7 @@ static void check_record(void *data) {
     const record *r = data;
     if (r->draw != with_search && r->op != LINEAR) check_digest(r, LQ_ISA_AUTO);
     FOR_EACH_BACK_END (isa) {
-        lq_context context = context_of((host){.threads = 1}, isa);
+        lq_context context = plain_context(isa);
         lq_isa in_use;
         assert_int_equal(lq_isa_in_use(&context, &in_use, NULL), LQ_OK);
         assert_int_equal(in_use, isa);

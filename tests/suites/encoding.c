@@ -1,8 +1,8 @@
 /* Sweeps scales against inputs, to show that the encoders' fast paths equal the formulas. Inputs
  * come in order, so that an odd value sends only its own block to the general path.
  *
- * Steps are odd, so they meet every mantissa. At full effort they are 1 where the scale has 16
- * bits, which gives every pair of scale and input. */
+ * A sweep steps through the codes by an odd number, so that it meets every mantissa. At full effort
+ * most steps are 1, which tries every 16-bit scale against every input. */
 #include "support/suite.h"
 
 typedef struct encoder {
@@ -31,7 +31,8 @@ static int64_t input_step(void) { return by_effort(61, 1, 1); }
 
 /* ---- Scales from amax ---------------------------------------------------------------------- */
 
-/* Blocks that each hold amax, in a different lane, and between them all magnitudes up to it. */
+/* Each block holds amax, in another lane than the last. Together their other lanes hold the
+ * magnitudes up to amax, with both signs. */
 static lq_tensor inputs_up_to(lq_type type, uint32_t amax, int64_t width) {
     enum { COLS = 1536 };
     int64_t step = input_step(), values = 2 * (amax / step + 1);
@@ -77,7 +78,8 @@ static void block_quant_f16(void) {
     for_each_amax(LQ_F16, by_effort(251, 31, 1), check_block_quant);
 }
 
-/* The tables for f16 depend on amax's mantissa, so this takes each, against the binades below. */
+/* The tables for f16 depend on amax's mantissa, so this tries each mantissa with every value down to
+ * a quarter of amax. */
 static void block_quant_f16_every_mantissa(void) {
     enum { BINADE = 1 << 10, ROWS = 2 * BINADE / 127 + 1 };
     for (int64_t mantissa = 0; mantissa < BINADE; mantissa += by_effort(13, 1, 1)) {
@@ -160,6 +162,7 @@ static float any_tie(lq_type type) {
     return isfinite(tie) ? tie : largest_value(type);
 }
 
+/* Moves a value by up to two of its last bits. */
 static float nudged(float value) { return f32_from_bits(f32_bits(value) + between(-2, 2)); }
 
 /* f32 has too many inputs to sweep, so these are the ones whose quotients lie around the ties. */
@@ -216,6 +219,7 @@ static void many_values_of_dst_type_max(void) {
 
 /* ---- Given scales -------------------------------------------------------------------------- */
 
+/* A sweep of the 16-bit codes. For f32 they are the upper halves. */
 static lq_tensor all_inputs(lq_type type) {
     int64_t step = input_step(), start = below(step);
     lq_tensor x = TENSOR(type, ceil_div(1 << 16, step * 1024), 1024);

@@ -61,8 +61,7 @@ static call exact_product(operands o) {
 
 static void check_exact(operands o) {
     const call c = exact_product(o);
-    const exact_sum *sums = exact_sums(&c);
-    for (int64_t i = 0; i < count_of(&c.t[Y]); i++) put(&c.t[Y], i, sums[i].value);
+    put_exact_sums(&c);
     check_outputs(&c, &c, (conditions){.host = {SHUFFLED, 2, USUAL_MODE}});
     free_scratch();
 }
@@ -71,7 +70,9 @@ static void check_exact(operands o) {
  * their length, these sums cross some boundaries and end just before, at or after one. */
 static void check_long_sums(operands o) {
     for (int bits = 6; bits <= by_effort(13, 17, 17); bits++) {
-        for (int64_t i = by_effort(one_in(3), bits < 14 ? 2 : one_in(4), 12); i > 0; i--) {
+        /* Below full effort, some lengths get a try only now and then. */
+        const int64_t light_tries = one_in(3), normal_tries = bits < 14 ? 2 : one_in(4);
+        for (int64_t i = by_effort(light_tries, normal_tries, 12); i > 0; i--) {
             o.m = bits < 14 ? PICK(1, 1, 2, 4, 7, 18, 40) : PICK(1, 1, 3, 18);
             o.k = (bits < 17 ? PICK(2, 3) : 2) << (bits - 1);
             o.k += PICK(-2, 0, 2, 32, 34);

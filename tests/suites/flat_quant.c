@@ -20,7 +20,7 @@ static void flat_model_shapes(void) {
             check_threaded(random_flat(op, by_effort(1, 2, 9), shapes[i][0], shapes[i][1]));
 }
 
-/* A token's int4 codes are written during the next token's GEMMs, unless its scale is odd. */
+/* int4 has a fast path, which a token with an unusual scale must leave without harming the others. */
 static void flat_int4_with_odd_tokens_between(void) {
     for (int64_t i = by_effort(6, 60, 600); i > 0; i--) {
         const int64_t tokens = 12, m = between(1, 30), n = 2 * between(1, 45);
@@ -94,7 +94,7 @@ static void flat_packed_factors_can_be_copied(void) {
     c.null_options = c.p1_transposed = false;
     FOR_EACH_BACK_END (isa) {
         invoke_plainly(&c, isa);
-        lq_context context = context_of((host){.threads = 1}, isa);
+        lq_context context = plain_context(isa);
         size_t size = packed_size(&c, &context);
         lq_buffer workspace = {NULL, workspace_size(&c, &context)};
         workspace.data = scratch((int64_t)workspace.size);

@@ -1,6 +1,6 @@
-/* Kinds of fault that other libraries have shipped, each with its answer written out. The other
- * suites cover each kind in bulk. linear's are in linear_faults.c, those of CPU detection are
- * targets of scripts/test, and those of checkpoints are among the command's tests. */
+/* Kinds of fault that other libraries have shipped. Each test is named after its fault, and has the
+ * right answer written out. The other suites cover each kind in bulk. linear_faults.c has linear's,
+ * scripts/test has targets for those of CPU detection, and the command's tests have checkpoints'. */
 #include "support/suite.h"
 
 /* The reference and every back end must give these first codes of the output. */
@@ -129,7 +129,7 @@ static void empty_expert(void) {
     EXPECT(&c, Y_SCALE, 0, f32_bits(2), 0, f32_bits(3));
 }
 
-/* Only the pages under the rows are ever touched. */
+/* The rows of each tensor in turn lie 2 GiB apart. Only the pages under them are ever touched. */
 static void offset_wraps_at_32_bits(operator_id op) {
     call c = typical_call(op, 3, 256);
     if (has_weights(op)) {

@@ -5,24 +5,25 @@
 /* Not a power of two, so that an index which wraps finds different data. */
 enum { PATTERN_ROWS = 3 * 128 };
 
+/* Fills the inputs of the small call, and its outputs with what they should be. */
 static void fill_pattern(call *c) {
     if (c->op == LINEAR) c->a_col_block = 0;
     if (c->op == NV_QUANT && one_in(2)) c->tensor_scale = 0.01f;
     for (slot s = 0; s < Y; s++) {
         const lq_tensor *t = &c->t[s];
         if (!is_present(t) || bits_of(t->type) == 64) continue;
-        if (!is_product(c->op))
-            s == X ? fill_awkward(t) : fill_ordinary(t, 0);
-        else /* sums that are exact in any order */
+        if (is_product(c->op)) /* small integers, whose sums are exact in any order */
             for (int64_t i = 0; i < count_of(t); i++) put(t, i, (double)between(1, 6));
+        else if (s == X)
+            fill_awkward(t);
+        else
+            fill_ordinary(t, 0);
     }
     if (c->op == LINEAR) put(&c->t[X], 0, 127); /* so that x's scale is 1 */
-    if (!has_weights(c->op)) {
+    if (has_weights(c->op))
+        put_exact_sums(c);
+    else
         compute_reference(c);
-        return;
-    }
-    const exact_sum *sums = exact_sums(c);
-    for (int64_t i = 0; i < count_of(&c->t[Y]); i++) put(&c->t[Y], i, sums[i].value);
 }
 
 /* Checks the call that is `times` as long on that axis of x, or on the weights' N. */
@@ -62,7 +63,7 @@ static void check_streaming(call c) {
 }
 
 static void streaming(operator_id op) {
-    if (is_flat(op) && by_effort(true, false, false)) skip(); /* too slow to emulate */
+    if (is_flat(op) && test_effort() == LIGHT) skip(); /* too slow to emulate */
     check_streaming(typical_call(op, PATTERN_ROWS, is_flat(op) ? 64 : 1024));
 }
 
@@ -89,7 +90,7 @@ static void streaming_other_forms(void) {
         {MATMUL, LQ_E2M1, LQ_F32, 1024, 1, 128},
         {LINEAR, LQ_E4M3, LQ_BF16, 1024, 1, 128},
     };
-    if (by_effort(true, false, false)) skip();
+    if (test_effort() == LIGHT) skip();
     for (int i = 0; i < COUNT(forms); i++) {
         call c =
             plain_call(forms[i].op, forms[i].x_type, forms[i].y_type, PATTERN_ROWS, forms[i].cols);
@@ -104,7 +105,7 @@ static void streaming_other_forms(void) {
 }
 
 static void check_huge(operator_id op, int64_t rows, int64_t cols, int axis) {
-    if (!by_effort(false, false, true)) skip();
+    if (test_effort() != FULL) skip();
     call c = typical_call(op, rows, cols);
     fill_pattern(&c);
     check_repeated(c, axis, ((int64_t)1 << 31) / (rows * cols) + 2, PLAINLY);

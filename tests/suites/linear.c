@@ -95,11 +95,7 @@ static void passes_nan_on_and_no_further(void) {
                     if (s == W_SHIFT && is_integer(type)) t[s] = tensor_like(&t[W_SCALE], LQ_F16);
                     if (s == W_TENSOR_SCALE || s == BIAS) t[s] = TENSOR(LQ_F32, 19);
                     if (!is_present(&t[s])) continue;
-                    const int64_t i = below(count_of(&t[s]));
-                    if (is_fp8(t[s].type))
-                        put_bits(&t[s], i, code_of(type, poison, NEAREST, false));
-                    else
-                        put(&t[s], i, poison);
+                    put_unsaturated(&t[s], below(count_of(&t[s])), poison);
                     add_outputs(&c, LQ_F32);
                     check_threaded(c);
                 }
@@ -137,7 +133,8 @@ static void many_experts(void) {
         }
 }
 
-/* FlatQuant's codes are one row for each token, and its scales keep their own shapes. */
+/* linear takes FlatQuant's codes as one row for each token. It must give the same result with the
+ * scales in FlatQuant's own shape as with a copy in the usual one. */
 static void takes_flat_quants_outputs(void) {
     for (int64_t i = by_effort(6, 40, 400); i > 0; i--) {
         const int64_t tokens = PICK(1, 3, 20), m = between(1, 12), n = 2 * between(1, 12);

@@ -1,5 +1,5 @@
-/* Kinds of fault that other libraries' linear layers have shipped, each with its answer written
- * out. Every test runs with one row and with 17. */
+/* Kinds of fault that other libraries' linear layers have shipped. Each test is named after its
+ * fault, and has the right answer written out. Most run with one row of x, and with 17. */
 #include "support/suite.h"
 
 /* Weights that are all `w` with scales of 1, in blocks of 32. */
@@ -40,6 +40,7 @@ static void expect_row(call c, lq_tensor x, lq_tensor y) {
     }
 }
 
+/* Every element of x is `x`, and every element of y must be `y`. */
 static void expect(call c, lq_type x_type, double x, double y) {
     expect_row(c, filled(TENSOR(x_type, cols_of(&c.t[W])), x), filled(TENSOR(LQ_F32, 1), y));
 }
@@ -56,7 +57,7 @@ static void negative_zero_is_not_zero(void) {
 }
 
 static void integer_sum_wraps(void) {
-    if (by_effort(true, false, false)) skip(); /* too slow to emulate */
+    if (test_effort() == LIGHT) skip(); /* too slow to emulate */
     call c = layer(LQ_INT4, -8, 1, 1 << 21);
     c.col_block = c.a_col_block = 0;
     c.t[W_SCALE] = filled(TENSOR(LQ_F32, 1, 1), 1);

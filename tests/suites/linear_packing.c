@@ -20,7 +20,7 @@ static void for_each_layer(bool with_experts, void (*visit)(call c)) {
         if (with_experts && c.t[W].rank == 2) continue;
         left--;
         FOR_EACH_BACK_END (isa) {
-            context = context_of((host){.threads = 1}, isa);
+            context = plain_context(isa);
             invoke_plainly(&c, isa);
             c.packed = new_buffer(packed_size(&c, &context), (int)below(64), 0xFF);
             visit(c);
@@ -209,7 +209,7 @@ static void are_hardly_larger_than_stored_weights(void) {
             lq_matrix(NULL, formats[i].scale_type, 4096 / c.row_block, 4096 / c.col_block);
         const int64_t stored = lq_tensor_bytes(&c.t[W]) + lq_tensor_bytes(&c.t[W_SCALE]);
         FOR_EACH_BACK_END (isa) {
-            context = context_of((host){.threads = 1}, isa);
+            context = plain_context(isa);
             assert_in_range(packed_size(&c, &context), stored, stored * 103 / 100);
         }
     }

@@ -41,14 +41,13 @@ static void matmul_decodes_every_code(void) {
             }
 }
 
-static call integer_matmul(lq_type a_type, lq_type w_type, int64_t m, int64_t k) {
+/* Zeros, with a scale of 1 for each row of w, and of a if it is quantised. */
+static call unscaled_matmul(lq_type a_type, lq_type w_type, int64_t m, int64_t k) {
     call c = plain_call(MATMUL, w_type, LQ_F32, 3, k);
     c.col_block = 0;
     c.t[X] = TENSOR(a_type, m, k);
-    c.t[SCALE] = TENSOR(LQ_F32, m, 1);
-    c.t[W_SCALE] = TENSOR(LQ_F32, 3, 1);
-    set_all(&c.t[SCALE], 1);
-    set_all(&c.t[W_SCALE], 1);
+    if (!is_float(a_type)) c.t[SCALE] = filled(TENSOR(LQ_F32, m, 1), 1);
+    c.t[W_SCALE] = filled(TENSOR(LQ_F32, 3, 1), 1);
     add_outputs(&c, LQ_F32);
     return c;
 }
@@ -62,7 +61,7 @@ static void matmul_integer_extremes(void) {
                     FOR_EACH (int, m, 1, 20) {
                         bool longest =
                             a_type == LQ_INT8 && w_type == LQ_INT8 && by_effort(a + w < -200, 1, 1);
-                        call c = integer_matmul(a_type, w_type, m, longest ? 140000 : 1200);
+                        call c = unscaled_matmul(a_type, w_type, m, longest ? 140000 : 1200);
                         set_all(&c.t[X], a);
                         set_all(&c.t[W], w);
                         check_threaded(c);
@@ -73,8 +72,7 @@ static void matmul_integer_extremes(void) {
 static void matmul_keeps_subnormal_bf16(void) {
     FOR_EACH (lq_type, type, QUANTISED)
         FOR_EACH (int, m, 1, 5, 40, 300) {
-            call c = integer_matmul(LQ_BF16, type, m, 150);
-            c.t[SCALE] = (lq_tensor){0};
+            call c = unscaled_matmul(LQ_BF16, type, m, 150);
             set_all(&c.t[W], 2);
             set_all(&c.t[W_SCALE], 0x1p60);
             put(&c.t[X], below(count_of(&c.t[X])), PICK_REAL(0x1p-133f, -0x1p-127f));
@@ -88,14 +86,9 @@ static void matmul_passes_nan_on(void) {
         FOR_EACH (int, m, 1, 3, 20)
             FOR_EACH (slot, s, X, SCALE, W, W_SCALE)
                 FOR_EACH (float, poison, NAN, INFINITY) {
-                    call c = integer_matmul(s == SCALE || (s != X && one_in(2)) ? type : LQ_BF16,
-                                            type, m, 150);
-                    if (is_float(c.t[X].type)) c.t[SCALE] = (lq_tensor){0};
-                    int64_t i = below(count_of(&c.t[s]));
-                    if (is_fp8(c.t[s].type))
-                        put_bits(&c.t[s], i, code_of(type, poison, NEAREST, false));
-                    else
-                        put(&c.t[s], i, poison);
+                    bool quantised_a = s == SCALE || (s != X && one_in(2));
+                    call c = unscaled_matmul(quantised_a ? type : LQ_BF16, type, m, 150);
+                    put_unsaturated(&c.t[s], below(count_of(&c.t[s])), poison);
                     check_threaded(c);
                 }
 }

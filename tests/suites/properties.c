@@ -89,7 +89,7 @@ static void callers_floating_point_mode(operator_id op) {
             check_random(op, 600, (conditions){.host.mode = mode});
 }
 
-/* One group of inexact and subnormal work, which has to be split. */
+/* The call is large enough to be split into tasks, and has inexact results and subnormal inputs. */
 static void worker_threads_floating_point_mode(operator_id op) {
     call c = typical_call(op, has_weights(op) ? 4000 : 1100, 128);
     for (slot s = 0; s < Y; s++)

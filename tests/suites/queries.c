@@ -92,7 +92,7 @@ static void output_shapes(void) {
         int64_t elements = i % 10 ? 500 : 0;
         lq_tensor y, scale;
         call c = random_call(BLOCK_QUANT, elements);
-        const lq_tensor *groups = is_present(&c.t[GROUPS]) ? &c.t[GROUPS] : NULL;
+        const lq_tensor *groups = argument(&c, GROUPS);
         assert_false(lq_block_scale_shape(&c.t[X], groups, c.row_block, c.col_block, &scale, NULL));
         assert_describes(&scale, &c.t[Y_SCALE]);
 

@@ -48,7 +48,7 @@ static void experts_outside_the_total(void) {
 
 static void start_packed(lq_isa packer) {
     call model = full_call(LINEAR);
-    spoilt_context = context_of((host){.threads = 1}, packer);
+    spoilt_context = plain_context(packer);
     spoilt = valid = stage(&model, &model, (layout){.after_guard = true}, &spoilt_context);
     assert_int_equal(pack(&spoilt, &spoilt_context, NULL), LQ_OK);
     spoilt.already_packed = true;
@@ -79,7 +79,7 @@ static void buffers(void) {
 static void foreign_buffers(void) {
     FOR_EACH_BACK_END (packer)
         FOR_EACH_BACK_END (user) {
-            if (packer / 2 == user / 2) continue; /* tiers of one back end */
+            if (share_packed_buffers(packer, user)) continue;
             start_packed(packer);
             spoilt_context.isa = user;
             expect_refusal(LQ_BAD_BUFFER, "packed");

@@ -74,11 +74,6 @@ static void block_sizes(void) {
     REFUSES(MATMUL, spoilt.a_col_block = 32, LQ_BAD_SHAPE, "a_scale");
 }
 
-static void refuses_shape(call model, const char *words) {
-    start_from(model);
-    expect_refusal(LQ_BAD_SHAPE, words);
-}
-
 static void shapes_of_x(void) {
     FOR_EACH (operator_id, op, CAST, BLOCK_QUANT, MX_QUANT, NV_QUANT, QUANT) {
         start_from(
@@ -88,13 +83,12 @@ static void shapes_of_x(void) {
     }
     FOR_EACH (operator_id, op, BLOCK_QUANT, BLOCK_DEQUANT, GROUPED_QUANT_MAX, MATMUL)
         REFUSES(op, spoilt.t[X].rank = spoilt.t[Y].rank = 1, LQ_BAD_SHAPE, argument_name(op, X));
+    /* FlatQuant's M is too large, or its int4 rows have an odd length. */
+    lq_tensor *t = spoilt.t;
     FOR_EACH (int, m, 3, LQ_FLAT_MAX_SIDE + 2) {
         start_from(full_call(FLAT_QUANT));
-        spoilt.t[X].shape[1] = spoilt.t[P1].shape[0] = spoilt.t[P1].shape[1] =
-            spoilt.t[Y].shape[1] = m;
-        if (m == 3)
-            spoilt.t[X].shape[2] = spoilt.t[P2].shape[0] = spoilt.t[P2].shape[1] =
-                spoilt.t[Y].shape[2] = m;
+        t[X].shape[1] = t[Y].shape[1] = t[P1].shape[0] = t[P1].shape[1] = m;
+        if (m == 3) t[X].shape[2] = t[Y].shape[2] = t[P2].shape[0] = t[P2].shape[1] = m;
         expect_refusal(LQ_BAD_SHAPE, "x");
     }
 }
@@ -110,7 +104,8 @@ static void shapes_of_given_scales(void) {
                   TENSOR(type, 3, 1, 1), TENSOR(type, 1, 6, 8), TENSOR(type, 1, 8, 1),
                   TENSOR(type, 1, 1, 6)) {
             model.t[s] = bad;
-            refuses_shape(model, argument_name(op, s));
+            start_from(model);
+            expect_refusal(LQ_BAD_SHAPE, argument_name(op, s));
         }
     }
 }
@@ -163,32 +158,33 @@ static void start_packed(operator_id op, lq_isa packer) {
     call model = full_call(op);
     model.prepacked = true;
     start_from(model);
-    lq_context packing = context_of((host){.threads = 1}, packer);
+    lq_context packing = plain_context(packer);
     assert_int_equal(
         lq_flat_pack(&packing, &spoilt.t[P1], &spoilt.t[P2], spoilt.packed, NULL, NULL), LQ_OK);
 }
 
-static void packed_factors(void) {
-    FOR_EACH (operator_id, op, FLAT_QUANT, FLAT_TRANSFORM) {
-        for (int packing = 0; packing <= 1; packing++) {
-#define REFUSES_PACKED(change, status, words)                                         \
-    (start_packed(op, LQ_ISA_AUTO), spoilt.already_packed = !packing, (void)(change), \
+/* The call packs the factors again, unless `ready`. */
+#define REFUSES_PACKED(op, ready, change, status, words)                             \
+    (start_packed(op, LQ_ISA_AUTO), spoilt.already_packed = (ready), (void)(change), \
      expect_refusal(status, words))
-            REFUSES_PACKED(spoilt.packed.size--, LQ_BAD_BUFFER, "packed");
-            REFUSES_PACKED(spoilt.packed.size = 3, LQ_BAD_BUFFER, "packed");
-            REFUSES_PACKED(spoilt.packed.data = NULL, LQ_BAD_POINTER, "packed");
-            REFUSES_PACKED(spoilt.t[Y].data = spoilt.packed.data, LQ_BAD_OVERLAP, "packed y");
-            REFUSES_PACKED(spoilt.t[X].shape[1] = spoilt.t[Y].shape[1] = 2, LQ_BAD_SHAPE, "x");
-            if (packing) REFUSES_PACKED(spoilt.t[P1].shape[0] = 2, LQ_BAD_SHAPE, "kronecker_p1");
-            if (packing)
-                REFUSES_PACKED(spoilt.t[P1].data = spoilt.packed.data, LQ_BAD_OVERLAP, "packed");
-            if (!packing)
-                REFUSES_PACKED(memset(spoilt.packed.data, 0, spoilt.packed.size), LQ_BAD_BUFFER,
-                               "packed");
+
+static void packed_factors(void) {
+    lq_buffer *packed = &spoilt.packed;
+    lq_tensor *t = spoilt.t;
+    FOR_EACH (operator_id, op, FLAT_QUANT, FLAT_TRANSFORM) {
+        FOR_EACH (bool, ready, true, false) {
+            REFUSES_PACKED(op, ready, packed->size--, LQ_BAD_BUFFER, "packed");
+            REFUSES_PACKED(op, ready, packed->size = 3, LQ_BAD_BUFFER, "packed");
+            REFUSES_PACKED(op, ready, packed->data = NULL, LQ_BAD_POINTER, "packed");
+            REFUSES_PACKED(op, ready, t[Y].data = packed->data, LQ_BAD_OVERLAP, "packed y");
+            REFUSES_PACKED(op, ready, t[X].shape[1] = t[Y].shape[1] = 2, LQ_BAD_SHAPE, "x");
         }
+        REFUSES_PACKED(op, false, t[P1].shape[0] = 2, LQ_BAD_SHAPE, "kronecker_p1");
+        REFUSES_PACKED(op, false, t[P1].data = packed->data, LQ_BAD_OVERLAP, "packed");
+        REFUSES_PACKED(op, true, memset(packed->data, 0, packed->size), LQ_BAD_BUFFER, "packed");
         FOR_EACH_BACK_END (packer)
             FOR_EACH_BACK_END (user) {
-                if (packer / 2 == user / 2) continue; /* tiers of one back end */
+                if (share_packed_buffers(packer, user)) continue;
                 start_packed(op, packer);
                 spoilt.already_packed = true;
                 spoilt_context.isa = user;

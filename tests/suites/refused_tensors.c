@@ -16,14 +16,16 @@ static void null_pointers(operator_id op) {
                         s == W_TENSOR_SCALE || s == BIAS ||
                         (s == OFFSET && op != AMCT_WEIGHT_QUANT) ||
                         (s == GROUPS && op != GROUPED_QUANT_MAX);
-        if (!optional && s != EXPERT_IDS)
+        if (!optional && s != EXPERT_IDS) /* refused_linear.c has that one */
             REFUSES(op, spoilt.t[s] = (lq_tensor){0}, LQ_BAD_POINTER, name);
     }
 }
 
+/* One number for an operator and a slot, to switch on. */
+#define ARGUMENT(op, s) ((op) * SLOTS + (s))
+
 static bool may_have_type(operator_id op, slot s, lq_type type) {
-    bool code = is_integer(type) || is_fp8(type);
-    bool quantised = code || type == LQ_E2M1, wide = is_float(type);
+    bool wide = is_float(type), quantised = is_integer(type) || is_fp8(type) || type == LQ_E2M1;
     if (s == GROUPS || s == EXPERT_IDS) return type == LQ_INT32 || type == LQ_INT64;
     if (s == W_SHIFT || s == BIAS) return wide;
     /* refused_linear.c has the types that disagree with another tensor's. */
@@ -31,28 +33,28 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     if (s == W || (s == X && op == BLOCK_DEQUANT)) return quantised;
     if (s == W_SCALE || (s == SCALE && (op == MATMUL || op == BLOCK_DEQUANT)))
         return wide || type == LQ_E8M0 || type == LQ_E4M3;
-    switch (op * SLOTS + s) {
-    case CAST *SLOTS + X: return wide;
-    case CAST *SLOTS + Y:
-    case MATMUL *SLOTS + X: return wide || quantised;
-    case BLOCK_QUANT *SLOTS + X:
-    case MX_QUANT *SLOTS + X:
-    case NV_QUANT *SLOTS + X:
-    case AMAX *SLOTS + X:
-    case LINEAR *SLOTS + Y:
-    case QUANT *SLOTS + X:
-    case BLOCK_DEQUANT *SLOTS + Y:
-    case ANTI_QUANT *SLOTS + Y:
-    case FLAT_TRANSFORM *SLOTS + Y: return wide;
-    case LINEAR *SLOTS + X: return wide || is_integer(type) || type == LQ_E2M1;
-    case LINEAR *SLOTS + SCALE: return wide || type == LQ_E8M0;
-    case BLOCK_QUANT *SLOTS + Y:
-    case QUANT *SLOTS + Y:
-    case ANTI_QUANT *SLOTS + X: return code;
-    case MX_QUANT *SLOTS + Y: return type == LQ_E2M1 || type == LQ_E4M3 || type == LQ_E5M2;
-    case GROUPED_QUANT_MAX *SLOTS + Y: return is_fp8(type);
-    case FLAT_QUANT *SLOTS + Y: return type == LQ_INT4 || type == LQ_E2M1;
-    case AMCT_WEIGHT_QUANT *SLOTS + Y: return type == LQ_F16 || type == LQ_F32 || type == LQ_F64;
+    switch (ARGUMENT(op, s)) {
+    case ARGUMENT(CAST, X): return wide;
+    case ARGUMENT(CAST, Y):
+    case ARGUMENT(MATMUL, X): return wide || quantised;
+    case ARGUMENT(BLOCK_QUANT, X):
+    case ARGUMENT(MX_QUANT, X):
+    case ARGUMENT(NV_QUANT, X):
+    case ARGUMENT(AMAX, X):
+    case ARGUMENT(LINEAR, Y):
+    case ARGUMENT(QUANT, X):
+    case ARGUMENT(BLOCK_DEQUANT, Y):
+    case ARGUMENT(ANTI_QUANT, Y):
+    case ARGUMENT(FLAT_TRANSFORM, Y): return wide;
+    case ARGUMENT(LINEAR, X): return wide || is_integer(type) || type == LQ_E2M1;
+    case ARGUMENT(LINEAR, SCALE): return wide || type == LQ_E8M0;
+    case ARGUMENT(BLOCK_QUANT, Y):
+    case ARGUMENT(QUANT, Y):
+    case ARGUMENT(ANTI_QUANT, X): return quantised && type != LQ_E2M1;
+    case ARGUMENT(MX_QUANT, Y): return type == LQ_E2M1 || type == LQ_E4M3 || type == LQ_E5M2;
+    case ARGUMENT(GROUPED_QUANT_MAX, Y): return is_fp8(type);
+    case ARGUMENT(FLAT_QUANT, Y): return type == LQ_INT4 || type == LQ_E2M1;
+    case ARGUMENT(AMCT_WEIGHT_QUANT, Y): return type == LQ_F16 || type == LQ_F32 || type == LQ_F64;
     default: return type == valid.t[s].type; /* fixed, or tied to another tensor's */
     }
 }

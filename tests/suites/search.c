@@ -4,8 +4,8 @@
 typedef struct target {
     operator_id op;
     int64_t width;
-    double least_decibels; /* on Gaussian data */
-    double most_share;     /* of the plain rule's error, where one column in 32 matters */
+    double least_decibels; /* the ratio of signal to error, on Gaussian data */
+    double most_share;     /* of the error without a search, where one column in 32 is important */
 } target;
 
 #define TARGETS                                                                           \

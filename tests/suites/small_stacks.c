@@ -46,7 +46,7 @@ static _Noreturn void run_trial(trial *t) {
 static bool fits(const call *c, lq_isa isa, int room) {
     trial *t = mmap(NULL, sizeof *t, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     assert_ptr_not_equal(t, MAP_FAILED);
-    t->context = context_of((host){.threads = 1}, isa);
+    t->context = plain_context(isa);
     const call staged = stage(c, c, (layout){0}, &t->context);
     t->call = &staged;
     t->room = room;

@@ -51,6 +51,7 @@ typedef struct call {
     operator_id op;
     lq_tensor t[SLOTS]; /* a zeroed one is passed as NULL */
 
+    /* The attributes of all operators. Each operator ignores the others'. */
     lq_round_mode round_mode;
     lq_group_list_type group_list_type;
     lq_data_format data_format;
@@ -62,6 +63,7 @@ typedef struct call {
     float min_scale, dst_type_max, scale_floor, clip_ratio, scale, offset, tensor_scale;
     bool saturate, pow2_scale, sqrt_mode, p1_transposed, search, precise;
 
+    /* How the call is made. */
     bool null_options;       /* pass NULL, which must mean new_call's values */
     bool no_struct_size;     /* as if the caller had not started from the DEFAULTS initialiser */
     const void *own_options; /* pass these instead of the attributes above */

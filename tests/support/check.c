@@ -35,6 +35,7 @@ void fail_test(void) {
     abort(); /* not reached, but cmocka doesn't declare that */
 }
 
+/* The check in progress, for report_unfinished_check. */
 static struct {
     bool active;
     call call;
@@ -70,6 +71,7 @@ static void check_on(lq_isa isa, const call *c, const call *shapes, conditions h
     assert_false(result.changed_mode);
     assert_in_range(result.stack_bytes, 0, STACK_LIMIT);
     assert_in_range(result.most_tasks, how.least_tasks, INT64_MAX);
+    /* Backwards, so that a wrong scale is reported before the codes that it spoils. */
     for (int s = SLOTS - 1; s >= 0; s--) assert_true(staged_holds(&staged, s, &c->t[s]));
     assert_true(buffers_are_intact(&staged));
     current.active = false;
@@ -82,18 +84,11 @@ void check_outputs(const call *c, const call *shapes, conditions how) {
 
 const char *invoke_plainly(const call *c, lq_isa isa) {
     const char *kernel = NULL;
-    lq_context context = context_of((host){.threads = 1}, isa);
+    lq_context context = plain_context(isa);
     begin_check(c, isa, PLAINLY);
-    call plain = *c;
-    plain.workspace.size = workspace_size(c, &context);
-    plain.workspace.data = malloc(plain.workspace.size + 1);
-    plain.packed.size = packed_size(c, &context);
-    plain.packed.data = malloc(plain.packed.size + 1);
     context.kernel_name = &kernel;
     lq_error error;
-    lq_status status = invoke(&plain, &context, &error);
-    free(plain.workspace.data);
-    free(plain.packed.data);
+    lq_status status = invoke_with_buffers(c, &context, &error);
     current.active = false;
     if (status) FAIL_CALL(c, "refused on %s: %s", lq_isa_name(isa), error.message);
     return kernel;
@@ -117,25 +112,34 @@ static lq_tensor adopt_sums(const call *c, lq_isa isa, const exact_sum *exact) {
     return *y;
 }
 
+/* Takes the expected outputs from the portable back end, once they keep the search's rules. */
 static void adopt_search(const call *c) {
     invoke_plainly(c, LQ_ISA_PORTABLE);
     const char *fault = fault_in_search(c);
     if (fault) FAIL_CALL(c, "%s", fault);
 }
 
+/* Where a call's bytes may differ between back ends, each back end's own sums give its outputs. */
+static bool has_own_sums(operator_id op, lq_isa isa) {
+    return has_weights(op) || (is_flat(op) && isa == LQ_ISA_PORTABLE);
+}
+
 void check(const call *c, conditions how) {
     const exact_sum *exact = is_product(c->op) ? exact_sums(c) : NULL;
     bool has_outputs = false;
-    lq_tensor earlier_sums = {0};
+    lq_tensor integer_sums = {0}; /* which all vector back ends must agree on */
     FOR_EACH_BACK_END (isa) {
         if (how.only_on && isa != how.only_on) continue;
-        if (has_weights(c->op) || (is_flat(c->op) && isa == LQ_ISA_PORTABLE)) {
+        if (has_own_sums(c->op, isa)) {
             lq_tensor sums = adopt_sums(c, isa, exact);
-            if (is_present(&earlier_sums) && first_difference(&sums, &earlier_sums) >= 0)
+            if (is_present(&integer_sums) && first_difference(&sums, &integer_sums) >= 0)
                 FAIL_CALL(c, "%s differs from the vector back end before it", lq_isa_name(isa));
-            if (multiplies_integers(c) && isa != LQ_ISA_PORTABLE) earlier_sums = sums;
+            if (multiplies_integers(c) && isa != LQ_ISA_PORTABLE) integer_sums = sums;
         } else if (!has_outputs) {
-            c->search ? adopt_search(c) : compute_reference(c);
+            if (c->search)
+                adopt_search(c);
+            else
+                compute_reference(c);
             has_outputs = true;
         }
         check_on(isa, c, c, how);

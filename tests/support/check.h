@@ -21,10 +21,11 @@ lq_isa next_back_end(lq_isa isa);
 #define FOR_EACH_BACK_END(isa) \
     for (lq_isa isa = next_back_end(LQ_ISA_AUTO); isa; (isa) = next_back_end(isa))
 
+/* The circumstances that a call is checked in. */
 typedef struct conditions {
     layout layout;
     host host;
-    int64_t least_tasks; /* that the work must be split into */
+    int64_t least_tasks; /* the work must be split into at least this many */
     lq_isa only_on;      /* LQ_ISA_AUTO is every back end */
 } conditions;
 
@@ -39,8 +40,8 @@ void check(const call *c, conditions how);
 /* `check` on a random number of threads. It then frees the scratch memory, and with it the call. */
 void check_threaded(call c);
 
-/* `check`, with the outputs that `c` already holds in place of the reference's. `shapes` is `c`,
- * or a call with larger tensors, which then repeat those of `c`. */
+/* Like `check`, but the expected outputs are those that `c` already holds. The call that is made has
+ * the shapes of `shapes`. That is `c` itself, or a larger call, whose tensors then repeat c's. */
 void check_outputs(const call *c, const call *shapes, conditions how);
 
 /* Calls with the tensors as they are, and returns the name of the kernel if there is one. */

@@ -10,13 +10,15 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
-/* MXCSR: FTZ and DAZ; the masks of invalid, divide-by-zero and overflow. Bits 0-5 are no mode. */
-static const uint64_t flush_switches = 0x8040, other_switches = 0x0680;
-static uint64_t read_switches(void) { return _mm_getcsr() & ~0x3Fu; }
+/* Bits of the register MXCSR. */
+static const uint64_t flush_switches = 0x8040; /* for results, and for inputs */
+static const uint64_t other_switches = 0x0680; /* traps: invalid, division by zero and overflow */
+static uint64_t read_switches(void) { return _mm_getcsr() & ~0x3Fu; } /* without the status flags */
 static void flip_switches(uint64_t bits) { _mm_setcsr(_mm_getcsr() ^ bits); }
 #elif defined(__aarch64__)
-/* FPCR: FZ and FZ16; default NaN and Arm's alternative half precision. */
-static const uint64_t flush_switches = 1 << 24 | 1 << 19, other_switches = 3 << 25;
+/* Bits of the register FPCR. */
+static const uint64_t flush_switches = 1 << 24 | 1 << 19; /* for f32 and f64, and for f16 */
+static const uint64_t other_switches = 3 << 25; /* the default NaN, and Arm's alternative f16 */
 static uint64_t read_switches(void) {
     uint64_t fpcr;
     __asm__ volatile("mrs %0, fpcr" : "=r"(fpcr));
@@ -54,7 +56,8 @@ void run_on_threads(int count, void *(*body)(void *), void *argument) {
     pthread_attr_destroy(&attributes);
 }
 
-typedef struct session {
+/* One call in progress, which is also the pool that its parallel_for gets. */
+typedef struct hosted_call {
     host host;
     lq_isa isa;
     const call *call;
@@ -67,49 +70,51 @@ typedef struct session {
     void *job;
     int64_t count, *order;
     _Atomic int64_t next;
-} session;
+} hosted_call;
 
 static void *take_tasks(void *argument) {
-    session *s = argument;
-    set_mode(s->host.mode);
+    hosted_call *hosted = argument;
+    set_mode(hosted->host.mode);
     uint64_t mode = current_mode();
     /* Relaxed, so that the pool orders nothing and ThreadSanitizer sees races between tasks. */
-    for (int64_t i;
-         (i = atomic_fetch_add_explicit(&s->next, 1, memory_order_relaxed)) < s->count;) {
-        s->task(s->job, s->order[i]);
-        if (current_mode() != mode) s->changed_mode = true;
+    for (;;) {
+        int64_t i = atomic_fetch_add_explicit(&hosted->next, 1, memory_order_relaxed);
+        if (i >= hosted->count) break;
+        hosted->task(hosted->job, hosted->order[i]);
+        if (current_mode() != mode) hosted->changed_mode = true;
     }
     return NULL;
 }
 
 static void *work(void *argument) {
-    session *s = argument;
-    int bytes = stack_used_by(take_tasks, s), most = 0;
-    while (bytes > most && !atomic_compare_exchange_weak(&s->worker_stack_bytes, &most, bytes)) {
+    hosted_call *hosted = argument;
+    int bytes = stack_used_by(take_tasks, hosted), most = 0;
+    while (bytes > most &&
+           !atomic_compare_exchange_weak(&hosted->worker_stack_bytes, &most, bytes)) {
     }
     return NULL;
 }
 
 static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
-    session *s = pool;
-    s->task = task;
-    s->job = job;
-    s->count = count;
-    s->next = 0;
-    s->order = scratch(count * (int64_t)sizeof *s->order);
-    for (int64_t i = 0; i < count; i++) {
+    hosted_call *hosted = pool;
+    hosted->task = task;
+    hosted->job = job;
+    hosted->count = count;
+    hosted->next = 0;
+    hosted->order = scratch(count * (int64_t)sizeof *hosted->order);
+    for (int64_t i = 0; i < count; i++) { /* a random order */
         int64_t j = below(i + 1);
-        s->order[i] = s->order[j];
-        s->order[j] = i;
+        hosted->order[i] = hosted->order[j];
+        hosted->order[j] = i;
     }
-    if (count > s->outcome.most_tasks) s->outcome.most_tasks = count;
+    if (count > hosted->outcome.most_tasks) hosted->outcome.most_tasks = count;
 
     fenv_t library_mode;
     fegetenv(&library_mode);
-    if (s->host.schedule == THREADED)
-        run_on_threads(context_of(s->host, s->isa).threads, work, s);
+    if (hosted->host.schedule == THREADED)
+        run_on_threads(context_of(hosted->host, hosted->isa).threads, work, hosted);
     else
-        take_tasks(s);
+        take_tasks(hosted);
     fesetenv(&library_mode);
 }
 
@@ -122,29 +127,30 @@ lq_context context_of(host h, lq_isa isa) {
 }
 
 static void *make_call(void *argument) {
-    session *s = argument;
-    lq_context context = context_of(s->host, s->isa);
-    context.pool = s;
-    set_mode(s->host.mode);
+    hosted_call *hosted = argument;
+    lq_context context = context_of(hosted->host, hosted->isa);
+    context.pool = hosted;
+    set_mode(hosted->host.mode);
     uint64_t mode = current_mode();
-    s->outcome.status = invoke(s->call, &context, &s->outcome.error);
-    s->outcome.changed_mode = s->changed_mode || current_mode() != mode;
+    hosted->outcome.status = invoke(hosted->call, &context, &hosted->outcome.error);
+    hosted->outcome.changed_mode = hosted->changed_mode || current_mode() != mode;
     set_mode(USUAL_MODE);
     return NULL;
 }
 
 static void *measure_call(void *argument) {
-    session *s = argument;
-    int bytes = stack_used_by(make_call, s);
-    s->outcome.stack_bytes = bytes > s->worker_stack_bytes ? bytes : s->worker_stack_bytes;
+    hosted_call *hosted = argument;
+    int bytes = stack_used_by(make_call, hosted);
+    hosted->outcome.stack_bytes =
+        bytes > hosted->worker_stack_bytes ? bytes : hosted->worker_stack_bytes;
     return NULL;
 }
 
 outcome invoke_from(host h, lq_isa isa, const call *c) {
-    session s = {.host = h, .isa = isa, .call = c};
+    hosted_call hosted = {.host = h, .isa = isa, .call = c};
     if (h.schedule == THREADED)
-        run_on_threads(1, measure_call, &s);
+        run_on_threads(1, measure_call, &hosted);
     else
-        measure_call(&s);
-    return s.outcome;
+        measure_call(&hosted);
+    return hosted.outcome;
 }

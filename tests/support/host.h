@@ -36,9 +36,13 @@ typedef struct outcome {
     int stack_bytes;    /* the most that the call or a task used; 0 where that isn't measured */
 } outcome;
 
-/* Enough for size queries: its `pool` is not set. */
+/* The host's context, for size queries. Only invoke_from can run tasks through it. */
 lq_context context_of(host h, lq_isa isa);
 
+/* One thread, and no pool. */
+static inline lq_context plain_context(lq_isa isa) { return context_of((host){.threads = 1}, isa); }
+
+/* Makes the call as that host would. */
 outcome invoke_from(host h, lq_isa isa, const call *c);
 
 /* Runs body(argument) on `count` threads at once. */

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+/* `options` points to the first field of an options struct, which is its struct_size. */
 static const void *chosen_options(const call *c, size_t *options) {
     if (c->no_struct_size) *options = 0;
     if (c->own_options) return c->own_options;
@@ -36,7 +37,7 @@ lq_status pack(const call *c, const lq_context *context, lq_error *error) {
 static size_t linear_workspace_size(const call *c, const lq_context *context) {
     call copy = *c;
     if (!c->already_packed) {
-        lq_context alone = *context;
+        lq_context alone = context ? *context : (lq_context)LQ_CONTEXT_DEFAULTS;
         alone.parallel_for = NULL;
         copy.packed.size = packed_size(c, context);
         copy.packed.data = malloc(copy.packed.size + 1);
@@ -127,4 +128,16 @@ lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
                          c->workspace, LINEAR_OPTIONS, error);
     default: return invoke_flat(c, context, t, error);
     }
+}
+
+lq_status invoke_with_buffers(const call *c, const lq_context *context, lq_error *error) {
+    call own = *c;
+    own.workspace.size = workspace_size(c, context);
+    own.workspace.data = malloc(own.workspace.size + 1);
+    own.packed.size = packed_size(c, context);
+    own.packed.data = malloc(own.packed.size + 1);
+    lq_status status = invoke(&own, context, error);
+    free(own.workspace.data);
+    free(own.packed.data);
+    return status;
 }

@@ -14,4 +14,7 @@ lq_status pack(const call *c, const lq_context *context, lq_error *error);
 /* Packs first, if the call has that step. */
 lq_status invoke(const call *c, const lq_context *context, lq_error *error);
 
+/* `invoke`, with a workspace and a packed buffer that last only for the call. */
+lq_status invoke_with_buffers(const call *c, const lq_context *context, lq_error *error);
+
 #endif

@@ -1,5 +1,6 @@
-/* Valid calls that range over each operator's types, shapes and attributes. A change here changes
- * the digests that suites/digests.c records. */
+/* The digests in suites/digests.c are of these calls, so they change if any draw here does. */
+#include "support/random_calls.h"
+
 #include <float.h>
 #include <math.h>
 
@@ -19,11 +20,13 @@ static int64_t any_width(lq_type type) {
 
 static int64_t any_height(void) { return PICK(1, 1, 1, 1, 0, 2, 3, 16, 128, INT64_MAX); }
 
+/* Rows of 4-bit codes must have an even length. */
 static int64_t packable(int64_t cols, lq_type type) {
     return bits_of(type) == 4 ? cols + cols % 2 : cols;
 }
 
-/* Spreads the rows over the leading axes. Rank 1 is for a single row. */
+/* A tensor of awkward values, whose rows are spread over its leading axes. Only a single row can
+ * have rank 1. */
 static lq_tensor any_rank(lq_type type, int64_t rows, int64_t cols, int least_rank, int most_rank) {
     int rank = (int)between(rows == 1 ? least_rank : 2, one_in(2) ? 3 : most_rank);
     int64_t shape[LQ_MAX_RANK];
@@ -54,7 +57,7 @@ static lq_tensor any_groups(int64_t rows, int64_t count, lq_group_list_type list
     return list;
 }
 
-/* One value, or one per column or row, as a vector or with x's rank. */
+/* A scale or an offset: one value, or one for each column or row, as a vector or with x's rank. */
 static lq_tensor any_parameter(const lq_tensor *x, lq_type type) {
     int axis = x->rank - (int)between(1, least(x->rank, 2));
     int64_t count = one_in(3) ? 1 : x->shape[axis];
@@ -174,7 +177,9 @@ static call random_elementwise(operator_id op, int64_t rows, int64_t cols) {
     case AMAX: y_type = LQ_F32; break;
     case GROUPED_QUANT_MAX: y_type = PICK(LQ_E4M3, LQ_E5M2, LQ_HIF8); break;
     case ANTI_QUANT: x_type = any_static_format(); break;
-    default: y_type = any_amct_type(); x_type = op == AMCT_WEIGHT_QUANT ? LQ_INT8 : y_type;
+    default: /* the AMCT operators */
+        y_type = any_amct_type();
+        x_type = op == AMCT_WEIGHT_QUANT ? LQ_INT8 : y_type;
     }
     call c = new_call(op);
     c.null_options = one_in(8);
@@ -192,13 +197,10 @@ static call random_elementwise(operator_id op, int64_t rows, int64_t cols) {
 static void maybe_poison(const lq_tensor *t) {
     if (!one_in(12) || !is_present(t) || count_of(t) == 0) return;
     int64_t i = below(count_of(t));
-    float value = PICK_REAL(NAN, INFINITY, -INFINITY);
-    if (is_fp8(t->type))
-        put_bits(t, i, code_of(t->type, value, NEAREST, false));
-    else
-        put(t, i, value);
+    put_unsaturated(t, i, PICK_REAL(NAN, INFINITY, -INFINITY));
 }
 
+/* Fills t with ordinary values, of which one is now and then poisoned. */
 static lq_tensor ordinary(lq_tensor t, int exponent) {
     fill_ordinary(&t, exponent);
     maybe_poison(&t);

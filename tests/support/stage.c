@@ -12,7 +12,8 @@
 enum { GUARD = 1 << 16, MARGIN = 128, FILLER = 0x7B };
 enum { WORKSPACE = SLOTS, PACKED, REGIONS };
 
-/* Kept from call to call, because mapping costs more than most calls do. */
+/* The memory for each slot and buffer, between two guards. It is kept from call to call, because
+ * mapping costs more than most calls do. */
 static struct region {
     uint8_t *start;
     int64_t size;
@@ -31,11 +32,11 @@ static void reserve(struct region *r, int64_t size) {
     r->start = map + GUARD;
 }
 
-/* Filler is written and checked in [first, end) of these. */
 typedef struct span {
     uint8_t *first, *end;
 } span;
 
+/* The bytes, with as much of a margin on each side as their region has room for. */
 static span with_margins(int region, uint8_t *data, int64_t bytes) {
     const struct region *r = &regions[region];
     return (span){data - least(MARGIN, data - r->start),

@@ -1,4 +1,5 @@
-/* Lays a call's tensors out between guard pages, and finds what the library did to them. */
+/* Staging copies a call's tensors next to guard pages, which crash a stray read or write, and
+ * surrounds their rows with filler bytes. Afterwards it finds what the library did to them. */
 #ifndef TESTS_STAGE_H
 #define TESTS_STAGE_H
 
@@ -6,7 +7,7 @@
 
 #define ALL_SLOTS ((1u << SLOTS) - 1)
 
-/* With all zeros, each tensor ends where a guard page begins. */
+/* Where the tensors go. By default each one ends where a guard page begins. */
 typedef struct layout {
     bool after_guard; /* instead, each starts where a guard page ends */
     unsigned shifted; /* a bit for each slot that lies `shift` bytes away from its guard page */

@@ -2,15 +2,20 @@
 
 #include <stdlib.h>
 
-int64_t by_effort(int64_t light, int64_t normal, int64_t full) {
-    const char *effort = getenv("LANEQUANT_TEST_EFFORT");
-    if (!effort || strcmp(effort, "normal") == 0) return normal;
-    if (strcmp(effort, "light") == 0) return light;
-    if (strcmp(effort, "full") == 0) return full;
-    fprintf(stderr, "LANEQUANT_TEST_EFFORT is %s, not light, normal or full\n", effort);
+effort test_effort(void) {
+    const char *name = getenv("LANEQUANT_TEST_EFFORT");
+    if (!name || strcmp(name, "normal") == 0) return NORMAL;
+    if (strcmp(name, "light") == 0) return LIGHT;
+    if (strcmp(name, "full") == 0) return FULL;
+    fprintf(stderr, "LANEQUANT_TEST_EFFORT is %s, not light, normal or full\n", name);
     exit(2);
 }
 
+int64_t by_effort(int64_t light, int64_t normal, int64_t full) {
+    return (int64_t[]){light, normal, full}[test_effort()];
+}
+
+/* A test as cmocka runs it: for one operator, if it takes one. */
 typedef struct instance {
     const test *test;
     operator_id op;
@@ -20,7 +25,7 @@ typedef struct instance {
 static void run_instance(void **state) {
     const instance *i = *state;
     /* Seeded by name, so that a test draws the same data when it runs alone. */
-    uint64_t hash = (uint64_t)by_effort(0, 1, 2);
+    uint64_t hash = test_effort();
     for (const char *letter = i->name; *letter; letter++) hash = hash * 131 + *letter;
     seed(hash);
     if (i->test->run_for)

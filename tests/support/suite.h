@@ -8,11 +8,13 @@
 #include "reference/reference.h"
 #include "support/check.h"
 #include "support/random.h"
+#include "support/random_calls.h"
 
 typedef struct test {
     const char *name;
+    /* A test has one of these three. */
     void (*run)(void);
-    void (*run_for)(operator_id);
+    void (*run_for)(operator_id); /* runs once for each operator */
     void (*run_with)(void *data); /* for tests that a suite lists as it starts */
     void *data;
 } test;
@@ -28,7 +30,11 @@ typedef struct test {
     }
 int run_suite(const test *tests, int count, int argc, char **argv);
 
-/* One of three amounts, as LANEQUANT_TEST_EFFORT says: light, normal (the default) or full. */
+/* How much to try, as LANEQUANT_TEST_EFFORT says. The default is NORMAL. */
+typedef enum effort { LIGHT, NORMAL, FULL } effort;
+effort test_effort(void);
+
+/* The amount for this run's effort. */
 int64_t by_effort(int64_t light, int64_t normal, int64_t full);
 
 #endif

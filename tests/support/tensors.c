@@ -89,3 +89,10 @@ void put(const lq_tensor *t, int64_t i, double value) {
     }
     put_bits(t, i, bits);
 }
+
+void put_unsaturated(const lq_tensor *t, int64_t i, float value) {
+    if (is_fp8(t->type))
+        put_bits(t, i, code_of(t->type, value, NEAREST, false));
+    else
+        put(t, i, value);
+}

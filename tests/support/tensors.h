@@ -36,6 +36,7 @@ lq_tensor as_rows(const lq_tensor *t);
 /* The first element at which two tensors of one shape differ, or -1. Any NaN equals any other. */
 int64_t first_difference(const lq_tensor *got, const lq_tensor *want);
 
+/* The product of all axes but the last. */
 int64_t rows_of(const lq_tensor *t);
 
 static inline bool is_present(const lq_tensor *t) { return t->type || t->rank; }
@@ -89,5 +90,7 @@ static inline double get(const lq_tensor *t, int64_t i) {
 
 /* Rounds to f32, then to the type. Floats overflow to infinity and the other formats saturate. */
 void put(const lq_tensor *t, int64_t i, double value);
+/* Like put, but an 8-bit float overflows to its infinity or NaN. */
+void put_unsaturated(const lq_tensor *t, int64_t i, float value);
 
 #endif
