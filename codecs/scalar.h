@@ -56,14 +56,11 @@ static inline int64_t min_i64(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline int64_t max_i64(int64_t a, int64_t b) { return a > b ? a : b; }
 
-/* a / b, for a of at least 0. Block sizes are nearly always whole axes or powers of two, and a small
- * call would otherwise spend much of its time dividing by them. */
-static inline int64_t quotient_of(int64_t a, int64_t b) {
-    return a < b ? 0 : b & (b - 1) ? a / b : a >> __builtin_ctzll((uint64_t)b);
-}
-
+/* `count` is at least 0. Steps are nearly always powers of two, and a small call would otherwise
+ * spend much of its time dividing by them. */
 static inline int64_t divide_up(int64_t count, int64_t step) {
-    return count ? quotient_of(count - 1, step) + 1 : 0;
+    const uint64_t size = (uint64_t)step, last = (uint64_t)count + size - 1;
+    return (int64_t)(size & (size - 1) ? last / size : last >> __builtin_ctzll(size));
 }
 
 static inline int64_t round_up(int64_t count, int64_t step) {

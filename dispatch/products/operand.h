@@ -36,6 +36,12 @@ static inline bool changes_only_at(int64_t step, const lq_operand *operand) {
     return !operand->scale.type || blocks_end_at(step, operand);
 }
 
+/* a / b, for a of at least 0. Block sizes are nearly always whole axes or powers of two, and a
+ * division takes as long as a small panel's product. */
+static inline int64_t quotient_of(int64_t a, int64_t b) {
+    return a < b ? 0 : b & (b - 1) ? a / b : a >> __builtin_ctzll((uint64_t)b);
+}
+
 /* How many blocks some rows or columns lie in. There is at least one of them. */
 static inline int64_t blocks_touched(int64_t first, int64_t count, int64_t block_size) {
     return quotient_of(first + count - 1, block_size) + 1 - quotient_of(first, block_size);
