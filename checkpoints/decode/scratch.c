@@ -7,7 +7,9 @@ bool reserve(lq_buffer *buffer, int64_t size, problem *why) {
     if (buffer->data && (size_t)size <= buffer->size) return true;
     free(buffer->data);
     buffer->size = (size / LINE + 1) * LINE;
-    buffer->data = aligned_alloc(LINE, buffer->size);
+    /* Not aligned_alloc: glibc 2.36 can't reuse a block that it has freed for another of the same
+     * size, so loading a model would leave a hole in the heap for each weight. */
+    buffer->data = malloc(buffer->size);
     return buffer->data || refuse_for_memory(why);
 }
 
