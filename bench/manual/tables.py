@@ -17,7 +17,7 @@ ISA_NAMES = {
 
 
 def times(ratio: float) -> str:
-    digits = 2 if ratio < 2 else 1 if ratio < 20 else 0
+    digits = 2 if ratio < 1.995 else 1 if ratio < 19.95 else 0
     return f"{ratio:.{digits}f}\N{MULTIPLICATION SIGN}"
 
 
