@@ -81,7 +81,9 @@ void lq_redo_row(const lq_product *p, int64_t row, int64_t first, const lq_epilo
             add_in_double(p, p->x[row * planes + plane], (first + start) / nr, wanted, totals, s);
 
         for (int64_t i = start; wanted; i++, wanted >>= 1) {
-            if (!(wanted & 1)) continue;
+            /* A real NaN or infinity keeps the microkernel's result. Which of the two the total is
+             * depends on how soon the work stopped, and so on the panel's other outputs. */
+            if (!(wanted & 1) || !isfinite(totals[i - start])) continue;
             const double scaled = totals[i - start] * (e->scales ? f32_at(e->scales, i) : 1);
             const float result[MOST_BATCH] = {(float)(e->bias ? scaled + e->bias[i] : scaled)};
             (void)p->plan->panels->finish(&(lq_epilogue){result, .factor = 1,

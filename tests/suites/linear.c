@@ -101,6 +101,34 @@ static void passes_nan_on_and_no_further(void) {
                 }
 }
 
+/* An output that isn't finite must not be an infinity in one place and NaN in another. */
+static void infinities_are_the_same_everywhere(void) {
+    /* Outputs 0 and 20 share a panel only on the widest vectors. */
+    call c = plain_call(LINEAR, LQ_INT8, LQ_F32, 32, 96);
+    c.col_block = 32;
+    c.t[X] = filled(TENSOR(LQ_F32, 1, 96), 1);
+    set_all(&c.t[W], 1);
+    c.t[W_SCALE] = filled(TENSOR(LQ_F32, 32, 3), 1);
+    put_unsaturated(&c.t[W_SCALE], 0, INFINITY);
+    put_unsaturated(&c.t[W_SCALE], 1, -INFINITY);
+    put_unsaturated(&c.t[W_SCALE], 20 * 3 + 2, NAN);
+    add_outputs(&c, LQ_F32);
+    check_threaded(c);
+
+    /* One row of bf16 and nine may take different microkernels. */
+    FOR_EACH (int, m, 1, 9) {
+        c = plain_call(LINEAR, LQ_E5M2, LQ_F32, 1, 32);
+        c.t[X] = filled(TENSOR(LQ_BF16, m, 32), 0x1p-20);
+        set_all(&c.t[W_SCALE], 1);
+        put_unsaturated(&c.t[W], 0, INFINITY);
+        add_outputs(&c, LQ_F32);
+        FOR_EACH_BACK_END (isa) {
+            invoke_plainly(&c, isa);
+            assert_true(get(&c.t[Y], 0) == INFINITY);
+        }
+    }
+}
+
 /* Only one element of a block meets a non-zero weight, so nothing averages its rounding out. */
 static void precise_keeps_15_bits(void) {
     FOR_EACH (lq_type, type, LQ_INT4, LQ_INT8, LQ_E2M1)
@@ -185,5 +213,5 @@ static void workspace_serves_fewer_rows(void) {
 
 SUITE(TEST(every_row_count), TEST(long_axes), TEST(rows_are_the_same_in_any_batch),
       TEST(decodes_every_weight), TEST(decodes_every_scale), TEST(passes_nan_on_and_no_further),
-      TEST(precise_keeps_15_bits), TEST(many_experts), TEST(takes_flat_quants_outputs),
-      TEST(workspace_serves_fewer_rows))
+      TEST(infinities_are_the_same_everywhere), TEST(precise_keeps_15_bits), TEST(many_experts),
+      TEST(takes_flat_quants_outputs), TEST(workspace_serves_fewer_rows))
