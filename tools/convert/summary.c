@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "convert/configs.h"
-#include "convert/experts.h"
 #include "convert/global_scales.h"
 #include "convert/loaders.h"
 #include "io/console.h"
@@ -150,8 +149,9 @@ void print_next_step(const plan *p) {
                    "can't load %s",
                    out, transformers_fault(p));
     else if (for_transformers)
-        print_line("Next: load %s with transformers' from_pretrained%s", out,
-                   keeps_experts_apart(p) ? "" : ", or run it on a CPU with lanequant.torch.load");
+        print_line("Next: load %s with transformers' from_pretrained, or run it on a CPU with "
+                   "lanequant.torch.load",
+                   out);
     else
         print_line("Next: see each weight's error with `lanequant compare %s %s`, or get floats "
                    "back with `lanequant dequantize`",
