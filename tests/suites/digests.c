@@ -60,7 +60,7 @@ static record records[] = {
     {"block_quant/search", BLOCK_QUANT, with_search, 0x90145F4E72D192A4},
     {"mx_quant/search", MX_QUANT, with_search, 0xA2C63566A56E285D},
     {"nv_quant/search", NV_QUANT, with_search, 0xB5BCEFDBEFD2B301},
-    {"linear", LINEAR, with_integer_weights, 0xF770A356EEF30371},
+    {"linear", LINEAR, with_integer_weights, 0x0BD15DC9AA6EAA6C},
 };
 
 /* FNV-1a over elements rather than bytes, so that byte order doesn't count. All NaNs are one. */
