@@ -31,7 +31,7 @@ typedef struct {
     lq_type packed_type;
     int64_t stride; /* of the prepared rows */
 
-    atomic_bool gemv_failed;
+    atomic_int gemv_failed; /* on RISC-V, exchanging an atomic_bool would need libatomic */
 } matmul_job;
 
 static int64_t scratch_bytes(void) {
