@@ -65,6 +65,7 @@ OWN_STACK_FRAME void search_rows(const lq_tile *tile, const lq_search *search, l
 
     for (int64_t block = 0, blocks; block * width < tile->cols; block += blocks) {
         const int64_t col = block * width, left = tile->cols - col;
+        // NOLINTNEXTLINE(clang-analyzer-core.DivideZero): a block is never empty
         blocks = tile->rows > 1 ? 1 : max_i64(min_i64(left / width, LANES), 1);
         const lq_tile part = sub_tile(tile, 0, tile->rows, col, min_i64(blocks * width, left));
         search_tile_as_group(&part, col, search, lq_grid_at(scale, 0, block), &group);
