@@ -46,7 +46,7 @@ static const char *fault_in_block(const call *c, const call *plain, block b) {
 /* Each group moves the scales of all later rows down by one row. */
 static int64_t scale_row_of(const call *c, int64_t row) {
     const lq_tensor *groups = argument(c, GROUPS), *x = &c->t[X];
-    if (!groups) return row;
+    if (!groups || c->op != BLOCK_QUANT) return row; /* the others take no groups */
     const int64_t rows = x->shape[x->rank - 2];
     int64_t g = 0;
     for (int64_t end = group_end(c, 0, 0); end <= row % rows; end = group_end(c, g, end)) g++;
