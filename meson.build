@@ -40,7 +40,7 @@ if tool.allowed() or bench.allowed() or get_option('python') or get_option('llam
   openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')
 endif
 if tool.allowed() or bench.allowed() or tests.allowed() or get_option('python')
-  subdir('operators')
+  subdir('catalogue')
 endif
 if tool.allowed() or get_option('python')
   subdir('checkpoints')

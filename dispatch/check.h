@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-#include "kernels/table.h"
+#include "kernels/tile.h"
 
 #define LQ_TRY(call)                          \
     do {                                      \

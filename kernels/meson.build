@@ -43,23 +43,15 @@ if host_machine.system() == 'windows' and get_option('default_library') != 'stat
   library_args += '-DLQ_BUILDING_DLL'
 endif
 
-library_include = [public_include, include_directories('..')]
-elementwise_sources = files(
-  'amax.c',
-  'apply.c',
-  'backend.c',
-  'code_tables.c',
-  'convert.c',
-  'divide.c',
-  'lookup_loops.c',
-  'mx_quant.c',
-  'mxfp4.c',
-  'quantise.c',
-  'quotient_tables.c',
-  'result_tables.c',
-  'scales.c',
-  'table_cache.c',
-)
+# Kernels need only lq_type from the public header. They get an excerpt under the header's name, so
+# that no other change to it rebuilds them.
+type_names = ''
+header = import('fs').read('../include/lanequant.h')
+foreach line : header.split('typedef enum lq_type {')[1].split('}')[0].split('\n')
+  type_names += line.split('/*')[0].strip()
+endforeach
+configure_file(input: 'lanequant.h.in', output: 'lanequant.h', configuration: {'NAMES': type_names})
+
 # Short of registers, gcc 12 builds a constant vector again in each pass of a loop, through an
 # integer register, where it could load it. That takes two of the operations that bound the loop.
 # The second flag keeps scalars out of vector registers, which they would now reach through memory.
@@ -87,10 +79,8 @@ if 'avx512_vbmi' in backends
 endif
 
 # Each family of kernels has its sources, its tiers with their flags, and further flags.
-families = {
-  'kernels': [elementwise_sources, backends, []],
-  'float_loops': [files('float_loops.c'), base_tiers, []],
-}
+families = {}
+subdir('elementwise')
 subdir('products')
 subdir('gemv')
 subdir('flat')
@@ -99,7 +89,7 @@ subdir('search')
 kernel_objects = []
 foreach name, family : families
   foreach tier, flags : family[1]
-    is_elementwise = name in ['kernels', 'float_loops']
+    is_elementwise = name in ['elementwise', 'float_loops']
     kernel_objects += static_library(
       name + '_' + tier,
       family[0],
@@ -111,7 +101,7 @@ foreach name, family : families
         '-DLQ_TIER="@0@"'.format(tier),
         '-DLQ_DESCRIPTORS=lq_@0@_@1@'.format(name, tier),
       ],
-      include_directories: library_include,
+      include_directories: '..',
       gnu_symbol_visibility: 'hidden',
       pic: true,
     ).extract_all_objects(recursive: false)

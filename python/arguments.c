@@ -1,6 +1,6 @@
 #include "arguments.h"
 
-#include "operators/operators.h"
+#include "catalogue/catalogue.h"
 
 static bool read_integer(PyObject *object, int64_t *value) {
     *value = PyLong_AsLongLong(object);

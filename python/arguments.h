@@ -5,7 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "operators/call.h"
+#include "catalogue/call.h"
 
 /* Fills in a call from an operator's name, a dict of tensors, a dict of attributes and the name of
  * a back end. A tensor is (address, type, shape, row_stride, ...). None leaves a default. */

@@ -12,7 +12,7 @@ python.extension_module(
   '_native',
   files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'pool.c'),
   dependencies: [
-    operators_dep,
+    catalogue_dep,
     checkpoints_dep,
     python.dependency().as_system(),
     dependency('threads'),

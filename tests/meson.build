@@ -64,7 +64,7 @@ suites = [
   'known_faults',
   'linear_faults',
   'linear_packing',
-  'old_programs',
+  'binary_compatibility',
   'refused_linear',
   'refused_options',
   'refused_tensors',

@@ -42,6 +42,6 @@ lanequant_tool = executable(
   'stream/sweep.c',
   'stream/tally.c',
   'stream/worker.c',
-  dependencies: [checkpoints_dep, operators_dep, openmp, dependency('threads')],
+  dependencies: [checkpoints_dep, catalogue_dep, openmp, dependency('threads')],
   install: true,
 )

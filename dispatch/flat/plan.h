@@ -4,7 +4,7 @@
 
 #include "codecs/scalar.h"
 #include "dispatch/backend.h"
-#include "kernels/flat/table.h"
+#include "kernels/flat/flat.h"
 
 /* The bytes of a row of entries, padded to whole vectors on any tier. */
 static inline int64_t padded_row(int64_t entries) {

@@ -1,5 +1,5 @@
 /* lq_quant and its inverse, lq_anti_quant, which share their scale and offset. */
-#include "dispatch/conversion.h"
+#include "dispatch/elementwise/conversion.h"
 
 static lq_status run_affine(const lq_runner *runner, const lq_arg *x, const lq_tensor *scale,
                             const lq_tensor *offset, const lq_arg *y, lq_rounding rounding,

@@ -1,4 +1,4 @@
-#include "dispatch/amax.h"
+#include "dispatch/elementwise/amax.h"
 
 #include <string.h>
 

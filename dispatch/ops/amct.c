@@ -1,6 +1,6 @@
 /* AMCT's four simulation operators. */
 #include "codecs/scalar.h"
-#include "dispatch/conversion.h"
+#include "dispatch/elementwise/conversion.h"
 
 enum { TYPES_SIMULATED = 1 << LQ_F16 | 1 << LQ_F32 | 1 << LQ_F64, LARGEST_SHIFT = 16 };
 

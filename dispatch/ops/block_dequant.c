@@ -1,6 +1,6 @@
 #include "codecs/scalar.h"
-#include "dispatch/blocks.h"
-#include "dispatch/conversion.h"
+#include "dispatch/elementwise/blocks.h"
+#include "dispatch/elementwise/conversion.h"
 
 typedef struct {
     lq_blocks blocks;

@@ -1,9 +1,9 @@
 #include <float.h>
 
 #include "codecs/scalar.h"
-#include "dispatch/amax.h"
-#include "dispatch/blocks.h"
-#include "dispatch/search.h"
+#include "dispatch/elementwise/amax.h"
+#include "dispatch/elementwise/blocks.h"
+#include "dispatch/elementwise/search.h"
 
 typedef struct {
     lq_blocks blocks;

@@ -1,4 +1,4 @@
-#include "dispatch/conversion.h"
+#include "dispatch/elementwise/conversion.h"
 
 lq_status lq_cast(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
                   const lq_cast_options *options, lq_error *error) {

@@ -1,6 +1,6 @@
 /* The checks of lq_linear. */
 #include "dispatch/products/linear.h"
-#include "dispatch/blocks.h"
+#include "dispatch/elementwise/blocks.h"
 #include "dispatch/products/routes.h"
 
 enum { TYPES_X_CODES = TYPES_INTEGER | 1 << LQ_E2M1 };

@@ -1,5 +1,5 @@
 /* Packing the weights of lq_linear, and getting them back. */
-#include "dispatch/blocks.h"
+#include "dispatch/elementwise/blocks.h"
 #include "dispatch/products/packed.h"
 #include "dispatch/workspace.h"
 

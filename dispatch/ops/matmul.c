@@ -1,6 +1,6 @@
 /* The checks of lq_matmul. */
 #include "dispatch/products/matmul.h"
-#include "dispatch/blocks.h"
+#include "dispatch/elementwise/blocks.h"
 
 size_t lq_matmul_workspace_size(const lq_context *context) {
     lq_runner runner;

@@ -1,5 +1,5 @@
-#include "dispatch/blocks.h"
-#include "dispatch/search.h"
+#include "dispatch/elementwise/blocks.h"
+#include "dispatch/elementwise/search.h"
 
 typedef struct {
     const lq_kernels *kernels;

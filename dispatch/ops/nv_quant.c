@@ -1,10 +1,10 @@
 #include <float.h>
 
 #include "codecs/scalar.h"
-#include "dispatch/amax.h"
-#include "dispatch/blocks.h"
+#include "dispatch/elementwise/amax.h"
+#include "dispatch/elementwise/blocks.h"
 #include "dispatch/fp_mode.h"
-#include "dispatch/search.h"
+#include "dispatch/elementwise/search.h"
 
 float lq_nv_tensor_scale(float amax) {
     const fp_mode saved = enter_default_fp_mode();

@@ -4,7 +4,7 @@
 
 #include "codecs/scalar.h"
 #include "dispatch/tasks.h"
-#include "kernels/products/table.h"
+#include "kernels/products/products.h"
 
 typedef struct lq_operand {
     lq_grid values;

@@ -1,9 +1,9 @@
-/* Quantising a token's z to int4, while it is in cache. The contract is in table.h. */
+/* Quantising a token's z to int4, while it is in cache. The contract is in flat.h. */
 #ifndef LQ_KERNELS_FLAT_EPILOGUE_H
 #define LQ_KERNELS_FLAT_EPILOGUE_H
 
-#include "kernels/flat/table.h"
-#include "kernels/scales.h"
+#include "kernels/flat/flat.h"
+#include "kernels/elementwise/scales.h"
 
 /* `count` is at least a batch. The last batch may overlap the one before it. */
 INLINE float amax_of(const uint8_t *z, int64_t count) {

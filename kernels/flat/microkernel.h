@@ -3,7 +3,7 @@
 #define LQ_KERNELS_FLAT_MICROKERNEL_H
 
 #include "codecs/scalar.h"
-#include "kernels/flat/table.h"
+#include "kernels/flat/flat.h"
 #include "simd/accumulate.h"
 #include "simd/lanes.h"
 

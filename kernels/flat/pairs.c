@@ -1,4 +1,4 @@
-/* FlatQuant's x * P2 in pairs of bf16, with AVX512-BF16. The contract is in table.h. */
+/* FlatQuant's x * P2 in pairs of bf16, with AVX512-BF16. The contract is in flat.h. */
 #include "kernels/flat/microkernel.h"
 
 /* Subtracting one sends zero to the top, so that the minimum passes over it. */

@@ -1,9 +1,9 @@
-/* Turning x and the factors into the f32 operands of a product. The contracts are in table.h. */
+/* Turning x and the factors into the f32 operands of a product. The contracts are in flat.h. */
 #ifndef LQ_KERNELS_FLAT_PREPARE_H
 #define LQ_KERNELS_FLAT_PREPARE_H
 
 #include "codecs/float_vector.h"
-#include "kernels/flat/table.h"
+#include "kernels/flat/flat.h"
 #include "simd/transpose.h"
 
 INLINE void store_scaled(vf values, const uint8_t *factors, int64_t col, uint8_t *to) {

@@ -4,7 +4,7 @@
 #define LQ_KERNELS_GEMV_PASSES_H
 
 #include "codecs/steps.h"
-#include "kernels/gemv/table.h"
+#include "kernels/gemv/gemv.h"
 #include "simd/lanes.h"
 
 enum {

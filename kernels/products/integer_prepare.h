@@ -3,7 +3,7 @@
 #define LQ_KERNELS_PRODUCTS_INTEGER_PREPARE_H
 
 #include "kernels/products/integer_codes.h"
-#include "kernels/products/table.h"
+#include "kernels/products/products.h"
 
 enum { STRETCH = 256 }; /* columns that are prepared at a time */
 

@@ -2,7 +2,7 @@
 #ifndef LQ_KERNELS_PRODUCTS_TILES_H
 #define LQ_KERNELS_PRODUCTS_TILES_H
 
-#include "kernels/products/table.h"
+#include "kernels/products/products.h"
 #include "simd/lanes.h"
 
 enum { NR = 2 * LANES, SCALES_BYTES = NR * sizeof(float) };

@@ -12,10 +12,10 @@
 
 #include <float.h>
 
-#include "kernels/scales.h"
+#include "kernels/elementwise/scales.h"
 #include "kernels/search/fit.h"
 #include "kernels/search/nearest.h"
-#include "kernels/search/table.h"
+#include "kernels/search/search.h"
 
 /* NVFP4 tries this many codes on each side of the plain scale's. That one puts amax near 6, and
  * those above reach the scale that puts it on 4. */

@@ -1,6 +1,6 @@
 #include "kernels/search/encode.h"
 
-#include "kernels/search/table.h"
+#include "kernels/search/search.h"
 
 /* Which divisor comes next, and how many more elements it serves. */
 typedef struct {

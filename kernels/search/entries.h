@@ -1,8 +1,8 @@
-/* The functions of one tier's lq_search_kernels, which table.h describes. */
+/* The functions of one tier's lq_search_kernels, which search.h describes. */
 #ifndef LQ_KERNELS_SEARCH_ENTRIES_H
 #define LQ_KERNELS_SEARCH_ENTRIES_H
 
-#include "kernels/search/table.h"
+#include "kernels/search/search.h"
 #include "simd/tier.h"
 
 void PER_TIER(lq_nv_quant_tile)(const lq_tile *tile, float tensor_scale, lq_grid scale,

@@ -3,7 +3,7 @@
 #ifndef LQ_KERNELS_SEARCH_GROUP_H
 #define LQ_KERNELS_SEARCH_GROUP_H
 
-#include "kernels/operands.h"
+#include "kernels/elementwise/operands.h"
 
 /* Wider blocks are loaded in several chunks. */
 enum { CHUNK = 128 };

@@ -1,8 +1,8 @@
 /* NVFP4's plain rule. Like the other quantisers, it reads each piece twice: for its scales, and
  * then from cache for its codes. */
 #include "codecs/f16.h"
-#include "kernels/amax.h"
-#include "kernels/apply.h"
+#include "kernels/elementwise/amax.h"
+#include "kernels/elementwise/apply.h"
 #include "kernels/search/encode.h"
 #include "kernels/search/entries.h"
 

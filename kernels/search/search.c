@@ -1,6 +1,6 @@
 /* The scale search over a tile: it cuts the blocks into groups, improves their scales, and encodes
  * x again. choose.h has the method. */
-#include "kernels/apply.h"
+#include "kernels/elementwise/apply.h"
 #include "kernels/search/choose.h"
 #include "kernels/search/encode.h"
 #include "kernels/search/entries.h"

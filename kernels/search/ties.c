@@ -1,7 +1,7 @@
 #include "kernels/search/ties.h"
 
-#include "kernels/batch.h"
-#include "kernels/search/table.h"
+#include "kernels/elementwise/batch.h"
+#include "kernels/search/search.h"
 #include "simd/count.h"
 
 INLINE vi swap_halves(vi v) {

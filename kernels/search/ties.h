@@ -7,7 +7,7 @@
 #ifndef LQ_KERNELS_SEARCH_TIES_H
 #define LQ_KERNELS_SEARCH_TIES_H
 
-#include "kernels/pieces.h"
+#include "kernels/elementwise/pieces.h"
 
 enum { SCALE_CODES = 128 };
 

@@ -16,7 +16,7 @@ def run(
     isa: str,
     /,
 ) -> None:
-    """Runs an operator of operators/. `tensors` holds its inputs and its outputs."""
+    """Runs an operator of catalogue/. `tensors` holds its inputs and its outputs."""
 
 def shapes(
     name: str, tensors: Mapping[str, _Tensor | None], attributes: Mapping[str, Any], isa: str, /

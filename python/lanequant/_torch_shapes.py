@@ -38,7 +38,7 @@ def empty_outputs(
 def _symbolic_shapes(
     name: str, shapes: Mapping[str, Shape], attributes: Mapping[str, Any]
 ) -> tuple[Shape, ...]:
-    """The rules of operators/ again, in arithmetic that symbols can go through."""
+    """The rules of catalogue/ again, in arithmetic that symbols can go through."""
     x = shapes.get("x", ())
     match name:
         case "block_quant":

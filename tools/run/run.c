@@ -6,7 +6,7 @@
 #include "commands.h"
 #include "io/console.h"
 #include "io/output.h"
-#include "operators/operators.h"
+#include "catalogue/catalogue.h"
 
 /* Packed buffers are no file format, so operators that take or give one are not offered. */
 static bool is_offered(const op_description *op) {

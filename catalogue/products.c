@@ -1,0 +1,122 @@
+/* Products with quantised weights: packed for the linear layer, or as stored for matmul. */
+#include "catalogue/describe.h"
+
+#define WEIGHTS TENSOR(w), OPTIONAL(w_scale), OPTIONAL(w_shift), OPTIONAL(w_tensor_scale)
+#define WEIGHT_OPTIONS \
+    OPTION(linear_pack, w_row_block_size, OP_INT64), OPTION(linear_pack, w_col_block_size, OP_INT64)
+#define LINEAR_INPUTS TENSOR(x), OPTIONAL(x_scale), OPTIONAL(bias), OPTIONAL(expert_ids)
+#define LINEAR_OPTIONS \
+    Y_TYPE("dst_type"), OPTION(linear, x_col_block_size, OP_INT64), OPTION(linear, precise, OP_BOOL)
+
+static lq_status shape_linear_pack(op_call *c, lq_error *error) {
+    size_t size = lq_linear_packed_size(&c->context, &c->w, given(&c->w_scale), given(&c->w_shift),
+                                        given(&c->w_tensor_scale), &c->linear_pack, error);
+    c->packed = lq_vector(NULL, LQ_INT8, (int64_t)size);
+    c->out_features = length_from_end(&c->w, 2);
+    return size ? LQ_OK : LQ_BAD_VALUE;
+}
+
+static lq_status run_linear_pack(const op_call *c, lq_error *error) {
+    return lq_linear_pack(&c->context, &c->w, given(&c->w_scale), given(&c->w_shift),
+                          given(&c->w_tensor_scale), packed_buffer(c), &c->linear_pack, error);
+}
+
+static const op_description linear_pack = {
+    .name = "linear_pack",
+    .inputs = LIST(WEIGHTS),
+    .outputs = LIST(TENSOR(packed)),
+    .attributes = LIST(WEIGHT_OPTIONS),
+    .shape_outputs = shape_linear_pack,
+    .run = run_linear_pack,
+};
+
+static lq_status run_linear_unpack(const op_call *c, lq_error *error) {
+    return lq_linear_unpack(&c->context, packed_buffer(c), &c->w, given(&c->w_scale),
+                            given(&c->w_shift), given(&c->w_tensor_scale), &c->linear_unpack,
+                            error);
+}
+
+static const op_description linear_unpack = {
+    .name = "linear_unpack",
+    .inputs = LIST(TENSOR(packed)),
+    .outputs = LIST(WEIGHTS),
+    .attributes = LIST(OPTION(linear_unpack, first_expert, OP_INT64),
+                       OPTION(linear_unpack, first_row, OP_INT64)),
+    .run = run_linear_unpack,
+};
+
+/* y is [M, E, N] for expert_ids of [M, E]. Otherwise it is x's shape, with N as the last axis. */
+static lq_status shape_linear(op_call *c, lq_error *error) {
+    (void)error;
+    lq_tensor *y = &c->y;
+    if (given(&c->expert_ids))
+        *y = lq_view(NULL, c->y_type, 3,
+                     (int64_t[]){c->expert_ids.shape[0], c->expert_ids.shape[1], 0});
+    else
+        *y = shaped_like(c->x, c->y_type);
+    if (y->rank >= 1 && y->rank <= LQ_MAX_RANK) y->shape[y->rank - 1] = c->out_features;
+    return LQ_OK;
+}
+
+static size_t linear_workspace_size(const op_call *c) {
+    return lq_linear_workspace_size(&c->context, &c->x, packed_buffer(c), given(&c->expert_ids),
+                                    &c->linear, NULL);
+}
+
+static lq_status run_linear(const op_call *c, lq_error *error) {
+    return lq_linear(&c->context, &c->x, given(&c->x_scale), packed_buffer(c), given(&c->bias),
+                     given(&c->expert_ids), &c->y, c->workspace, &c->linear, error);
+}
+
+static const op_description linear_packed = {
+    .name = "linear_packed",
+    .inputs = LIST(LINEAR_INPUTS, TENSOR(packed)),
+    .outputs = LIST(TENSOR(y)),
+    .attributes = LIST(REQUIRED("out_features", out_features, OP_INT64), LINEAR_OPTIONS),
+    .y_type = LQ_F32,
+    .shape_outputs = shape_linear,
+    .workspace_size = linear_workspace_size,
+    .run = run_linear,
+};
+
+static const op_description linear = {
+    .name = "linear",
+    .inputs = LIST(LINEAR_INPUTS, WEIGHTS),
+    .outputs = LIST(TENSOR(y)),
+    .attributes = LIST(LINEAR_OPTIONS, WEIGHT_OPTIONS),
+    .y_type = LQ_F32,
+    .shape_outputs = shape_linear,
+    .workspace_size = linear_workspace_size,
+    .run = run_linear,
+    .packer = &linear_pack,
+};
+
+static lq_status shape_matmul(op_call *c, lq_error *error) {
+    (void)error;
+    c->y = lq_matrix(NULL, LQ_F32, length_from_end(&c->a, 2), length_from_end(&c->w, 2));
+    return LQ_OK;
+}
+
+static size_t matmul_workspace_size(const op_call *c) {
+    return lq_matmul_workspace_size(&c->context);
+}
+
+static lq_status run_matmul(const op_call *c, lq_error *error) {
+    return lq_matmul(&c->context, &c->a, given(&c->a_scale), &c->w, &c->w_scale,
+                     given(&c->group_list), &c->y, c->workspace, &c->matmul, error);
+}
+
+static const op_description matmul = {
+    .name = "matmul",
+    .inputs = LIST(TENSOR(a), OPTIONAL(a_scale), TENSOR(w), TENSOR(w_scale), OPTIONAL(group_list)),
+    .outputs = LIST(TENSOR(y)),
+    .attributes =
+        LIST(OPTION(matmul, a_col_block_size, OP_INT64), OPTION(matmul, w_row_block_size, OP_INT64),
+             OPTION(matmul, w_col_block_size, OP_INT64)),
+    .shape_outputs = shape_matmul,
+    .workspace_size = matmul_workspace_size,
+    .run = run_matmul,
+};
+
+const op_description *const op_products[] = {&linear,        &linear_pack, &linear_unpack,
+                                             &linear_packed, &matmul,      NULL};
