@@ -17,6 +17,7 @@ support = static_library(
   'reference/search.c',
   'support/call.c',
   'support/check.c',
+  'support/frozen_calls.c',
   'support/host.c',
   'support/invoke.c',
   'support/random.c',

@@ -163,7 +163,7 @@ static const void *old_options(const call *c) {
 static void old_options_structs(void) {
     for (operator_id op = 0; op <= MATMUL; op++) {
         for (int64_t i = by_effort(8, 40, 400); i > 0; i--) {
-            call c = random_call_for_0_1(op, 600);
+            call c = frozen_call(op, 600);
             c.own_options = old_options(&c);
             check(&c, PLAINLY);
             free_scratch();
@@ -187,7 +187,7 @@ static void old_context_struct(operator_id op) {
         assert_int_equal(lq_isa_in_use(context, &in_use, NULL), LQ_OK);
         assert_int_equal(in_use, isa);
 
-        call c = random_call_for_0_1(op, 3000);
+        call c = frozen_call(op, 3000);
         invoke_plainly(&c, isa);
         const lq_context today = context_of((host){SHUFFLED, 2, USUAL_MODE}, isa);
         call staged = stage(&c, &c, (layout){0}, &today);

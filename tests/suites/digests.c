@@ -6,19 +6,19 @@
 #include "support/suite.h"
 
 static call with_search(operator_id op, int64_t elements) {
-    call c = random_call_for_0_1(op, elements);
+    call c = frozen_call(op, elements);
     add_search(&c);
     return c;
 }
 
 static call with_channel_scale(operator_id op, int64_t elements) {
-    call c = random_call_for_0_1(op, elements);
+    call c = frozen_call(op, elements);
     add_channel_scale(&c);
     return c;
 }
 
 static call with_two_scales(operator_id op, int64_t elements) {
-    call c = random_call_for_0_1(op, elements);
+    call c = frozen_call(op, elements);
     add_e4m3_scales(&c);
     c.null_options = false;
     c.tensor_scale = random_f32(-20, 4);
@@ -26,7 +26,7 @@ static call with_two_scales(operator_id op, int64_t elements) {
 }
 
 static call with_integer_weights(operator_id op, int64_t elements) {
-    call c = random_call(op, elements);
+    call c = frozen_call(op, elements);
     return multiplies_integers(&c) ? c : with_integer_weights(op, elements);
 }
 
@@ -38,21 +38,21 @@ typedef struct record {
 } record;
 
 static record records[] = {
-    {"cast", CAST, random_call_for_0_1, 0x0C353701FFCFE81C},
-    {"block_quant", BLOCK_QUANT, random_call_for_0_1, 0x9D663323F4403A52},
-    {"block_dequant", BLOCK_DEQUANT, random_call_for_0_1, 0x8FF39F8F3E6A0F6A},
-    {"mx_quant", MX_QUANT, random_call_for_0_1, 0xF31253881C628AE2},
-    {"grouped_quant_max", GROUPED_QUANT_MAX, random_call_for_0_1, 0xBF499DE8F3948018},
-    {"anti_quant", ANTI_QUANT, random_call_for_0_1, 0x4307F1C6C71B16A4},
-    {"quant", QUANT, random_call_for_0_1, 0x63676D78E130795F},
-    {"amct_quant", AMCT_QUANT, random_call_for_0_1, 0x2E9A0742881C7FE1},
-    {"amct_weight_quant", AMCT_WEIGHT_QUANT, random_call_for_0_1, 0xED0AED3E7A494F61},
-    {"amct_anti_quant", AMCT_ANTI_QUANT, random_call_for_0_1, 0xB0114E0B3B33907E},
-    {"amct_dequant", AMCT_DEQUANT, random_call_for_0_1, 0xA63E4ABC54184824},
-    {"flat_quant", FLAT_QUANT, random_call_for_0_1, 0x7FB3EE22E14522A1},
-    {"flat_transform", FLAT_TRANSFORM, random_call_for_0_1, 0xFF7A29EF044D45D3},
-    {"nv_quant", NV_QUANT, random_call_for_0_1, 0x460147D18BA8EAE9},
-    {"amax", AMAX, random_call_for_0_1, 0x3F8BECAF67E75F40},
+    {"cast", CAST, frozen_call, 0x0C353701FFCFE81C},
+    {"block_quant", BLOCK_QUANT, frozen_call, 0x9D663323F4403A52},
+    {"block_dequant", BLOCK_DEQUANT, frozen_call, 0x8FF39F8F3E6A0F6A},
+    {"mx_quant", MX_QUANT, frozen_call, 0xF31253881C628AE2},
+    {"grouped_quant_max", GROUPED_QUANT_MAX, frozen_call, 0xBF499DE8F3948018},
+    {"anti_quant", ANTI_QUANT, frozen_call, 0x4307F1C6C71B16A4},
+    {"quant", QUANT, frozen_call, 0x63676D78E130795F},
+    {"amct_quant", AMCT_QUANT, frozen_call, 0x2E9A0742881C7FE1},
+    {"amct_weight_quant", AMCT_WEIGHT_QUANT, frozen_call, 0xED0AED3E7A494F61},
+    {"amct_anti_quant", AMCT_ANTI_QUANT, frozen_call, 0xB0114E0B3B33907E},
+    {"amct_dequant", AMCT_DEQUANT, frozen_call, 0xA63E4ABC54184824},
+    {"flat_quant", FLAT_QUANT, frozen_call, 0x7FB3EE22E14522A1},
+    {"flat_transform", FLAT_TRANSFORM, frozen_call, 0xFF7A29EF044D45D3},
+    {"nv_quant", NV_QUANT, frozen_call, 0x460147D18BA8EAE9},
+    {"amax", AMAX, frozen_call, 0x3F8BECAF67E75F40},
     {"block_dequant/two_scales", BLOCK_DEQUANT, with_two_scales, 0x43F312445B7FDF9D},
     {"flat_quant/channel_scale", FLAT_QUANT, with_channel_scale, 0x45836534E3692CB1},
     {"flat_transform/channel_scale", FLAT_TRANSFORM, with_channel_scale, 0x562C26985553292E},
