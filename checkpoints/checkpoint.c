@@ -194,6 +194,12 @@ static bool sort_tensors(checkpoint *model, problem *why) {
 static bool read_headers(checkpoint *model, problem *why) {
     for (shard *s = model->shards; s < model->shards + model->shard_count; s++) {
         if (!header_read(&s->file, &s->header, why)) return refuse_in(why, s->file.path);
+        for (size_t i = 0; i < s->header.count; i++) {
+            const tensor *t = &s->header.tensors[i];
+            if (is_gguf(t->type))
+                return refuse(why, "%s: tensor %s is %s, which only `lanequant run` reads",
+                              s->file.path, t->name, lq_type_name(t->type));
+        }
         model->tensor_count += s->header.count;
     }
     return check_count(model, model->tensor_count, why) && sort_tensors(model, why);

@@ -12,11 +12,12 @@ typedef enum lq_family {
     FAMILY_MINIFLOAT, /* a sign, an exponent and a mantissa of fixed widths, in a byte or less */
     FAMILY_HIF8,
     FAMILY_INTEGER,
-    FAMILY_EXPONENT /* a power of two, without sign or mantissa */
+    FAMILY_EXPONENT, /* a power of two, without sign or mantissa */
+    FAMILY_GGUF      /* blocks that hold their own scales */
 } lq_family;
 
 typedef struct lq_format {
-    char name[7];
+    char name[11];
     char ascend_number[3]; /* or empty */
     lq_family family;
     int bits;
@@ -26,6 +27,7 @@ typedef struct lq_format {
     int largest_code;
     int overflow_code; /* for a cast that doesn't saturate */
     int nan_code;
+    int block_elements, block_bytes; /* of GGUF's types, which have no `bits` */
 } lq_format;
 
 // clang-format off
@@ -47,7 +49,21 @@ typedef struct lq_format {
     X(LQ_INT4, "int4", "29", FAMILY_INTEGER, .bits = 4, .largest = 7)                            \
     X(LQ_INT32, "int32", "", FAMILY_NONE, .bits = 32)                                            \
     X(LQ_INT64, "int64", "", FAMILY_NONE, .bits = 64)                                            \
-    X(LQ_UINT64, "uint64", "", FAMILY_NONE, .bits = 64)
+    X(LQ_UINT64, "uint64", "", FAMILY_NONE, .bits = 64)                                          \
+    X(LQ_Q4_0, "q4_0", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 18)                 \
+    X(LQ_Q4_1, "q4_1", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 20)                 \
+    X(LQ_Q5_0, "q5_0", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 22)                 \
+    X(LQ_Q5_1, "q5_1", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 24)                 \
+    X(LQ_Q8_0, "q8_0", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 34)                 \
+    X(LQ_Q2_K, "q2_k", "", FAMILY_GGUF, .block_elements = 256, .block_bytes = 84)                \
+    X(LQ_Q3_K, "q3_k", "", FAMILY_GGUF, .block_elements = 256, .block_bytes = 110)               \
+    X(LQ_Q4_K, "q4_k", "", FAMILY_GGUF, .block_elements = 256, .block_bytes = 144)               \
+    X(LQ_Q5_K, "q5_k", "", FAMILY_GGUF, .block_elements = 256, .block_bytes = 176)               \
+    X(LQ_Q6_K, "q6_k", "", FAMILY_GGUF, .block_elements = 256, .block_bytes = 210)               \
+    X(LQ_IQ4_NL, "iq4_nl", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 18)             \
+    X(LQ_IQ4_XS, "iq4_xs", "", FAMILY_GGUF, .block_elements = 256, .block_bytes = 136)           \
+    X(LQ_GGUF_MXFP4, "gguf_mxfp4", "", FAMILY_GGUF, .block_elements = 32, .block_bytes = 17)     \
+    X(LQ_GGUF_NVFP4, "gguf_nvfp4", "", FAMILY_GGUF, .block_elements = 64, .block_bytes = 36)
 // clang-format on
 
 #define FORMAT_CASE(type, ...) case type:
@@ -72,10 +88,23 @@ INLINE bool is_float(lq_type type) { return all_formats[type].family == FAMILY_F
 
 INLINE bool is_integer(lq_type type) { return all_formats[type].family == FAMILY_INTEGER; }
 
-/* `count` is even for the 4-bit formats. */
+INLINE bool is_gguf(lq_type type) { return all_formats[type].family == FAMILY_GGUF; }
+
+/* `count` is even for the 4-bit formats. GGUF's types need stored_bytes instead. */
 INLINE int64_t bytes_of(lq_type type, int64_t count) {
     int bits = all_formats[type].bits;
     return bits == 4 ? count >> 1 : count * (bits >> 3);
+}
+
+/* The fewest elements that can be stored. It is a power of two. */
+INLINE int block_elements_of(lq_type type) {
+    return is_gguf(type) ? all_formats[type].block_elements : all_formats[type].bits == 4 ? 2 : 1;
+}
+
+/* bytes_of, for any type. `count` is whole blocks. */
+INLINE int64_t stored_bytes(lq_type type, int64_t count) {
+    if (!is_gguf(type)) return bytes_of(type, count);
+    return (count >> __builtin_ctz(block_elements_of(type))) * all_formats[type].block_bytes;
 }
 
 /* How a value that lies between two codes is given one. Only hif8 has a choice. */

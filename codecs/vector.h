@@ -54,6 +54,7 @@ INLINE floats load_batch(lq_type type, const uint8_t *source) {
     case FAMILY_MINIFLOAT:
     case FAMILY_HIF8:
         return widen_bf16(decode_to_bf16(type, spread_for_floats(load_codes(type, source))));
+    case FAMILY_GGUF:
     case FAMILY_NONE: break;
     }
     MISSING_CASE(type);
@@ -67,6 +68,7 @@ INLINE vi encode(lq_type type, lq_rounding rounding, floats values, vi limit) {
     case FAMILY_HIF8: return encode_hif8(rounding, values, limit);
     case FAMILY_FLOAT:
     case FAMILY_EXPONENT:
+    case FAMILY_GGUF:
     case FAMILY_NONE: break;
     }
     MISSING_CASE(type);

@@ -75,7 +75,7 @@ lq_status lq_check_type(const char *subject, lq_type type, unsigned types, lq_er
     if (!name) return lq_fail(error, LQ_BAD_TYPE, "%s is %d, which is no type", subject, (int)type);
     if (types >> type & 1) return LQ_OK;
 
-    char list[128] = "";
+    char list[sizeof error->message] = ""; /* longer than all the names */
     size_t length = 0;
     for (lq_type t = LQ_F32; types >> t; t++) {
         if (!(types >> t & 1)) continue;

@@ -46,8 +46,10 @@ enum {
     TYPES_QUANTISED = TYPES_FLOAT8 | TYPES_INTEGER | 1 << LQ_E2M1,
     TYPES_SCALE = TYPES_FLOAT | 1 << LQ_E8M0,
     TYPES_INDEX = 1 << LQ_INT32 | 1 << LQ_INT64,
+    TYPES_GGUF = (2 << LQ_GGUF_NVFP4) - (1 << LQ_Q4_0),
     TYPES_ANY = (1 << TYPE_COUNT) - (1 << LQ_F32)
 };
+_Static_assert(TYPE_COUNT < 31, "a set of types has outgrown an int");
 
 /* `subject` starts the message: "dst_type", or "the type of x". */
 lq_status lq_check_type(const char *subject, lq_type type, unsigned types, lq_error *error);

@@ -2,11 +2,11 @@
 #ifndef LQ_DISPATCH_REGISTRY_H
 #define LQ_DISPATCH_REGISTRY_H
 
+#include "kernels/elementwise/elementwise.h"
 #include "kernels/flat/flat.h"
 #include "kernels/gemv/gemv.h"
 #include "kernels/products/products.h"
 #include "kernels/search/search.h"
-#include "kernels/elementwise/elementwise.h"
 
 typedef struct lq_registry {
     const lq_kernels *elementwise;

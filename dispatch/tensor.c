@@ -38,12 +38,11 @@ static lq_status refuse_shape(const lq_arg *arg, const char *reason, lq_error *e
 static lq_status measure(lq_arg *arg, int64_t row_stride, lq_error *error) {
     /* Beyond any address space, and low enough that kernels can add and double sizes freely. */
     const int64_t most = PTRDIFF_MAX / (sizeof(void *) == 8 ? 16 : 1);
-    int64_t row_bits = 0;
-    bool overflows = __builtin_mul_overflow(arg->cols, format_of(arg->type).bits, &row_bits);
+    bool overflows = arg->cols > INT64_MAX / 8; /* no element has more bytes */
     arg->rows = 1;
     for (int i = 0; i < arg->rank - 1; i++)
         overflows |= __builtin_mul_overflow(arg->rows, arg->shape[i], &arg->rows);
-    arg->row_bytes = row_bits / 8;
+    arg->row_bytes = overflows ? 0 : stored_bytes(arg->type, arg->cols);
     if (!overflows && row_stride && row_stride < arg->row_bytes)
         return lq_fail(error, LQ_BAD_SHAPE, "row_stride of %s is %lld, but a row has %lld bytes",
                        arg->name, (long long)row_stride, (long long)arg->row_bytes);
@@ -83,6 +82,10 @@ lq_status lq_check_tensor(const char *name, const lq_tensor *tensor, unsigned ty
     }
     if (arg->cols % 2 && format_of(arg->type).bits == 4)
         return refuse_shape(arg, "but 4-bit elements need an even last axis", error);
+    if (is_gguf(arg->type) && arg->cols % block_elements_of(arg->type))
+        return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s, but a row of %s is blocks of %d",
+                       name, lq_format_shape(rank, arg->shape).text, lq_type_name(arg->type),
+                       block_elements_of(arg->type));
     return empty ? LQ_OK : measure(arg, tensor->row_stride, error);
 }
 

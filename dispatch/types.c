@@ -18,6 +18,12 @@ const char *lq_type_name(lq_type type) { return is_type(type) ? all_formats[type
 
 int lq_type_bits(lq_type type) { return is_type(type) ? all_formats[type].bits : 0; }
 
+int lq_type_block_elements(lq_type type) { return is_type(type) ? block_elements_of(type) : 0; }
+
+int lq_type_block_bytes(lq_type type) {
+    return is_type(type) ? (int)stored_bytes(type, block_elements_of(type)) : 0;
+}
+
 lq_type lq_type_from_name(const char *name) {
     if (!name || !*name) return LQ_NO_TYPE;
     for (lq_type type = LQ_F32; is_type(type); type++) {

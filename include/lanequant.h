@@ -82,21 +82,41 @@ typedef enum lq_type {
     LQ_INT4, /* two's complement */
     LQ_INT32,
     LQ_INT64,
-    LQ_UINT64
+    LQ_UINT64,
+    /* GGUF's types, as they lie in the file: blocks of 32 to 256 elements, with their scales. */
+    LQ_Q4_0,
+    LQ_Q4_1,
+    LQ_Q5_0,
+    LQ_Q5_1,
+    LQ_Q8_0,
+    LQ_Q2_K,
+    LQ_Q3_K,
+    LQ_Q4_K,
+    LQ_Q5_K,
+    LQ_Q6_K,
+    LQ_IQ4_NL,
+    LQ_IQ4_XS,
+    LQ_GGUF_MXFP4, /* as in ggml, the scale 0xFF is 2^128 */
+    LQ_GGUF_NVFP4  /* as in ggml, a scale has no sign, and 0x7F is 0 */
 } lq_type;
 
 /* "e4m3" for LQ_E4M3; NULL for a value that is no type. */
 LQ_API const char *lq_type_name(lq_type type);
 /* Takes a name in either letter case, or an Ascend type number such as "36"; else LQ_NO_TYPE. */
 LQ_API lq_type lq_type_from_name(const char *name);
-/* Bits per element; 0 for a value that is no type. */
+/* Bits per element; 0 for GGUF's types, and for a value that is no type. */
 LQ_API int lq_type_bits(lq_type type);
+/* The fewest elements that can be stored, and their bytes: 1 and 4 for f32, 2 and 1 for int4, and
+ * 256 and 144 for q4_k. Both are 0 for a value that is no type. */
+LQ_API int lq_type_block_elements(lq_type type);
+LQ_API int lq_type_block_bytes(lq_type type);
 
 #define LQ_MAX_RANK 8
 
 /* A view of the caller's memory, at any alignment. A row is a run along the last axis, and all
  * the other axes together count the rows. 4-bit elements go two to a byte, the first in the low
- * nibble, and need an even last axis. A tensor with no elements is valid, and needs no data. */
+ * nibble, and need an even last axis. A row of a GGUF type is whole blocks. A tensor with no
+ * elements is valid, and needs no data. */
 typedef struct lq_tensor {
     void *data; /* never written when the tensor is an input */
     lq_type type;

@@ -1,7 +1,7 @@
 /* lanequant._native, which calls the operators by name. _native.pyi describes its functions. */
 #include "arguments.h"
-#include "checkpoint.h"
 #include "catalogue/catalogue.h"
+#include "checkpoint.h"
 #include "parallel.h"
 
 static PyObject *refusal(const lq_error *error) {

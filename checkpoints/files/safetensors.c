@@ -13,11 +13,11 @@
 #define METADATA "__metadata__"
 enum { LENGTH_BYTES = 8 };
 
-/* Safetensors has no hif8 or int4. Such a tensor is stored as U8, with a tag: an entry of the
- * metadata whose key is this prefix and the tensor's name, and whose value is the type. */
+/* Safetensors lacks hif8, int4 and GGUF's types. Such a tensor is stored as U8, with a tag: an entry
+ * of the metadata whose key is this prefix and the tensor's name, and whose value is the type. */
 #define TYPE_TAG "lanequant.dtype."
 
-static bool needs_tag(lq_type type) { return type == LQ_HIF8 || type == LQ_INT4; }
+static bool needs_tag(lq_type type) { return type == LQ_HIF8 || type == LQ_INT4 || is_gguf(type); }
 
 /* ---- Reading ------------------------------------------------------------------------------- */
 
@@ -125,8 +125,14 @@ static bool take_tags(header *result, problem *why) {
         if (!tagged) continue;
         tagged->type = lq_type_from_name(json_string_value(tag));
         if (!needs_tag(tagged->type) || tagged->dtype != dtype_named("U8"))
-            return refuse(why, "%s is %s, but only U8 tensors take a tag: hif8 or int4", key,
-                          json_string_value(tag));
+            return refuse(why,
+                          "%s is %s, but only U8 tensors take a tag: hif8, int4 or a GGUF type",
+                          key, json_string_value(tag));
+        int block = lq_type_block_bytes(tagged->type);
+        if (block > 1 && (!tagged->rank || tagged->shape[tagged->rank - 1] % block))
+            return refuse(why, "%s has shape %s, but a row of %s is blocks of %d bytes",
+                          tagged->name, format_shape(tagged->rank, tagged->shape).text,
+                          lq_type_name(tagged->type), block);
         json_object_del(result->metadata, key);
     }
     return true;

@@ -43,6 +43,8 @@ const dtype *dtype_for(lq_type type) {
 
 bool is_float(lq_type type) { return type == LQ_F32 || type == LQ_F16 || type == LQ_BF16; }
 
+bool is_gguf(lq_type type) { return lq_type_block_elements(type) > 2; }
+
 int64_t tensor_size(const tensor *described) {
     /* An empty tensor's other axes must not overflow either: callers multiply them freely. */
     int64_t bits = described->dtype->bits;
@@ -56,21 +58,28 @@ int64_t tensor_size(const tensor *described) {
     return bits % 8 ? -1 : bits / 8;
 }
 
-static int elements_per_item(const dtype *stored_as, lq_type type) {
-    return stored_as->bits == 8 && lq_type_bits(type) == 4 ? 2 : 1;
+/* Whether the last axis counts the bytes of several elements. */
+static bool counts_bytes(const dtype *stored_as, lq_type type) {
+    return stored_as->bits == 8 && lq_type_block_elements(type) > 1;
 }
 
 lq_tensor tensor_view(const tensor *stored, const void *data) {
     lq_tensor view = {.data = (void *)data, .type = stored->type, .rank = stored->rank};
     memcpy(view.shape, stored->shape, sizeof view.shape);
-    if (view.rank) view.shape[view.rank - 1] *= elements_per_item(stored->dtype, stored->type);
+    if (view.rank && counts_bytes(stored->dtype, view.type)) {
+        view.shape[view.rank - 1] /= lq_type_block_bytes(view.type);
+        view.shape[view.rank - 1] *= lq_type_block_elements(view.type);
+    }
     return view;
 }
 
 tensor tensor_from_view(char *name, const dtype *stored_as, const lq_tensor *view) {
     tensor stored = {.name = name, .dtype = stored_as, .type = view->type, .rank = view->rank};
     memcpy(stored.shape, view->shape, sizeof stored.shape);
-    if (stored.rank) stored.shape[stored.rank - 1] /= elements_per_item(stored_as, view->type);
+    if (stored.rank && counts_bytes(stored_as, view->type)) {
+        stored.shape[stored.rank - 1] /= lq_type_block_elements(view->type);
+        stored.shape[stored.rank - 1] *= lq_type_block_bytes(view->type);
+    }
     stored.bytes = tensor_size(&stored);
     return stored;
 }

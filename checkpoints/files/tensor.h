@@ -28,6 +28,7 @@ const dtype *dtype_named(const char *name);
 const dtype *dtype_for(lq_type type);
 /* Whether it is f32, f16 or bf16. */
 bool is_float(lq_type type);
+bool is_gguf(lq_type type);
 
 /* The bytes that a dtype and shape take, or -1 if they overflow or leave part of a byte. */
 int64_t tensor_size(const tensor *described);

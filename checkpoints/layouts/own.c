@@ -65,7 +65,7 @@ static bool read_description(const json_t *description, format *f, encoding *e, 
     f->block = (block){described_side(pair, 0), described_side(pair, 1)};
     f->codes = lq_type_from_name(json_text(description, "type"));
     e->transposed = json_is_true(transposed);
-    if (!f->codes || f->codes == LQ_E8M0 || lq_type_bits(f->codes) > 8)
+    if (!f->codes || f->codes == LQ_E8M0 || is_gguf(f->codes) || lq_type_bits(f->codes) > 8)
         return refuse_setting(description, "type", why);
     return !transposed || json_is_boolean(transposed) ||
            refuse_setting(description, "transposed", why);

@@ -3,8 +3,8 @@
 #include "codecs/scalar.h"
 #include "dispatch/elementwise/amax.h"
 #include "dispatch/elementwise/blocks.h"
-#include "dispatch/fp_mode.h"
 #include "dispatch/elementwise/search.h"
+#include "dispatch/fp_mode.h"
 
 float lq_nv_tensor_scale(float amax) {
     const fp_mode saved = enter_default_fp_mode();

@@ -2,8 +2,8 @@
 #ifndef LQ_KERNELS_FLAT_EPILOGUE_H
 #define LQ_KERNELS_FLAT_EPILOGUE_H
 
-#include "kernels/flat/flat.h"
 #include "kernels/elementwise/scales.h"
+#include "kernels/flat/flat.h"
 
 /* `count` is at least a batch. The last batch may overlap the one before it. */
 INLINE float amax_of(const uint8_t *z, int64_t count) {

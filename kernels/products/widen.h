@@ -54,11 +54,7 @@ static void widen(lq_type type, const uint8_t *from, int64_t count, float *to) {
     case LQ_E8M0: widen_from(LQ_E8M0, from, count, to); break;
     case LQ_INT8: widen_from(LQ_INT8, from, count, to); break;
     case LQ_INT4: widen_from(LQ_INT4, from, count, to); break;
-    case LQ_NO_TYPE:
-    case LQ_F64:
-    case LQ_INT32:
-    case LQ_INT64:
-    case LQ_UINT64: __builtin_trap();
+    default: __builtin_trap();
     }
 }
 

@@ -3,7 +3,7 @@
 #ifndef LQ_KERNELS_SEARCH_SEARCH_H
 #define LQ_KERNELS_SEARCH_SEARCH_H
 
-#include "kernels/tile.h"
+#include "kernels/elementwise/elementwise.h"
 
 enum { NV_BLOCK = 16 };
 

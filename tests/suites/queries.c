@@ -23,7 +23,7 @@ static void type_names(void) {
         if (types[i].ascend_number)
             assert_int_equal(lq_type_from_name(types[i].ascend_number), type);
     }
-    FOR_EACH (int, type, LQ_NO_TYPE, -1, LQ_UINT64 + 1) {
+    FOR_EACH (int, type, LQ_NO_TYPE, -1, LQ_GGUF_NVFP4 + 1) {
         assert_null(lq_type_name(type));
         assert_int_equal(lq_type_bits(type), 0);
     }

@@ -61,7 +61,7 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
 
 static void types(operator_id op) {
     FOR_EACH_TENSOR (s, op) {
-        for (int type = -1; type <= LQ_UINT64 + 1; type++) {
+        for (int type = -1; type <= LQ_GGUF_NVFP4 + 1; type++) {
             if (may_have_type(op, s, type)) continue;
             bool is_dst_type =
                 s == Y && (op < AMCT_QUANT || op == FLAT_QUANT || op == NV_QUANT || op == LINEAR);

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "catalogue/catalogue.h"
 #include "commands.h"
 #include "io/console.h"
 #include "io/output.h"
-#include "catalogue/catalogue.h"
 
 /* Packed buffers are no file format, so operators that take or give one are not offered. */
 static bool is_offered(const op_description *op) {
