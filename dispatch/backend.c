@@ -92,22 +92,12 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
 
     runner->isa = isa;
     runner->features = (backends[isa].needs | backends[isa].extensions) & lq_cpu_features();
-    lq_choose_kernels(runner->features, &runner->registry);
-    runner->kernels = runner->registry.elementwise;
+    runner->kernels = best_tier(lq_elementwise_tiers, runner->features);
     runner->threads = c.parallel_for ? c.threads : 1;
     runner->parallel_for = c.parallel_for;
     runner->pool = c.pool;
     runner->kernel_name = c.kernel_name;
     return LQ_OK;
-}
-
-const char *lq_kernel_name(lq_isa isa, int index) {
-    lq_context context = LQ_CONTEXT_DEFAULTS;
-    lq_runner runner;
-    context.isa = isa;
-    return lq_resolve_context(&context, &runner, NULL)
-               ? NULL
-               : lq_registered_name(&runner.registry, index);
 }
 
 lq_status lq_isa_in_use(const lq_context *context, lq_isa *isa, lq_error *error) {

@@ -2,7 +2,6 @@
 #ifndef LQ_DISPATCH_BACKEND_H
 #define LQ_DISPATCH_BACKEND_H
 
-#include "dispatch/cpu.h"
 #include "dispatch/registry.h"
 
 /* A context, checked and resolved. */
@@ -10,8 +9,7 @@ typedef struct lq_runner {
     lq_isa isa;                /* never LQ_ISA_AUTO */
     unsigned features;         /* the set of lq_cpu_feature that it may use */
     const lq_kernels *kernels; /* the elementwise ones */
-    lq_registry registry;
-    int threads; /* 1 without a parallel_for */
+    int threads;               /* 1 without a parallel_for */
     lq_parallel_for *parallel_for;
     void *pool;
     const char **kernel_name; /* or NULL */

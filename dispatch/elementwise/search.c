@@ -5,7 +5,7 @@
 lq_status lq_check_search(bool search, const lq_tensor *importance, const lq_arg *y,
                           lq_type searchable, const lq_runner *runner, lq_search_plan *plan,
                           lq_error *error) {
-    plan->kernels = search ? runner->registry.search : NULL;
+    plan->kernels = search ? best_tier(lq_search_tiers, runner->features) : NULL;
     plan->importance = (lq_arg){0};
     if (importance && !search)
         return lq_fail(error, LQ_BAD_VALUE, "importance is given, but search is false");

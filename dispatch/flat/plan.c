@@ -1,9 +1,9 @@
 #include "dispatch/flat/plan.h"
 
 lq_flat_plan lq_plan_flat(const lq_runner *runner, int64_t n, bool is_bf16) {
-    const lq_flat_kernel *kernel = runner->registry.flat;
+    const lq_flat_kernel *kernel = best_tier(lq_flat_tiers, runner->features);
     lq_flat_plan plan = {.kernel = kernel,
-                         .pairs = is_bf16 ? runner->registry.flat_pairs : NULL,
+                         .pairs = is_bf16 ? best_tier(lq_flat_pair_tiers, runner->features) : NULL,
                          .panel_count = (int)divide_up(n, kernel->nr)};
     /* As few panels as possible, with widths as even as possible. */
     const int vectors = (int)divide_up(n, kernel->lanes);

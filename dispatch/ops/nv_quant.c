@@ -64,7 +64,8 @@ lq_status lq_nv_quant(const lq_context *context, const lq_tensor *x, const lq_te
         is_zero(o.tensor_scale) ? lq_nv_tensor_scale(lq_find_amax(&runner, &tile)) : o.tensor_scale;
     memcpy(g_output.data, &g, sizeof g);
     search.search.tensor_scale = g;
-    nv_job job = {runner.registry.search, tile, lq_grid_of(&scales), g, &search};
+    nv_job job = {best_tier(lq_search_tiers, runner.features), tile, lq_grid_of(&scales), g,
+                  &search};
     lq_report_kernel(&runner, job.kernels->name);
     lq_run_parts(&runner, input.rows, input.cols, (lq_block){1, NV_BLOCK}, quantise_part, &job);
     return LQ_OK;

@@ -20,8 +20,9 @@ _Static_assert(sizeof(header) <= PACKED_HEADER_BYTES, "the header has outgrown i
 size_t lq_lay_out_packed(const lq_runner *runner, lq_packed *p) {
     int64_t start = PACKED_HEADER_BYTES, total = 0;
     if (p->has_tensor_scales) reserve(&start, round_up(p->w.rows, MOST_BATCH), sizeof(float));
-    p->layout = lq_lay_out(runner->registry.panels, lq_microkernel_for(runner, p->w.values.type),
-                           &p->w, (lq_part){.rows = p->w.rows, .cols = p->w.cols}, start);
+    p->layout = lq_lay_out(best_tier(lq_panel_tiers, runner->features),
+                           lq_microkernel_for(runner, p->w.values.type), &p->w,
+                           (lq_part){.rows = p->w.rows, .cols = p->w.cols}, start);
     reserve(&total, max_i64(p->experts, 1), p->layout.bytes);
     return total > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)total;
 }

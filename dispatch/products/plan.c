@@ -7,24 +7,24 @@ static const lq_microkernel *find(const lq_microkernel *list, lq_type weights) {
 }
 
 const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weights) {
-    const lq_microkernel *integer = find(runner->registry.integer, weights);
-    return integer ? integer : find(runner->registry.floats, weights);
+    const lq_microkernel *integer = find(best_tier(lq_integer_tiers, runner->features), weights);
+    return integer ? integer : find(best_tier(lq_float_tiers, runner->features), weights);
 }
 
-static bool suits_bf16_pairs(const lq_runner *runner, const lq_operand *x) {
+static bool suits_bf16_pairs(bool (*suits)(const lq_tile *), const lq_operand *x) {
     const lq_tile tile = {
         .x = x->values.data, .rows = x->rows, .cols = x->cols, .x_stride = x->values.stride};
-    return x->values.type == LQ_BF16 && tile.x && runner->registry.suits_bf16_pairs(&tile);
+    return x->values.type == LQ_BF16 && tile.x && suits(&tile);
 }
 
 /* Codes are exact in bf16, and so are their products. */
 static const lq_microkernel *find_bf16_pairs(const lq_runner *runner, const lq_operand *x,
                                              const lq_operand *w, lq_type packed, int64_t rows) {
     enum { LEAST_ROWS = 5 }; /* fewer are bound by decoding the weights */
-    const lq_microkernel *pairs = find(runner->registry.bf16_pairs, packed);
+    const lq_microkernel *pairs = find(best_tier(lq_bf16_pair_tiers, runner->features), packed);
     if (!pairs || rows < LEAST_ROWS || is_float(w->values.type) || !x->values.data) return NULL;
     if (!is_float(x->values.type)) return changes_only_at(SHORT_RUN, x) ? pairs : NULL;
-    return suits_bf16_pairs(runner, x) ? pairs : NULL;
+    return suits_bf16_pairs(pairs->suits, x) ? pairs : NULL;
 }
 
 lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
@@ -33,7 +33,7 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
     if (!kernel) kernel = lq_microkernel_for(runner, packed);
     const bool has_two_planes = precise && kernel->takes_integers && is_float(x->values.type);
     lq_plan plan = {.elementwise = runner->kernels,
-                    .panels = runner->registry.panels,
+                    .panels = best_tier(lq_panel_tiers, runner->features),
                     .microkernel = kernel,
                     .run = kernel->takes_integers ? LONG_RUN : LONGEST_FLOAT_RUN,
                     .planes = has_two_planes ? 2 : 1};
@@ -52,9 +52,9 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
 }
 
 lq_gemv_plan lq_plan_gemv(const lq_runner *runner, const lq_operand *a, const lq_operand *w) {
-    const lq_registry *kernels = &runner->registry;
     const lq_type type = w->values.type;
-    lq_gemv_plan plan = {kernels->elementwise, kernels->panels, .kernel = kernels->gemv_integer};
+    lq_gemv_plan plan = {runner->kernels, best_tier(lq_panel_tiers, runner->features),
+                         .kernel = best_tier(lq_gemv_integer_tiers, runner->features)};
     if (is_integer(a->values.type) && is_integer(type)) {
         plan.form = plan.kernel->form_for(type);
         const int shortest = (int)max_i64(plan.form.order.step, GEMV_FLOAT_RUN);
@@ -62,8 +62,9 @@ lq_gemv_plan lq_plan_gemv(const lq_runner *runner, const lq_operand *a, const lq
             if (changes_only_at(plan.run, a) && changes_only_at(plan.run, w)) return plan;
     }
     if (!changes_only_at(GEMV_FLOAT_RUN, w)) return (lq_gemv_plan){0};
-    const bool in_pairs = kernels->gemv_bf16 && type != LQ_INT8 && suits_bf16_pairs(runner, a);
-    plan.kernel = in_pairs ? kernels->gemv_bf16 : kernels->gemv_float;
+    plan.kernel = best_tier(lq_gemv_bf16_tiers, runner->features);
+    if (!plan.kernel || type == LQ_INT8 || !suits_bf16_pairs(plan.kernel->suits, a))
+        plan.kernel = best_tier(lq_gemv_float_tiers, runner->features);
     plan.form = plan.kernel->form_for(type);
     plan.run = GEMV_FLOAT_RUN;
     return plan;

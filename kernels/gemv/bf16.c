@@ -1,6 +1,7 @@
 /* The GEMV kernel for bf16 activations, with AVX512-BF16. Codes are looked up as bf16, and
  * vdpbf16ps multiplies pairs of those exactly, which saves widening them. */
 #include "kernels/gemv/float_pass.h"
+#include "kernels/products/products.h"
 
 INLINE void read_step(lq_type weights, decoder *state, const uint8_t *source, vi *w) {
     if (format_of(weights).bits == 8) {
@@ -61,6 +62,7 @@ const lq_gemv_kernel LQ_DESCRIPTORS = {
     .name = "gemv_bf16_" LQ_TIER,
     .a_type = LQ_BF16,
     .most_rows = MOST_GEMV_A_ROWS,
+    .suits = lq_suits_bf16_pairs_avx512,
     .form_for = form_for,
     .multiply = multiply,
 };

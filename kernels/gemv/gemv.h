@@ -58,8 +58,9 @@ typedef struct lq_gemv_form {
 
 typedef struct lq_gemv_kernel {
     const char *name;
-    lq_type a_type; /* f32, bf16, or int8, which may be stored in two bytes */
-    int most_rows;  /* of a; more are quicker through packed panels */
+    lq_type a_type;                  /* f32, bf16, or int8, which may be stored in two bytes */
+    int most_rows;                   /* of a; more are quicker through packed panels */
+    bool (*suits)(const lq_tile *a); /* for bf16: whether its values are in range */
     lq_gemv_form (*form_for)(lq_type weights);
     void (*multiply)(const lq_gemv_call *call);
     /* Multiplies a row of a, in the order for any 8-bit weights, by the scales of a row of w. It
@@ -76,7 +77,7 @@ extern const lq_gemv_kernel lq_gemv_integer_portable, lq_gemv_integer_avx2,
     lq_gemv_integer_avx2_vnni, lq_gemv_integer_avx512, lq_gemv_integer_avx512_vnni,
     lq_gemv_integer_neon, lq_gemv_integer_neon_dotprod;
 
-/* For all weights but int8. vdpbf16ps flushes subnormals, so a must pass lq_suits_bf16_pairs. */
+/* For all weights but int8. vdpbf16ps flushes subnormals, so a must pass `suits`. */
 extern const lq_gemv_kernel lq_gemv_bf16_avx512;
 
 #endif

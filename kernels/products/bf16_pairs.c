@@ -65,21 +65,22 @@ static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
     expand(LQ_HIF8, codes, cols, to);
 }
 
-#define MICROKERNEL(format, type)   \
-    {.name = #format "_bf16_pairs", \
-     .weights = (type),             \
-     .unit = 2,                     \
-     .value_bytes = 2,              \
-     .factor = 1,                   \
-     .prepare = prepare,            \
-     .expanded_bytes = 2,           \
-     .expand = expand_##format,     \
+#define MICROKERNEL(format, type)         \
+    {.name = #format "_bf16_pairs",       \
+     .weights = (type),                   \
+     .unit = 2,                           \
+     .value_bytes = 2,                    \
+     .factor = 1,                         \
+     .suits = lq_suits_bf16_pairs_avx512, \
+     .prepare = prepare,                  \
+     .expanded_bytes = 2,                 \
+     .expand = expand_##format,           \
      .multiply_expanded = multiply}
 
-const lq_microkernel LQ_DESCRIPTORS[] = {MICROKERNEL(e4m3, LQ_E4M3),
-                                         MICROKERNEL(e5m2, LQ_E5M2),
-                                         MICROKERNEL(hif8, LQ_HIF8),
-                                         {"decoded_bf16_pairs", LQ_BF16, .unit = 4,
-                                          .value_bytes = 2, .factor = 1, .prepare = prepare,
-                                          .multiply = multiply},
-                                         {0}};
+const lq_microkernel LQ_DESCRIPTORS[] = {
+    MICROKERNEL(e4m3, LQ_E4M3),
+    MICROKERNEL(e5m2, LQ_E5M2),
+    MICROKERNEL(hif8, LQ_HIF8),
+    {"decoded_bf16_pairs", LQ_BF16, .unit = 4, .value_bytes = 2, .factor = 1,
+     .suits = lq_suits_bf16_pairs_avx512, .prepare = prepare, .multiply = multiply},
+    {0}};

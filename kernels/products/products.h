@@ -100,10 +100,11 @@ typedef struct lq_microkernel {
     const char *name;
     lq_type weights;
     bool takes_integers;
-    int unit;        /* of the packed codes, in bytes */
-    uint8_t flip;    /* packing XORs each byte of codes with this */
-    int value_bytes; /* of a prepared activation */
-    float factor;    /* what the sums must still be multiplied by */
+    int unit;                        /* of the packed codes, in bytes */
+    uint8_t flip;                    /* packing XORs each byte of codes with this */
+    int value_bytes;                 /* of a prepared activation */
+    float factor;                    /* what the sums must still be multiplied by */
+    bool (*suits)(const lq_tile *x); /* for pairs of bf16: whether x's values are in range */
     void (*prepare)(const lq_x_row *row, lq_type weights, uint8_t *to);
     lq_multiply *multiply;
 
