@@ -50,11 +50,11 @@ typedef struct lq_block_cursor {
     int64_t runs_left, runs_per_block; /* both positive */
 } lq_block_cursor;
 
-INLINE int64_t next_block(lq_block_cursor *cursor) {
-    const int64_t block = cursor->block;
-    if (--cursor->runs_left == 0) {
-        cursor->runs_left = cursor->runs_per_block;
-        cursor->block++;
+INLINE int64_t next_block(lq_block_cursor *at) {
+    const int64_t block = at->block;
+    if (--at->runs_left == 0) {
+        at->runs_left = at->runs_per_block;
+        at->block++;
     }
     return block;
 }
