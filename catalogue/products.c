@@ -1,4 +1,4 @@
-/* Products with quantised weights: packed for the linear layer, or as stored for matmul. */
+/* Quantised weights, and products with them: packed for the linear layer, or as stored. */
 #include "catalogue/describe.h"
 
 #define WEIGHTS TENSOR(w), OPTIONAL(w_scale), OPTIONAL(w_shift), OPTIONAL(w_tensor_scale)
@@ -7,6 +7,51 @@
 #define LINEAR_INPUTS TENSOR(x), OPTIONAL(x_scale), OPTIONAL(bias), OPTIONAL(expert_ids)
 #define LINEAR_OPTIONS \
     Y_TYPE("dst_type"), OPTION(linear, x_col_block_size, OP_INT64), OPTION(linear, precise, OP_BOOL)
+
+static lq_weight weight_of(const op_call *c, const lq_tensor *codes) {
+    return (lq_weight){.struct_size = sizeof(lq_weight),
+                       .codes = *codes,
+                       .scale = c->w_scale,
+                       .shift = c->w_shift,
+                       .tensor_scale = c->w_tensor_scale,
+                       .row_block_size = c->linear_pack.w_row_block_size,
+                       .col_block_size = c->linear_pack.w_col_block_size};
+}
+
+static lq_status shape_weight_decode(op_call *c, lq_error *error) {
+    (void)error;
+    c->y = shaped_like(c->w, c->y_type);
+    return LQ_OK;
+}
+
+static lq_status run_weight_decode(const op_call *c, lq_error *error) {
+    const lq_weight w = weight_of(c, &c->w);
+    return lq_weight_decode(&c->context, &w, &c->y, error);
+}
+
+static const op_description weight_decode = {
+    .name = "weight_decode",
+    .inputs = LIST(WEIGHTS),
+    .outputs = LIST(TENSOR(y)),
+    .attributes = LIST(Y_TYPE("dst_type"), WEIGHT_OPTIONS),
+    .y_type = LQ_F32,
+    .shape_outputs = shape_weight_decode,
+    .run = run_weight_decode,
+};
+
+static lq_status run_weight_encode(const op_call *c, lq_error *error) {
+    const lq_weight w = weight_of(c, &c->y);
+    return lq_weight_encode(&c->context, &c->x, &w, error);
+}
+
+static const op_description weight_encode = {
+    .name = "weight_encode",
+    .inputs = LIST(TENSOR(x), TENSOR(w_scale), OPTIONAL(w_shift), OPTIONAL(w_tensor_scale)),
+    .outputs = LIST(TENSOR(y)),
+    .attributes = LIST(REQUIRED("dst_type", y_type, OP_TYPE), WEIGHT_OPTIONS),
+    .shape_outputs = y_has_x_shape,
+    .run = run_weight_encode,
+};
 
 static lq_status shape_linear_pack(op_call *c, lq_error *error) {
     size_t size = lq_linear_packed_size(&c->context, &c->w, given(&c->w_scale), given(&c->w_shift),
@@ -118,5 +163,5 @@ static const op_description matmul = {
     .run = run_matmul,
 };
 
-const op_description *const op_products[] = {&linear,        &linear_pack, &linear_unpack,
-                                             &linear_packed, &matmul,      NULL};
+const op_description *const op_products[] = {&weight_decode, &weight_encode, &linear, &linear_pack,
+                                             &linear_unpack, &linear_packed, &matmul, NULL};

@@ -24,6 +24,7 @@ library_sources = files(
   'ops/matmul.c',
   'ops/mx_quant.c',
   'ops/nv_quant.c',
+  'ops/weight.c',
   'products/activations.c',
   'products/gemv.c',
   'products/linear.c',
@@ -40,6 +41,7 @@ library_sources = files(
   'tasks.c',
   'tensor.c',
   'types.c',
+  'weight.c',
 )
 
 lanequant = library(

@@ -526,6 +526,40 @@ LQ_API lq_status lq_flat_transform_packed(const lq_context *context, const lq_te
                                           lq_buffer packed, const lq_tensor *y, lq_buffer workspace,
                                           const lq_flat_options *options, lq_error *error);
 
+/* ---- Weights ------------------------------------------------------------------------------- */
+
+/* A quantised weight, whose values are (code * scale + shift) * tensor_scale. A part that it lacks
+ * has the type LQ_NO_TYPE, and its step is skipped. Messages call the parts w, w_scale, w_shift and
+ * w_tensor_scale. */
+typedef struct lq_weight {
+    size_t struct_size;
+    /* [N, K], or [G, N, K] for G experts. They are e2m1, int4, int8, e4m3, e5m2 or hif8; or bf16 or
+     * f16, without a scale. */
+    lq_tensor codes;
+    lq_tensor scale;        /* float, e8m0 or e4m3, of any sign; shaped by lq_block_scale_shape */
+    lq_tensor shift;        /* optional: float, shaped like the scale */
+    lq_tensor tensor_scale; /* optional: f32 [1], or 1-D with a value for each row of codes */
+    int64_t row_block_size; /* 0 is the whole axis, in both */
+    int64_t col_block_size; /* even for int4 and e2m1 */
+} lq_weight;
+
+#define LQ_NO_TENSOR {NULL, LQ_NO_TYPE, 0, {0}, 0}
+#define LQ_WEIGHT_DEFAULTS \
+    {sizeof(lq_weight), LQ_NO_TENSOR, LQ_NO_TENSOR, LQ_NO_TENSOR, LQ_NO_TENSOR, 1, 128}
+
+/* Writes the weight's values to y, which is float and has the shape of the codes. */
+LQ_API lq_status lq_weight_decode(const lq_context *context, const lq_weight *w, const lq_tensor *y,
+                                  lq_error *error);
+
+/* Writes the weight's codes from float x, which has their shape, and from its other parts:
+ *
+ *     code = encode0((x - shift * tensor_scale) / (scale * tensor_scale))
+ *
+ * So the scales that lq_block_quant, lq_mx_quant or lq_nv_quant found give the codes that it gave.
+ * The codes must be of a type that takes a scale. */
+LQ_API lq_status lq_weight_encode(const lq_context *context, const lq_tensor *x, const lq_weight *w,
+                                  lq_error *error);
+
 /* ---- The linear layer ---------------------------------------------------------------------- */
 
 /* An engine packs a layer's weights once, and then multiplies by them many times:
@@ -536,13 +570,7 @@ LQ_API lq_status lq_flat_transform_packed(const lq_context *context, const lq_te
  *     ...
  *     lq_linear(NULL, &x, NULL, packed, &bias, NULL, &y, workspace, NULL, &error);
  *
- * A weight is (code * w_scale + w_shift) * w_tensor_scale.
- *
- *     w               [N, K], or [G, N, K] for G experts. It is e2m1, int4, int8, e4m3, e5m2 or
- *                     hif8; or bf16 or f16, without a w_scale.
- *     w_scale         float, e8m0 or e4m3, of any sign, and shaped by lq_block_scale_shape
- *     w_shift         optional, for int4 and int8: float, shaped like w_scale
- *     w_tensor_scale  optional: f32 [1], or 1-D with a value for each row of w */
+ * The four tensors are the parts of an lq_weight. Only int4 and int8 may have a w_shift here. */
 
 typedef struct lq_linear_pack_options {
     size_t struct_size;

@@ -61,6 +61,7 @@ suites = [
   'kernels',
   'search',
   'casts',
+  'weights',
   'digests',
   'known_faults',
   'linear_faults',

@@ -58,6 +58,8 @@ static bool prepare_factors(const piece *p, const lq_conversion *conversion, flo
     for (int64_t i = 0; adjusts && i < count; i += LANES) {
         if (conversion->tensor_scale)
             f32_store(scales + i, f32_load(scales + i) * *conversion->tensor_scale);
+        if (conversion->tensor_scale && conversion->offset.data)
+            f32_store(offsets + i, f32_load(offsets + i) * *conversion->tensor_scale);
         if (conversion->square_scale)
             f32_store(scales + i, f32_load(scales + i) * f32_load(scales + i));
         if (conversion->invert_scale) f32_store(scales + i, 1 / f32_load(scales + i));
@@ -74,7 +76,7 @@ INLINE operands prepare_operands(const piece *p, const lq_conversion *conversion
     if (!p->tile.stream && p->whole.rows == 1 && format_of(p->tile.to).bits >= 32)
         ops.ahead = NEARBY;
     ops.constant = conversion->constant;
-    ops.nan_code = format_of(p->tile.to).nan_code;
+    if (conversion->formula != FORMULA_WEIGHT_ENCODE) ops.nan_code = format_of(p->tile.to).nan_code;
     if (conversion->overflow) ops.limit = format_of(p->tile.to).overflow_code;
     return ops;
 }

@@ -6,10 +6,12 @@
 #include "kernels/tile.h"
 
 typedef enum lq_formula {
-    FORMULA_ENCODE,      /* float x: x * scale - offset */
-    FORMULA_DECODE,      /* quantised x: (x + offset) * scale */
-    FORMULA_AMCT_QUANT,  /* `constant` is 2^(b-1) */
-    FORMULA_AMCT_DEQUANT /* `scale` holds deq_scale words, and `constant` is the window's area */
+    FORMULA_ENCODE,        /* float x: x * scale - offset */
+    FORMULA_DECODE,        /* quantised x: (x + offset) * scale */
+    FORMULA_WEIGHT_ENCODE, /* encode0((x - offset) / scale) */
+    FORMULA_WEIGHT_DECODE, /* (x * scale + offset) * the f32 whose bits are `constant` */
+    FORMULA_AMCT_QUANT,    /* `constant` is 2^(b-1) */
+    FORMULA_AMCT_DEQUANT   /* `scale` holds deq_scale words, and `constant` is the window's area */
 } lq_formula;
 
 /* A conversion whose factors are given. An absent scale is 1, and an absent offset is skipped. */
@@ -17,7 +19,7 @@ typedef struct lq_conversion {
     lq_formula formula;
     lq_block block;
     lq_grid scale, offset;
-    const float *tensor_scale; /* if not NULL, it multiplies each scale first */
+    const float *tensor_scale; /* if not NULL, it multiplies each scale and offset first */
     bool square_scale, invert_scale, negate_offset; /* in this order, before the formula */
     bool overflow;                                  /* instead of saturating */
     int64_t constant;

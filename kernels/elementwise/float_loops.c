@@ -33,6 +33,14 @@
 #define LIFTED(X, from) \
     TO_NEAREST(X, true, LIFTED_DIVIDE, BY_BLOCK, from) \
     X(true, LIFTED_DIVIDE, BY_BLOCK, from, E2M1, NEAREST)
+/* Any weight can go through f32. The usual ones also have loops of their own. */
+#define ANY_WEIGHT(X, codes) \
+    X(true, WEIGHT_ENCODE, BY_ELEMENT, F32, codes, NEAREST) \
+    X(true, WEIGHT_DECODE, BY_ELEMENT, codes, F32, NEAREST)
+#define USUAL_WEIGHT(X, per, codes) \
+    X(true, WEIGHT_ENCODE, per, F32, codes, NEAREST) \
+    X(true, WEIGHT_ENCODE, per, F16, codes, NEAREST) \
+    X(true, WEIGHT_ENCODE, per, BF16, codes, NEAREST) TO_FLOATS(X, true, WEIGHT_DECODE, per, codes)
 #define AMCT(X, type) \
     X(true, AMCT_QUANT, BY_BLOCK, type, type, NEAREST) \
     X(true, AMCT_WHOLE_OFFSET, BY_BLOCK, type, type, NEAREST) \
@@ -51,6 +59,9 @@
     FROM_INTEGER(X, INT8) FROM_INTEGER(X, INT4) \
     X(true, CAST, BY_BLOCK, F32, BF16, NEAREST) X(true, ADD, BY_BLOCK, INT8, F32, NEAREST) \
     LIFTED(X, F32) LIFTED(X, BF16) \
+    ANY_WEIGHT(X, E4M3) ANY_WEIGHT(X, E5M2) ANY_WEIGHT(X, HIF8) ANY_WEIGHT(X, E2M1) \
+    ANY_WEIGHT(X, INT8) ANY_WEIGHT(X, INT4) USUAL_WEIGHT(X, BY_SIXTEEN, E2M1) \
+    USUAL_WEIGHT(X, BY_BLOCK, INT8) USUAL_WEIGHT(X, BY_BLOCK, INT4) \
     X(true, AMCT_SHIFT, BY_BLOCK, F16, F16, NEAREST) \
     X(true, AMCT_SHIFT, BY_BLOCK, F32, F32, NEAREST) \
     AMCT(X, F16) AMCT(X, F32) AMCT(X, F64) X(true, ENCODE, BY_BLOCK, F64, F64, NEAREST) \

@@ -28,6 +28,9 @@ INLINE vf evaluate_f32(method how, vf x, vf scale, vf offset, int64_t constant) 
     if (how == METHOD_ENCODE) return f32_multiply(x, scale) - offset;
     if (how == METHOD_DECODE) return f32_multiply(x + offset, scale);
     if (how == METHOD_DECODE_INTEGERS) return round_normal_to_bf16((x + offset) * scale);
+    if (how == METHOD_WEIGHT_ENCODE) return (x - offset) / scale;
+    if (how == METHOD_WEIGHT_DECODE)
+        return (f32_multiply(x, scale) + offset) * float_of((uint32_t)constant);
     if (how == METHOD_CAST) return x;
     if (how == METHOD_ADD) return x + offset;
     if (how == METHOD_DIVIDE) return x / scale;

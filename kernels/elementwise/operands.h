@@ -9,6 +9,8 @@
 typedef enum {
     METHOD_ENCODE = FORMULA_ENCODE,
     METHOD_DECODE = FORMULA_DECODE,
+    METHOD_WEIGHT_ENCODE = FORMULA_WEIGHT_ENCODE,
+    METHOD_WEIGHT_DECODE = FORMULA_WEIGHT_DECODE,
     METHOD_AMCT_QUANT = FORMULA_AMCT_QUANT,
     METHOD_AMCT_DEQUANT = FORMULA_AMCT_DEQUANT, /* `offset` holds 2^shift */
     METHOD_AMCT_WHOLE_OFFSET, /* AMCT_QUANT, where the offset is a small whole number */
@@ -64,7 +66,8 @@ typedef void loop(const lq_tile *tile, const operands *ops);
 
 /* The offset that changes nothing, not even -0. */
 INLINE float neutral_offset(method how) {
-    const bool adds = how == METHOD_DECODE || how == METHOD_DECODE_INTEGERS || how == METHOD_ADD;
+    const bool adds = how == METHOD_DECODE || how == METHOD_DECODE_INTEGERS || how == METHOD_ADD ||
+                      how == METHOD_WEIGHT_DECODE;
     return adds ? -0.0F : 0.0F;
 }
 

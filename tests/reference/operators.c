@@ -108,6 +108,30 @@ static void decode_block(const call *c, block b) {
             put(&c->t[Y], i, get(&c->t[X], i) * s); /* exact, and put rounds it to f32 first */
 }
 
+static void convert_weight(const call *c) {
+    const lq_tensor *x = &c->t[X], *scale = argument(c, W_SCALE), *shift = argument(c, W_SHIFT);
+    const lq_tensor *tensor_scale = argument(c, W_TENSOR_SCALE);
+    const int64_t n = x->shape[x->rank - 2], k = cols_of(x);
+    const int64_t height = block_length(c->row_block, n), width = block_length(c->col_block, k);
+    for (int64_t i = 0, count = count_of(x); i < count; i++) {
+        const int64_t row = i / k, scale_row = row / n * ceil_div(n, height) + row % n / height;
+        const int64_t index = scale_row * ceil_div(k, width) + i % k / width;
+        const float g = tensor_scale ? get(tensor_scale, row % cols_of(tensor_scale)) : 1;
+        const float s = scale ? get(scale, index) : 1, offset = shift ? get(shift, index) : 0;
+        float value = get(x, i);
+        if (c->op == WEIGHT_DECODE) {
+            value *= s;
+            if (shift) value += offset;
+            value *= g;
+            put(&c->t[Y], i, value);
+        } else {
+            const float whole_offset = offset * g, whole_scale = s * g;
+            if (shift) value -= whole_offset;
+            encode_nan_as_zero(c, i, value / whole_scale);
+        }
+    }
+}
+
 static int mx_exponent(const call *c, float amax) {
     if (amax == 0) return -127;
     int e = ilogbf(amax) - ilogbf(largest_value(c->t[Y].type));
@@ -270,6 +294,8 @@ void compute_reference(const call *c) {
     case BLOCK_DEQUANT: for_each_block(c, &c->t[SCALE], decode_block); break;
     case MX_QUANT: mx_quant(c, &c->t[X], cols_of(&c->t[X]), cols_of(&c->t[Y_SCALE])); break;
     case NV_QUANT: nv_quant(c); break;
+    case WEIGHT_DECODE:
+    case WEIGHT_ENCODE: convert_weight(c); break;
     case AMAX: put(&c->t[Y], 0, tensor_amax(&c->t[X])); break;
     case GROUPED_QUANT_MAX: grouped_quant_max(c); break;
     case ANTI_QUANT:

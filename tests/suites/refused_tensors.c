@@ -31,6 +31,8 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     /* refused_linear.c has the types that disagree with another tensor's. */
     if (s == W && op == LINEAR) return quantised || type == LQ_F16 || type == LQ_BF16;
     if (s == W || (s == X && op == BLOCK_DEQUANT)) return quantised;
+    if (converts_weight(op) && (s == X || s == Y))
+        return (s == X) == (op == WEIGHT_DECODE) ? quantised : wide;
     if (s == W_SCALE || (s == SCALE && (op == MATMUL || op == BLOCK_DEQUANT)))
         return wide || type == LQ_E8M0 || type == LQ_E4M3;
     switch (ARGUMENT(op, s)) {
@@ -62,7 +64,8 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
 static void types(operator_id op) {
     FOR_EACH_TENSOR (s, op) {
         for (int type = -1; type <= LQ_GGUF_NVFP4 + 1; type++) {
-            if (may_have_type(op, s, type)) continue;
+            /* In an lq_weight, a part without a type is absent. */
+            if (may_have_type(op, s, type) || (converts_weight(op) && !type)) continue;
             bool is_dst_type =
                 s == Y && (op < AMCT_QUANT || op == FLAT_QUANT || op == NV_QUANT || op == LINEAR);
             const char *name = is_dst_type ? "dst_type" : argument_name(op, s);
@@ -105,7 +108,7 @@ static void sizes_that_overflow(operator_id op) {
         for (slot s = 0; s < SLOTS; s++)
             for (int axis = 0; axis < spoilt.t[s].rank; axis++)
                 if (spoilt.t[s].shape[axis] == 6) spoilt.t[s].shape[axis] += (int64_t)1 << bits;
-        expect_refusal(LQ_BAD_SHAPE, has_weights(op) ? "w" : "x");
+        expect_refusal(LQ_BAD_SHAPE, has_weights(op) || converts_weight(op) ? "w" : "x");
     }
 }
 

@@ -68,6 +68,8 @@ call plain_call(operator_id op, lq_type x_type, lq_type y_type, int64_t rows, in
     t[X] = is_flat(op) ? TENSOR(x_type, rows, 4, cols / 4) : TENSOR(x_type, rows, cols);
     switch (op) {
     case BLOCK_DEQUANT: t[SCALE] = filled(new_block_scale(&t[X], NULL, 1, 128, LQ_F32), 1); break;
+    case WEIGHT_DECODE:
+    case WEIGHT_ENCODE: t[W_SCALE] = filled(new_block_scale(&t[X], NULL, 1, 128, LQ_F32), 1); break;
     case GROUPED_QUANT_MAX:
         t[GROUPS] = filled(TENSOR(LQ_INT64, 1), (double)rows); /* fall through */
     case ANTI_QUANT:
@@ -95,6 +97,7 @@ call plain_call(operator_id op, lq_type x_type, lq_type y_type, int64_t rows, in
 
 call typical_call(operator_id op, int64_t rows, int64_t cols) {
     switch (op) {
+    case WEIGHT_DECODE:
     case BLOCK_DEQUANT: return plain_call(op, LQ_E4M3, LQ_BF16, rows, cols);
     case MX_QUANT:
     case NV_QUANT: return plain_call(op, LQ_BF16, LQ_E2M1, rows, cols);
@@ -130,7 +133,9 @@ const char *operator_name(operator_id op) {
                                                  "matmul",
                                                  "linear",
                                                  "nv_quant",
-                                                 "amax"};
+                                                 "amax",
+                                                 "weight_decode",
+                                                 "weight_encode"};
     return names[op];
 }
 
@@ -153,9 +158,14 @@ const char *argument_name(operator_id op, slot s) {
                                              "scale",
                                              "tensor_scale"};
     static const char *const particular[OPERATORS][SLOTS] = {
-        [GROUPED_QUANT_MAX] = {[Y_SCALE] = "amax"}, [AMCT_WEIGHT_QUANT] = {[OFFSET] = "offset_w"},
-        [AMCT_DEQUANT] = {[SCALE] = "deq_scale"},   [MATMUL] = {[X] = "a", [SCALE] = "a_scale"},
-        [LINEAR] = {[SCALE] = "x_scale"},           [AMAX] = {[Y] = "amax"},
+        [GROUPED_QUANT_MAX] = {[Y_SCALE] = "amax"},
+        [AMCT_WEIGHT_QUANT] = {[OFFSET] = "offset_w"},
+        [AMCT_DEQUANT] = {[SCALE] = "deq_scale"},
+        [MATMUL] = {[X] = "a", [SCALE] = "a_scale"},
+        [LINEAR] = {[SCALE] = "x_scale"},
+        [AMAX] = {[Y] = "amax"},
+        [WEIGHT_DECODE] = {[X] = "w"},
+        [WEIGHT_ENCODE] = {[Y] = "w"},
     };
     return particular[op][s] ? particular[op][s] : usual[s];
 }

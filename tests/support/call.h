@@ -22,6 +22,8 @@ typedef enum operator_id {
     LINEAR, /* lq_linear_pack, and then lq_linear */
     NV_QUANT,
     AMAX,
+    WEIGHT_DECODE, /* the codes are in X */
+    WEIGHT_ENCODE, /* the codes are in Y */
     OPERATORS
 } operator_id;
 
@@ -101,6 +103,9 @@ void print_call(const call *c);
 static inline bool is_output(slot s) { return s >= Y; }
 static inline bool is_flat(operator_id op) { return op == FLAT_QUANT || op == FLAT_TRANSFORM; }
 static inline bool has_weights(operator_id op) { return op == MATMUL || op == LINEAR; }
+static inline bool converts_weight(operator_id op) {
+    return op == WEIGHT_DECODE || op == WEIGHT_ENCODE;
+}
 static inline bool is_product(operator_id op) { return is_flat(op) || has_weights(op); }
 
 /* With these weights, linear quantises a float x and multiplies integers. */

@@ -70,6 +70,19 @@ static lq_status invoke_flat(const call *c, const lq_context *context, const lq_
     return lq_flat_transform(context, t[X], t[P1], t[P2], t[Y], workspace, options, error);
 }
 
+static lq_status invoke_on_weight(const call *c, const lq_context *context, lq_error *error) {
+    const bool encodes = c->op == WEIGHT_ENCODE;
+    const lq_weight w = {c->no_struct_size ? 0 : sizeof w,
+                         c->t[encodes ? Y : X],
+                         c->t[W_SCALE],
+                         c->t[W_SHIFT],
+                         c->t[W_TENSOR_SCALE],
+                         c->row_block,
+                         c->col_block};
+    return encodes ? lq_weight_encode(context, argument(c, X), &w, error)
+                   : lq_weight_decode(context, &w, argument(c, Y), error);
+}
+
 lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
     if ((c->prepacked || c->op == LINEAR) && !c->already_packed) {
         lq_status status = pack(c, context, error);
@@ -120,6 +133,8 @@ lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
         return lq_amct_dequant(context, t[X], t[SCALE], t[Y],
                                OPTIONS(amct_dequant, {c->ksize[0], c->ksize[1]}, c->data_format),
                                error);
+    case WEIGHT_DECODE:
+    case WEIGHT_ENCODE: return invoke_on_weight(c, context, error);
     case MATMUL:
         return lq_matmul(context, t[X], t[SCALE], t[W], t[W_SCALE], t[GROUPS], t[Y], c->workspace,
                          OPTIONS(matmul, c->a_col_block, c->row_block, c->col_block), error);

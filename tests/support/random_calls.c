@@ -13,10 +13,46 @@ static call with_further_options(call c) {
     return c;
 }
 
+static lq_tensor awkward(lq_tensor t) {
+    fill_awkward(&t);
+    return t;
+}
+
+/* Neighbouring rows often share one, as those of an expert do. */
+static lq_tensor any_tensor_scale(int64_t rows) {
+    const lq_tensor t = awkward(TENSOR(LQ_F32, one_in(2) ? 1 : rows));
+    for (int64_t i = 1; i < count_of(&t); i++)
+        if (!one_in(3)) put_bits(&t, i, get_bits(&t, i - 1));
+    return t;
+}
+
+/* Takes the types, the shape and the blocks of a call of block_dequant. */
+static call weight_call(operator_id op, call blocks) {
+    call c = new_call(op);
+    lq_tensor *t = c.t;
+    const slot from = op == WEIGHT_DECODE ? X : Y, to = op == WEIGHT_DECODE ? Y : X;
+    const bool is_unscaled = op == WEIGHT_DECODE && one_in(10);
+    c.row_block = blocks.row_block;
+    c.col_block = one_in(4) ? 16 : blocks.col_block;
+    t[X] = awkward(
+        tensor_like(&blocks.t[X], is_unscaled ? PICK(LQ_F16, LQ_BF16) : blocks.t[from].type));
+    if (!is_unscaled) {
+        const lq_type type = PICK(LQ_F32, LQ_F16, LQ_BF16, LQ_E8M0, LQ_E4M3);
+        t[W_SCALE] = awkward(new_block_scale(&t[X], NULL, c.row_block, c.col_block, type));
+        if (one_in(2))
+            t[W_SHIFT] = awkward(tensor_like(&t[W_SCALE], PICK(LQ_F32, LQ_F16, LQ_BF16)));
+    }
+    if (one_in(2)) t[W_TENSOR_SCALE] = any_tensor_scale(rows_of(&t[X]));
+    add_outputs(&c, blocks.t[to].type);
+    return c;
+}
+
 call random_call(operator_id op, int64_t elements) {
+    if (converts_weight(op)) return weight_call(op, frozen_call(BLOCK_DEQUANT, elements));
     return with_further_options(frozen_call(op, elements));
 }
 
 call random_call_of(operator_id op, int64_t rows, int64_t cols) {
+    if (converts_weight(op)) return weight_call(op, frozen_call_of(BLOCK_DEQUANT, rows, cols));
     return with_further_options(frozen_call_of(op, rows, cols));
 }

@@ -34,6 +34,10 @@ call full_call(operator_id op) {
         t[BIAS] = TENSOR(LQ_F32, 3, 6);
         t[EXPERT_IDS] = TENSOR(LQ_INT64, 10, 4);
     }
+    if (converts_weight(op)) {
+        t[W_SHIFT] = TENSOR(LQ_F32, 6, 2);
+        t[W_TENSOR_SCALE] = TENSOR(LQ_F32, 6);
+    }
     if (is_flat(op)) t[CHANNEL_SCALE] = TENSOR(LQ_F32, 256);
     if (op == NV_QUANT) {
         full.search = true;

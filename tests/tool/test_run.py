@@ -31,6 +31,14 @@ CALLS = {
         {"x": i8([[1, 2]]), "scale": f32([[2, 3]])},
         {"y": f32([[2, 6]])},
     ),
+    "weight_decode w_col_block_size=1": (
+        {"w": i8([[1, 2]]), "w_scale": f32([[2, 3]]), "w_shift": f32([[1, 0]])},
+        {"y": f32([[3, 6]])},
+    ),
+    "weight_encode dst_type=int8": (
+        {"x": f32([[12, -6]]), "w_scale": f32([[2]]), "w_tensor_scale": f32([3])},
+        {"y": i8([[2, -1]])},
+    ),
     "grouped_quant_max dst_type=e4m3": (
         {"x": f32([[-1], [4]]), "scale": f32([2, 0.25]), "group_list": tensor("I32", [1, 2])},
         {"y": e4m3([[0xC0], [0x38]]), "amax": f32([1, 4])},
