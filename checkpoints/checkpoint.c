@@ -215,11 +215,14 @@ static bool open_shards(checkpoint *model, json_t *names, problem *why) {
     return survey_shards(model, why) && read_headers(model, why);
 }
 
+static bool load_configs(checkpoint *model, problem *why) {
+    return load_if_present(model->path, CONFIG_NAME, &model->config, why) &&
+           load_if_present(model->path, PARAMS_NAME, &model->params, why);
+}
+
 static bool open_folder(checkpoint *model, problem *why) {
     json_t *indexes = json_object(), *files = json_object(), *names = json_object();
-    bool valid = load_if_present(model->path, CONFIG_NAME, &model->config, why) &&
-                 load_if_present(model->path, PARAMS_NAME, &model->params, why) &&
-                 list_folder(model->path, INDEX_SUFFIX, indexes, why) &&
+    bool valid = load_configs(model, why) && list_folder(model->path, INDEX_SUFFIX, indexes, why) &&
                  list_folder(model->path, SHARD_SUFFIX, files, why);
     if (json_object_size(indexes))
         valid = valid && shards_in_index(model, indexes, files, names, why) &&
@@ -242,6 +245,12 @@ static bool open_file(checkpoint *model, problem *why) {
 bool checkpoint_open(checkpoint *model, const char *path, problem *why) {
     *model = (checkpoint){.path = try_text(why, "%s", path), .is_folder = is_folder(path)};
     return model->path && (model->is_folder ? open_folder : open_file)(model, why);
+}
+
+bool checkpoint_open_shards(checkpoint *model, const char *folder, json_t *names, problem *why) {
+    *model = (checkpoint){.path = try_text(why, "%s", folder), .is_folder = true};
+    if (json_object_size(names) == 0) return refuse(why, "no file of %s is named", folder);
+    return model->path && load_configs(model, why) && open_shards(model, names, why);
 }
 
 void checkpoint_close(checkpoint *model) {

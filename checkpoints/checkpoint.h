@@ -45,6 +45,8 @@ typedef struct checkpoint {
 
 /* The caller closes it, whether or not this succeeds. */
 bool checkpoint_open(checkpoint *model, const char *path, problem *why);
+/* The same for a set of a folder's files that the caller has chosen. No index is read. */
+bool checkpoint_open_shards(checkpoint *model, const char *folder, json_t *names, problem *why);
 void checkpoint_close(checkpoint *model);
 
 /* NULL if there is no such tensor. */

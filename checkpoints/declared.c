@@ -9,17 +9,10 @@
 
 #include "checkpoints/layouts/own.h"
 
-const layout *const layouts[] = {&described_layout,
-                                 &flatquant_layout,
-                                 &comfy_layout,
-                                 &fp8_layout,
-                                 &compressed_tensors_layout,
-                                 &modelopt_layout,
-                                 &quark_layout,
-                                 &gpt_oss_layout,
-                                 &gptq_layout,
-                                 &awq_layout,
-                                 NULL};
+const layout *const layouts[] = {&described_layout, &flatquant_layout, &comfy_layout,
+                                 &own_layout,       &fp8_layout,       &compressed_tensors_layout,
+                                 &modelopt_layout,  &quark_layout,     &gpt_oss_layout,
+                                 &gptq_layout,      &awq_layout,       NULL};
 
 const char *const config_keys[] = {"quantization_config", "compression_config", NULL};
 const char *const params_keys[] = {"quantization", "quantization_config", NULL};

@@ -21,16 +21,17 @@ const char *why_no_operands(const weight *w) {
     return NULL;
 }
 
-linear_operands operands_of(const weight *w, int64_t count) {
+lq_weight operands_of(const weight *w, int64_t count) {
     const encoding *e = w->coded;
     int rank = 2 + e->stacked;
     int64_t codes[] = {count, e->rows, e->cols};
     int64_t scales[] = {count, grid_of_scales(e).rows, grid_of_scales(e).cols};
-    linear_operands result = {
-        .w = lq_view(NULL, e->code_type, rank, codes + !e->stacked),
+    lq_weight result = {
+        .struct_size = sizeof result,
+        .codes = lq_view(NULL, e->code_type, rank, codes + !e->stacked),
         .scale = lq_view(NULL, e->scale ? e->scale_type : LQ_F32, rank, scales + !e->stacked),
-        .block = {e->block.rows == e->rows && e->rows > 1 ? 0 : e->block.rows,
-                  e->block.cols == e->cols ? 0 : e->block.cols}};
+        .row_block_size = e->block.rows == e->rows && e->rows > 1 ? 0 : e->block.rows,
+        .col_block_size = e->block.cols == e->cols ? 0 : e->block.cols};
     if (e->zeros || e->shift) {
         result.shift = result.scale;
         result.shift.type = e->shift ? e->shift->tensor->type : LQ_F32;
@@ -54,13 +55,20 @@ static void copy_rows(const lq_tensor *from, lq_tensor to) {
                stride_of(&to));
 }
 
-static void copy_band(const band *b, int64_t first, const linear_operands *out) {
-    copy_rows(&b->codes, rows_of(&out->w, first, b->part));
+static void copy_band(const band *b, int64_t first, const lq_weight *out) {
+    copy_rows(&b->codes, rows_of(&out->codes, first, b->part));
     lq_tensor scale = rows_of(&out->scale, first, b->scale_part);
     if (b->of->scale)
         copy_rows(&b->scales, scale);
     else
         memcpy(scale.data, &(float){1}, sizeof(float));
+    if (b->of->shift) copy_rows(&b->shifts, rows_of(&out->shift, first, b->scale_part));
+    if (b->of->row_scale)
+        memcpy((float *)out->tensor_scale.data + (b->part.matrix - first) * b->of->rows +
+                   b->part.row,
+               b->row_scales.data, b->part.rows * sizeof(float));
+    else if (out->tensor_scale.type)
+        memcpy(out->tensor_scale.data, &b->of->tensor_scale, sizeof(float));
     if (!b->of->zeros) return;
     /* (code - zero) * scale is code * scale + shift, and the band's offsets are -zero. */
     float *shifts = rows_of(&out->shift, first, b->scale_part).data;
@@ -69,29 +77,14 @@ static void copy_band(const band *b, int64_t first, const linear_operands *out) 
         shifts[i] = offsets[i] * scales[i];
 }
 
-/* Reads the parts that are stored just as they are wanted. */
-static bool read_plain_parts(const encoding *e, int64_t first, int64_t count,
-                             const linear_operands *out, problem *why) {
-    if (e->shift) {
-        int64_t bytes = e->shift->tensor->bytes / e->matrices;
-        if (!try_read_stored(e->shift, out->shift.data, count * bytes, first * bytes, why))
-            return false;
-    }
-    if (e->row_scale)
-        return try_read_stored(e->row_scale, out->tensor_scale.data, 4 * count * e->rows,
-                               4 * first * e->rows, why);
-    if (out->tensor_scale.type) memcpy(out->tensor_scale.data, &e->tensor_scale, sizeof(float));
-    return true;
-}
-
-bool read_operands(const weight *w, int64_t first, const linear_operands *out, problem *why) {
+bool read_operands(const weight *w, int64_t first, const lq_weight *out, problem *why) {
     const encoding *e = w->coded;
-    int64_t count = e->stacked ? out->w.shape[0] : 1;
+    int64_t count = e->stacked ? out->codes.shape[0] : 1;
     if (first < 0 || count > e->matrices - first)
         return refuse(why, "%s doesn't have so many matrices", w->name);
     int64_t rows = 8 * divide_up(BAND_BYTES, band_bytes(e, 8, e->cols));
     band b = {0};
-    bool valid = read_plain_parts(e, first, count, out, why);
+    bool valid = true;
     for (int64_t matrix = first; valid && matrix < first + count; matrix++) {
         for (int64_t row = 0; valid && row < e->rows; row += rows) {
             tile part = {matrix, row, 0, least(rows, e->rows - row), e->cols};

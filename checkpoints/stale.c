@@ -22,7 +22,8 @@ void clean_metadata(json_t *metadata) {
     json_t *unused;
     void *next;
     json_object_foreach_safe(metadata, next, key, unused) {
-        if (is_listed(key, stale) || starts_with(key, WEIGHT_KEY) || starts_with(key, "gptq_"))
+        if (is_listed(key, stale) || starts_with(key, WEIGHT_KEY) || starts_with(key, FLAT_KEY) ||
+            starts_with(key, "gptq_"))
             json_object_del(metadata, key);
     }
 }

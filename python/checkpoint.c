@@ -35,14 +35,28 @@ static void close_capsule(PyObject *capsule) {
     close_opened(PyCapsule_GetPointer(capsule, CAPSULE_NAME));
 }
 
+/* Adds a list of bytes to a set of names. */
+static bool add_names(json_t *names, PyObject *files) {
+    for (Py_ssize_t i = 0; i < PyList_Size(files); i++) {
+        const char *name;
+        if (!PyArg_Parse(PyList_GetItem(files, i), "y", &name)) return false;
+        if (!set_add(names, name)) return PyErr_NoMemory();
+    }
+    return true;
+}
+
 PyObject *open_checkpoint(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path;
-    if (!PyArg_ParseTuple(args, "y", &path)) return NULL;
+    PyObject *files = NULL;
+    if (!PyArg_ParseTuple(args, "y|O!", &path, &PyList_Type, &files)) return NULL;
+    json_auto_t *names = json_object();
+    if (files && !add_names(names, files)) return NULL;
     opened *self = PyMem_RawCalloc(1, sizeof *self);
     if (!self) return PyErr_NoMemory();
     problem why;
     PyThreadState *thread = PyEval_SaveThread();
-    bool ok = checkpoint_open(&self->model, path, &why) &&
+    bool ok = (files ? checkpoint_open_shards(&self->model, path, names, &why)
+                     : checkpoint_open(&self->model, path, &why)) &&
               weights_find(&self->model, NULL, &self->found, &why);
     PyEval_RestoreThread(thread);
     PyObject *capsule = ok ? PyCapsule_New(self, CAPSULE_NAME, close_capsule) : raise_problem(&why);
@@ -145,16 +159,16 @@ PyObject *read_linear_operands(PyObject *Py_UNUSED(module), PyObject *args) {
     if (!PyArg_ParseTuple(args, "Os", &capsule, &name)) return NULL;
     const weight *w = find_weight(capsule, name);
     if (!w) return NULL;
-    const char *obstacle = w->coded ? why_no_operands(w) : "it is not quantised";
+    const char *obstacle = why_no_operands(w);
     if (obstacle) return PyErr_Format(PyExc_ValueError, "%s has no operands: %s", name, obstacle);
 
-    linear_operands found = operands_of(w, w->coded->matrices);
-    lq_tensor *views[] = {&found.w, &found.scale, &found.shift, &found.tensor_scale};
+    lq_weight found = operands_of(w, w->coded->matrices);
+    lq_tensor *views[] = {&found.codes, &found.scale, &found.shift, &found.tensor_scale};
     PyObject *arrays = PyList_New(0);
     for (size_t i = 0; arrays && i < COUNT(views); i++)
         append_new(&arrays, new_array_for(views[i]));
-    PyObject *result =
-        Py_BuildValue("NLL", arrays, (long long)found.block.rows, (long long)found.block.cols);
+    PyObject *result = Py_BuildValue("NLL", arrays, (long long)found.row_block_size,
+                                     (long long)found.col_block_size);
     if (!result) return NULL;
     problem why;
     PyThreadState *thread = PyEval_SaveThread();

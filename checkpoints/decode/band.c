@@ -11,8 +11,8 @@ int64_t padded_cols(const encoding *e) {
 }
 
 int64_t band_bytes(const encoding *e, int64_t rows, int64_t cols) {
-    /* A scale may be staged too. With zeros or groups, five buffers hold up to an f32 for each. */
-    int scale_bytes = e->zeros || e->groups ? 5 * 4 : 2 * lq_type_bits(e->scale_type) / 8;
+    /* A scale may be staged too. If it is widened, five buffers hold up to an f32 for each. */
+    int scale_bytes = needs_wide_scales(e) ? 5 * 4 : 2 * lq_type_bits(e->scale_type) / 8;
     return rows * cols * lq_type_bits(e->code_type) / 8 +
            divide_up(rows, e->block.rows) * divide_up(cols, e->block.cols) * scale_bytes;
 }
@@ -114,12 +114,12 @@ static bool load_scales(band *b, const encoding *e, problem *why) {
     if (e->scale_order == SCALES_TILED) return load_tiled_scales(b, e, why);
     tile part = b->scale_part;
     grid shape = grid_of_scales(e);
-    if (!reserve_matrix(&b->memory.scales, e->scale_type, part.rows, part.cols, &b->scales, why))
-        return false;
     if (e->scale_order == SCALES_PLAIN)
-        return try_read_tile(e->scale, shape, part, b->scales.data, why);
+        return read_matrix(e->scale, e->scale_type, shape, part, &b->memory.scales, &b->scales,
+                           why);
     int bytes = shape.bits / 8;
-    if (!reserve(b->staging, part.rows * part.cols * bytes, why) ||
+    if (!reserve_matrix(&b->memory.scales, e->scale_type, part.rows, part.cols, &b->scales, why) ||
+        !reserve(b->staging, part.rows * part.cols * bytes, why) ||
         !try_read_tile(e->scale, flip_grid(shape), flip_tile(part), b->staging->data, why))
         return false;
     transpose(b->staging->data, part.rows * bytes, b->scales.data, part.cols * bytes, part.cols,
@@ -127,11 +127,31 @@ static bool load_scales(band *b, const encoding *e, problem *why) {
     return true;
 }
 
-static bool widen_scales(band *b, const lq_context *context, problem *why) {
-    tile part = b->scale_part;
-    return reserve_matrix(&b->memory.wide_scales, LQ_F32, part.rows, part.cols, &b->wide_scales,
-                          why) &&
-           cast(context, &b->scales, &b->wide_scales, why);
+static bool load_row_scales(band *b, const encoding *e, problem *why) {
+    tile used = {0, 0, b->part.matrix * e->rows + b->part.row, 1, b->part.rows};
+    return read_matrix(e->row_scale, LQ_F32, grid_of(e->row_scale->tensor), used,
+                       &b->memory.row_scales, &b->row_scales, why);
+}
+
+/* Gives scales or shifts as f32, times the tensor scale. Quantisers' own code multiplies the two
+ * scales first, and the last bit of a value depends on that order. */
+static bool widen(const lq_context *context, const lq_tensor *as_stored, tile part,
+                  float tensor_scale, lq_buffer *memory, lq_tensor *wide, problem *why) {
+    lq_tensor used = window(as_stored, 0, 0, part.rows, part.cols);
+    if (!reserve_matrix(memory, LQ_F32, part.rows, part.cols, wide, why) ||
+        !cast(context, &used, wide, why))
+        return false;
+    float *values = wide->data;
+    if (tensor_scale != 1)
+        for (int64_t i = 0; i < part.rows * part.cols; i++) values[i] *= tensor_scale;
+    return true;
+}
+
+static bool load_shifts(band *b, const lq_context *context, const encoding *e, problem *why) {
+    return read_matrix(e->shift, e->shift->tensor->type, grid_of_scales(e), b->scale_part,
+                       &b->memory.shifts, &b->shifts, why) &&
+           widen(context, &b->shifts, b->scale_part, e->tensor_scale, &b->memory.offsets,
+                 &b->offsets, why);
 }
 
 /* ---- Zeros --------------------------------------------------------------------------------- */
@@ -213,7 +233,11 @@ bool band_load(band *b, const lq_context *context, const weight *w, tile part, p
 
     if (!(in_columns ? load_columns : load_rows)(b, w, why)) return false;
     if (e->scale && !load_scales(b, e, why)) return false;
-    if ((e->zeros || e->groups) && !widen_scales(b, context, why)) return false;
+    if (needs_wide_scales(e) && !widen(context, &b->scales, b->scale_part, e->tensor_scale,
+                                       &b->memory.wide_scales, &b->wide_scales, why))
+        return false;
+    if (e->shift && !load_shifts(b, context, e, why)) return false;
+    if (e->row_scale && !load_row_scales(b, e, why)) return false;
     if (e->zeros && !load_offsets(b, context, e, why)) return false;
     b->of = e;
     return true;
@@ -229,6 +253,8 @@ bool band_holds(const band *b, const encoding *e, tile part) {
 void band_free(band *b) {
     free(b->memory.codes.data);
     free(b->memory.scales.data);
+    free(b->memory.shifts.data);
+    free(b->memory.row_scales.data);
     free(b->memory.wide_scales.data);
     free(b->memory.offsets.data);
     for (size_t i = 0; i < COUNT(b->staging); i++) free(b->staging[i].data);

@@ -10,18 +10,21 @@
 typedef struct band {
     const encoding *of;    /* NULL while it holds nothing */
     tile part, scale_part; /* which of the weight's codes and scales it holds */
-    lq_tensor codes, scales;
-    /* A weight with zeros or groups is decoded by lq_anti_quant, which takes the scales as f32 and
-     * the zeros negated, as f32 offsets. */
+    lq_tensor codes, scales, shifts, row_scales; /* in their stored types; the last is a vector */
+    /* Some weights need these as f32. `offsets` are the zeros negated, for lq_anti_quant, or else
+     * the shifts. A weight's one tensor scale has multiplied both. */
     lq_tensor wide_scales, offsets;
     struct {
-        lq_buffer codes, scales, wide_scales, offsets;
+        lq_buffer codes, scales, shifts, row_scales, wide_scales, offsets;
     } memory;             /* what those views point into */
     lq_buffer staging[2]; /* bytes on their way from the file's order to the library's */
 } band;
 
 /* The weight's width, rounded up to an even number for 4-bit codes, which are decoded in pairs. */
 int64_t padded_cols(const encoding *e);
+static inline bool needs_wide_scales(const encoding *e) {
+    return e->zeros || e->groups || e->shift || e->tensor_scale != 1;
+}
 /* About how many bytes a band of this size takes. */
 int64_t band_bytes(const encoding *e, int64_t rows, int64_t cols);
 

@@ -4,41 +4,7 @@
 
 #include "checkpoints/decode/reorder.h"
 
-bool needs_finishing(const encoding *e) {
-    return e->shift || e->row_scale || e->rotation || e->left || e->channel_scale;
-}
-
-/* ---- Shifts and scales, in loops that compilers vectorise ---------------------------------- */
-
-static bool add_shifts(finisher *f, const lq_context *context, const encoding *e, tile part,
-                       float *values, problem *why) {
-    tile used = scale_tile(part, e->block);
-    if (!read_as_f32(context, e->shift, grid_of_scales(e), used, &f->staging, &f->numbers, why))
-        return false;
-    for (int64_t row = 0; row < part.rows; row++, values += part.cols) {
-        const float *shifts = (const float *)f->numbers.data +
-                              ((part.row + row) / e->block.rows - used.row) * used.cols;
-        for (int64_t i = 0, col = 0; i < used.cols; i++) {
-            int64_t end = least((used.col + i + 1) * e->block.cols - part.col, part.cols);
-            float shift = shifts[i] * e->tensor_scale; /* the values have had it already */
-            for (; col < end; col++) values[col] += shift;
-        }
-    }
-    return true;
-}
-
-static bool scale_rows(finisher *f, const lq_context *context, const encoding *e, tile part,
-                       float *values, problem *why) {
-    tile used = {0, 0, part.matrix * e->rows + part.row, 1, part.rows};
-    if (!read_as_f32(context, e->row_scale, grid_of(e->row_scale->tensor), used, &f->staging,
-                     &f->numbers, why))
-        return false;
-    for (int64_t row = 0; row < part.rows; row++, values += part.cols) {
-        float scale = ((const float *)f->numbers.data)[row];
-        for (int64_t col = 0; col < part.cols; col++) values[col] *= scale;
-    }
-    return true;
-}
+bool needs_finishing(const encoding *e) { return e->rotation || e->left || e->channel_scale; }
 
 static void scale_columns(const float *restrict scales, tile part, float *restrict values) {
     for (int64_t row = 0; row < part.rows; row++, values += part.cols)
@@ -124,8 +90,6 @@ static bool transform(finisher *f, const lq_context *context, lq_tensor *values,
 bool finish_values(finisher *f, const lq_context *context, const encoding *e, tile part,
                    lq_tensor *values, problem *why) {
     if ((f->of != e && !prepare(f, context, e, why)) ||
-        (e->shift && !add_shifts(f, context, e, part, values->data, why)) ||
-        (e->row_scale && !scale_rows(f, context, e, part, values->data, why)) ||
         (f->sides[0] && !transform(f, context, values, why)))
         return false;
     if (e->channel_scale) scale_columns(f->channel_scale.data, part, values->data);

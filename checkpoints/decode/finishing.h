@@ -1,5 +1,5 @@
-/* The steps of decoding that few layouts have, and that work on f32 values: shift, row_scale,
- * rotation, FlatQuant's factors and channel_scale. */
+/* The steps of decoding that few layouts have, and that work on f32 values: a rotation,
+ * FlatQuant's factors and channel_scale. */
 #ifndef LANEQUANT_FINISHING_H
 #define LANEQUANT_FINISHING_H
 

@@ -23,24 +23,35 @@ static int64_t span(int64_t start, int64_t end, int64_t side) {
     return start % side ? least(end - start, side - start % side) : end - start;
 }
 
-/* lq_block_dequant starts at a block's corner, so a tile that doesn't takes up to four calls. */
+/* A tile of the band as a weight of its own. It starts at a block's corner, or lies in one. */
+static lq_weight weight_within(const band *b, tile part) {
+    const encoding *e = b->of;
+    block size = padded_block(e);
+    tile scales = scale_tile(part, size);
+    lq_weight w = LQ_WEIGHT_DEFAULTS;
+    w.row_block_size = size.rows;
+    w.col_block_size = size.cols;
+    w.codes = within(&b->codes, b->part, part);
+    w.scale = within(needs_wide_scales(e) ? &b->wide_scales : &b->scales, b->scale_part, scales);
+    if (e->shift) w.shift = within(&b->offsets, b->scale_part, scales);
+    if (e->row_scale)
+        w.tensor_scale =
+            lq_vector((float *)b->row_scales.data + (part.row - b->part.row), LQ_F32, part.rows);
+    return w;
+}
+
+/* A tile that doesn't start at a block's corner takes up to four calls. */
 static bool scale_blocks(const band *b, const lq_context *context, tile part, const lq_tensor *y,
                          problem *why) {
     block size = padded_block(b->of);
-    lq_block_dequant_options options = LQ_BLOCK_DEQUANT_DEFAULTS;
-    options.row_block_size = size.rows;
-    options.col_block_size = size.cols;
-    options.tensor_scale = b->of->tensor_scale;
     for (tile p = part; p.row < part.row + part.rows; p.row += p.rows) {
         p.rows = span(p.row, part.row + part.rows, size.rows);
         for (p.col = part.col; p.col < part.col + part.cols; p.col += p.cols) {
             p.cols = span(p.col, part.col + part.cols, size.cols);
-            lq_tensor x = within(&b->codes, b->part, p), out = within(y, part, p);
-            lq_tensor scale = within(&b->scales, b->scale_part, scale_tile(p, size));
+            lq_weight w = weight_within(b, p);
+            lq_tensor out = within(y, part, p);
             lq_error error;
-            if (!succeeded(lq_block_dequant(context, &x, &scale, NULL, &out, &options, &error),
-                           &error, why))
-                return false;
+            if (!succeeded(lq_weight_decode(context, &w, &out, &error), &error, why)) return false;
         }
     }
     return true;
@@ -63,7 +74,9 @@ static lq_tensor refolded(lq_tensor matrix, int64_t cols) {
     return lq_matrix(matrix.data, matrix.type, matrix.shape[0] * matrix.shape[1] / cols, cols);
 }
 
-/* lq_anti_quant has one scale and offset for a row, so each group becomes a row: all of them at
+/* A zero is subtracted before the scale multiplies. As a shift, it would round differently.
+ *
+ * lq_anti_quant has one scale and offset for a row, so each group becomes a row: all of them at
  * once if they follow each other in memory, and otherwise a column of groups at a time. */
 static bool scale_with_zeros(const band *b, const lq_context *context, tile part,
                              const lq_tensor *y, problem *why) {

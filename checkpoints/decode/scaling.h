@@ -1,4 +1,4 @@
-/* The first step of decoding: (code - zero) * scale * tensor_scale, by the library's kernels. */
+/* The first step of decoding: from codes to values, by the library's kernels. */
 #ifndef LANEQUANT_SCALING_H
 #define LANEQUANT_SCALING_H
 

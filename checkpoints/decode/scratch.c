@@ -42,12 +42,17 @@ bool cast(const lq_context *context, const lq_tensor *x, const lq_tensor *y, pro
     return succeeded(lq_cast(context, x, y, NULL, &error), &error, why);
 }
 
+bool read_matrix(const stored *source, lq_type type, grid shape, tile part, lq_buffer *buffer,
+                 lq_tensor *view, problem *why) {
+    shape.bits = lq_type_bits(type);
+    return reserve_matrix(buffer, type, part.rows, part.cols, view, why) &&
+           try_read_tile(source, shape, part, view->data, why);
+}
+
 bool read_as_f32(const lq_context *context, const stored *source, grid shape, tile part,
                  lq_buffer *staging, lq_buffer *result, problem *why) {
     lq_tensor as_stored, wide;
-    shape.bits = source->tensor->dtype->bits;
-    return reserve_matrix(staging, source->tensor->type, part.rows, part.cols, &as_stored, why) &&
+    return read_matrix(source, source->tensor->type, shape, part, staging, &as_stored, why) &&
            reserve_matrix(result, LQ_F32, part.rows, part.cols, &wide, why) &&
-           try_read_tile(source, shape, part, staging->data, why) &&
            cast(context, &as_stored, &wide, why);
 }

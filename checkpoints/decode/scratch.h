@@ -19,7 +19,10 @@ int64_t stride_of(const lq_tensor *matrix);
 bool succeeded(lq_status status, const lq_error *error, problem *why);
 bool cast(const lq_context *context, const lq_tensor *x, const lq_tensor *y, problem *why);
 
-/* Reads a tile of a tensor of floats as f32, by way of `staging`. */
+/* Reads a tile, whose elements are of that type, into a buffer that grows to hold it. */
+bool read_matrix(const stored *source, lq_type type, grid shape, tile part, lq_buffer *buffer,
+                 lq_tensor *view, problem *why);
+/* The same as f32, by way of `staging`. */
 bool read_as_f32(const lq_context *context, const stored *source, grid shape, tile part,
                  lq_buffer *staging, lq_buffer *result, problem *why);
 

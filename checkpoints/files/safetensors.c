@@ -70,7 +70,7 @@ static bool keep_metadata(header *result, json_t *metadata, problem *why) {
     }
     const char *version = json_string_value(json_object_get(metadata, VERSION_KEY));
     return !version || same_text(version, FORMAT_VERSION) ||
-           same_text(version, LATEST_FORMAT_VERSION) ||
+           is_listed(version, DESCRIBING_VERSIONS) ||
            refuse(why,
                   VERSION_KEY " is %s, and this lanequant reads only up to " LATEST_FORMAT_VERSION
                               ": the file needs a newer one",
@@ -112,16 +112,37 @@ static bool check_names(header *result, problem *why) {
     return true;
 }
 
-/* Moves each tag from the metadata into its tensor's type. The tensors are sorted by name. */
+/* The tensor whose name follows the prefix in a key of the metadata, or NULL. The tensors are
+ * sorted by name. */
+static tensor *named_by(const header *result, const char *key, const char *prefix) {
+    if (!starts_with(key, prefix)) return NULL;
+    return bsearch(&(tensor){.name = (char *)key + strlen(prefix)}, result->tensors, result->count,
+                   sizeof(tensor), by_name);
+}
+
+static bool drop_extra_axes(header *result, problem *why) {
+    if (!same_text(json_text(result->metadata, VERSION_KEY), LATEST_FORMAT_VERSION)) return true;
+    const char *key;
+    json_t *unused;
+    json_object_foreach(result->metadata, key, unused) {
+        tensor *codes = named_by(result, key, starts_with(key, FLAT_KEY) ? FLAT_KEY : WEIGHT_KEY);
+        if (!codes) continue;
+        if (!codes->rank || codes->shape[codes->rank - 1] != 1)
+            return refuse(why, "%s has shape %s, but in format version 3 its last axis is 1",
+                          codes->name, format_shape(codes->rank, codes->shape).text);
+        codes->shape[--codes->rank] = 0;
+    }
+    return true;
+}
+
+/* Moves each tag from the metadata into its tensor's type. */
 static bool take_tags(header *result, problem *why) {
     if (!result->metadata && !(result->metadata = json_object())) return refuse_for_memory(why);
     const char *key;
     json_t *tag;
     void *next;
     json_object_foreach_safe(result->metadata, next, key, tag) {
-        if (!starts_with(key, TYPE_TAG)) continue;
-        tensor *tagged = bsearch(&(tensor){.name = (char *)key + strlen(TYPE_TAG)}, result->tensors,
-                                 result->count, sizeof(tensor), by_name);
+        tensor *tagged = named_by(result, key, TYPE_TAG);
         if (!tagged) continue;
         tagged->type = lq_type_from_name(json_string_value(tag));
         if (!needs_tag(tagged->type) || tagged->dtype != dtype_named("U8"))
@@ -203,8 +224,8 @@ bool header_read(const file *source, header *result, problem *why) {
     bool valid = result->tensors && text && try_read(source, text, length, LENGTH_BYTES, why) &&
                  json_visit_object(text, length, read_member, &p, why);
     free(text);
-    return valid && check_names(result, why) && take_tags(result, why) &&
-           locate_data(result, LENGTH_BYTES + length, source->size, why);
+    return valid && check_names(result, why) && drop_extra_axes(result, why) &&
+           take_tags(result, why) && locate_data(result, LENGTH_BYTES + length, source->size, why);
 }
 
 void header_free(header *contents) {

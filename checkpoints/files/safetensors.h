@@ -8,12 +8,16 @@
 #define VERSION_KEY "lanequant.format_version"
 #define SCHEME_KEY "lanequant.scheme"
 #define BLOCK_KEY "lanequant.block_size"
-#define WEIGHT_KEY "lanequant.weight." /* followed by a weight's name */
+/* A weight's name follows each of these. The second marks one that is in FlatQuant's layout. */
+#define WEIGHT_KEY "lanequant.weight."
+#define FLAT_KEY "lanequant.flat."
 
-/* Values of VERSION_KEY. The command writes version 1. Python writes version 2, which adds
- * WEIGHT_KEY. Any other is refused. */
+/* Values of VERSION_KEY. The command writes version 1. Version 2 adds WEIGHT_KEY. Python writes
+ * version 3, where each weight's codes have a last axis of 1, so that loaders which don't know the
+ * format fail on their shape. header_read drops that axis. */
 #define FORMAT_VERSION "1"
-#define LATEST_FORMAT_VERSION "2"
+#define LATEST_FORMAT_VERSION "3"
+#define DESCRIBING_VERSIONS LIST("2", LATEST_FORMAT_VERSION)
 
 typedef struct header {
     tensor *tensors; /* when read, in the order of their data */

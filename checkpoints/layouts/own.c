@@ -37,14 +37,15 @@ static bool declare_own(declaration *d, problem *why) {
     return !pair || add_format(d, f, why);
 }
 
-const layout own_layout = {"lanequant", .declare = declare_own, .recognise = recognise_compressed};
+const layout own_layout = {"lanequant", LIST("lanequant"), .declare = declare_own,
+                           .recognise = recognise_compressed};
 
 /* ---- Weights with descriptions of their own ------------------------------------------------ */
 
 /* The weight's entry in the metadata, or NULL. */
 static const json_t *description_of(const candidate *c) {
     const json_t *metadata = c->codes->shard->header.metadata;
-    if (!same_text(json_text(metadata, VERSION_KEY), LATEST_FORMAT_VERSION)) return NULL;
+    if (!is_listed(json_text(metadata, VERSION_KEY), DESCRIBING_VERSIONS)) return NULL;
     char *key = try_text(c->why, WEIGHT_KEY "%s", c->name);
     const json_t *found = key ? json_object_get(metadata, key) : NULL;
     free(key);

@@ -1,6 +1,7 @@
 """Reads a checkpoint in any layout that the command reads, one weight at a time."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -48,12 +49,14 @@ class Weight(NamedTuple):
 class Checkpoint:
     """A safetensors file or a Hugging Face folder. Only headers stay in memory.
 
+    `files` names the folder's shards to read, in place of those that its index names.
     A malformed or unsupported one raises ValueError, and one that can't be read raises OSError.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], files: Iterable[str] | None = None) -> None:
         self.path = Path(path)
-        self._handle: object | None = _native.open_checkpoint(os.fsencode(path))
+        chosen = [] if files is None else [[os.fsencode(name) for name in files]]
+        self._handle: object | None = _native.open_checkpoint(os.fsencode(path), *chosen)
         self.weights = {name: Weight(*facts) for name, facts in _native.list_weights(self._handle)}
 
     def __enter__(self) -> "Checkpoint":

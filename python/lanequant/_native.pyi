@@ -35,7 +35,7 @@ def version() -> str: ...
 def share_threads(library_path: bytes, /) -> None:
     """From now on, prefers the OpenMP threads of this loaded library, if it has any."""
 
-def open_checkpoint(path: bytes, /) -> object:
+def open_checkpoint(path: bytes, files: list[bytes] = ..., /) -> object:
     """A handle, which closes the files when it is dropped."""
 
 def list_weights(handle: object, /) -> list[tuple[str, tuple[Any, ...]]]:

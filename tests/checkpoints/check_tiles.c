@@ -70,10 +70,10 @@ static float *as_floats(const lq_tensor *t) {
 }
 
 /* Compares one matrix with the formula in lanequant.h. */
-static void check_values(const encoding *e, const linear_operands *o, const float *want) {
-    float *codes = as_floats(&o->w), *scales = as_floats(&o->scale);
+static void check_values(const encoding *e, const lq_weight *o, const float *want) {
+    float *codes = as_floats(&o->codes), *scales = as_floats(&o->scale);
     float *shifts = as_floats(&o->shift), *outer = as_floats(&o->tensor_scale);
-    block size = block_within(o->block, e->rows, e->cols);
+    block size = block_within((block){o->row_block_size, o->col_block_size}, e->rows, e->cols);
     for (int64_t n = 0; n < e->rows; n++) {
         for (int64_t k = 0; k < e->cols; k++) {
             int64_t i = n / size.rows * divide_up(e->cols, size.cols) + k / size.cols;
@@ -93,14 +93,14 @@ static void check_values(const encoding *e, const linear_operands *o, const floa
 
 static void check_operands(const weight *w, const float *whole) {
     const encoding *e = w->coded;
-    linear_operands o = operands_of(w, 1);
-    lq_tensor *all[] = {&o.w, &o.scale, &o.shift, &o.tensor_scale};
+    lq_weight o = operands_of(w, 1);
+    lq_tensor *all[] = {&o.codes, &o.scale, &o.shift, &o.tensor_scale};
     for (size_t i = 0; i < COUNT(all); i++)
         if (all[i]->type) all[i]->data = allocate(lq_tensor_bytes(all[i]));
     lq_linear_pack_options options = LQ_LINEAR_PACK_DEFAULTS;
-    options.w_row_block_size = o.block.rows;
-    options.w_col_block_size = o.block.cols;
-    REQUIRE(lq_linear_packed_size(NULL, &o.w, &o.scale, o.shift.type ? &o.shift : NULL,
+    options.w_row_block_size = o.row_block_size;
+    options.w_col_block_size = o.col_block_size;
+    REQUIRE(lq_linear_packed_size(NULL, &o.codes, &o.scale, o.shift.type ? &o.shift : NULL,
                                   o.tensor_scale.type ? &o.tensor_scale : NULL, &options, &error));
     for (int64_t matrix = 0; matrix < e->matrices; matrix++) {
         REQUIRE(read_operands(w, matrix, &o, &why));

@@ -276,11 +276,11 @@ def flatquant(rng, n, k):
     return Sample(codes * scale.values @ transform, parts, documents=side, has_sums=True)
 
 
-def described(rng, n, k, transposed):
-    codes, rows = rng.integers(-8, 8, (2, n, k)), floats(rng, "F32", 2 * n)
+def described(rng, n, k, transposed=False, by_row=True):
+    codes, rows = rng.integers(-8, 8, (2, n, k)), floats(rng, "F32", 2 * n if by_row else 1)
     scale, shift = floats(rng, "F16", 2, n, k // 32), floats(rng, "BF16", 2, n, k // 32)
     values = scaled(codes, scale.values, (1, 32)) + shift.values.repeat(32, -1)
-    values *= rows.values.reshape(2, n, 1)
+    values *= rows.values.reshape(2, n, 1) if by_row else rows.values
     parts = {"weight": tensor("U8", nibbles(codes)), "weight_scale": scale}
     parts |= {"weight_shift": shift, "weight_tensor_scale": rows}
     entry = {"type": "int4", "block_size": [1, 32], "transposed": transposed}
@@ -288,6 +288,15 @@ def described(rng, n, k, transposed):
     metadata = version | {"lanequant.weight." + WEIGHT: json.dumps(entry)}
     values = values.swapaxes(1, 2) if transposed else values
     return Sample(values, parts, version, metadata=metadata, has_sums=True)
+
+
+def version_3(made, key):
+    """What PyTorch saves now: the codes have a last axis of 1."""
+    dtype, shape, data = made.parts["weight"]
+    made.parts["weight"] = Tensor(dtype, (*shape, 1), data)
+    made.metadata = {key + WEIGHT: ""} | made.metadata | {"lanequant.format_version": "3"}
+    made.config, made.documents = {"quant_method": "lanequant"}, {}
+    return made
 
 
 def plain_fp8(rng, n, k):
@@ -321,7 +330,10 @@ SAMPLES = {
     "comfy-rotated-4": partial(comfy_rotated, size=4),
     "comfy-rotated-1024": partial(comfy_rotated, size=1024),
     "flatquant": flatquant,
-    "described": partial(described, transposed=False),
+    "described": described,
+    "described-one-tensor-scale": partial(described, by_row=False),
+    "described-v3": lambda *given: version_3(described(*given), "lanequant.weight."),
+    "flatquant-v3": lambda *given: version_3(flatquant(*given), "lanequant.flat."),
     "described-transposed": partial(described, transposed=True),
     "plain-fp8": plain_fp8,
 }

@@ -43,6 +43,15 @@ def test_a_weight_comes_decoded_or_as_operands(fp8):
     assert_same_bytes((unpacked["w"], unpacked["w_scale"]), (CODES, SCALE))
 
 
+def test_the_caller_may_choose_the_shards(fp8):
+    (fp8 / "model.safetensors").rename(fp8 / "model.fp8.safetensors")
+    save_file({"other": torch.ones(2)}, fp8 / "model.safetensors")
+    assert list(Checkpoint(fp8).weights) == ["other"]
+    assert list(Checkpoint(fp8, ["model.fp8.safetensors"]).weights) == ["norm", "up.weight"]
+    with pytest.raises(ValueError, match="no file"):
+        Checkpoint(fp8, [])
+
+
 def test_plain_tensors_keep_their_type_and_rank(tmp_path):
     tensors = {
         "flag": torch.tensor(True),

@@ -175,8 +175,8 @@ def test_undeclared_integers_need_the_users_word():
 
 
 def test_files_from_a_later_version_are_refused():
-    write("in", ROWS, {"lanequant.format_version": "3"})
-    assert "lanequant.format_version is 3" in refuse("dequantize", "in", "out")
+    write("in", ROWS, {"lanequant.format_version": "4"})
+    assert "lanequant.format_version is 4" in refuse("dequantize", "in", "out")
     write("in", ROWS, {"lanequant.format_version": "1", "lanequant.scheme": "fp6"})
     assert "lanequant.scheme is 'fp6'" in refuse("dequantize", "in", "out")
 
