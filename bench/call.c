@@ -13,8 +13,8 @@ static lq_linear_pack_options pack_options(const bench_job *job) {
 
 static lq_status pack_weights(const bench_job *job, lq_error *error) {
     lq_linear_pack_options options = pack_options(job);
-    return lq_linear_pack(&job->context, &job->x, optional(&job->scale), NULL, NULL, job->packed,
-                          &options, error);
+    return lq_linear_pack(&job->context, &job->x, optional(&job->scale), optional(&job->offset),
+                          NULL, job->packed, &options, error);
 }
 
 static lq_linear_options linear_options(const bench_job *job) {
@@ -121,8 +121,8 @@ static void reserve(bench_job *job, lq_buffer *buffer, size_t size) {
 static bool prepare_linear(bench_job *job, lq_error *error) {
     lq_linear_pack_options packing = pack_options(job);
     reserve(job, &job->packed,
-            lq_linear_packed_size(&job->context, &job->x, optional(&job->scale), NULL, NULL,
-                                  &packing, error));
+            lq_linear_packed_size(&job->context, &job->x, optional(&job->scale),
+                                  optional(&job->offset), NULL, &packing, error));
     if (!job->packed.size) return false;
     if (job->what.op == LINEAR_PACK) return true;
     if (pack_weights(job, error)) return false;
@@ -146,7 +146,7 @@ static void prepare_alone(bench_job *job, const lq_context *context) {
     job->context = *context;
     if (job->what.op == MATMUL) reserve(job, &job->workspace, lq_matmul_workspace_size(context));
     if ((job->what.op == FLAT_QUANT && !prepare_flat_quant(job, &error)) ||
-        (job->what.weights && !prepare_linear(job, &error)))
+        (job->what.weights.name && !prepare_linear(job, &error)))
         fail("%s: %s", job->what.name, error.message);
 
     job->kernel = NULL;

@@ -25,10 +25,10 @@ static const char *const operator_names[] = {
 
 static const weight_format weight_formats[] = {
     {"mxfp4", LQ_E2M1, LQ_E8M0, 1, 32},  {"nvfp4", LQ_E2M1, LQ_E4M3, 1, 16},
-    {"int4", LQ_INT4, LQ_F16, 1, 32},    {"int8", LQ_INT8, LQ_F16, 1, 32},
-    {"e4m3", LQ_E4M3, LQ_F32, 128, 128}, {"e5m2", LQ_E5M2, LQ_F32, 128, 128},
-    {"hif8", LQ_HIF8, LQ_F32, 128, 128}, {"bf16", LQ_BF16, LQ_NO_TYPE, 1, 0},
-    {"mxfp8", LQ_E4M3, LQ_E8M0, 1, 32},  {"f16", LQ_F16, LQ_NO_TYPE, 1, 0},
+    {"int4", LQ_INT4, LQ_F16, 1, 32},    {"int4_128", LQ_INT4, LQ_F16, 1, 128},
+    {"int8", LQ_INT8, LQ_F16, 1, 32},    {"e4m3", LQ_E4M3, LQ_F32, 128, 128},
+    {"e5m2", LQ_E5M2, LQ_F32, 128, 128}, {"hif8", LQ_HIF8, LQ_F32, 128, 128},
+    {"mxfp8", LQ_E4M3, LQ_E8M0, 1, 32},
 };
 
 /* Sets of operators, with a bit for each. */
@@ -69,12 +69,13 @@ static const struct {
     [SMALL] = {"+small", 1 << LINEAR, "weights of 576x576"},
     [EXPERTS] = {"+experts", 1 << LINEAR, "each row chooses 8 of 128 experts of 768x2048"},
     [PRECISE] = {"+precise", 1 << LINEAR, "activations in two int8 planes"},
+    [SHIFT] = {"+shift", 1 << LINEAR, "a shift beside each scale, as GPTQ and AWQ have"},
 };
 
 bool has_ordinary_form(case_variant variant) {
-    return 1 << variant &
-           (1 << SUBNORMAL | 1 << ONE_COLUMN | 1 << TWO_COLUMNS | 1 << PER_COLUMN |
-            1 << CHANNEL_SCALE | 1 << SEARCH | 1 << SMALL | 1 << EXPERTS | 1 << PRECISE);
+    return 1 << variant & (1 << SUBNORMAL | 1 << ONE_COLUMN | 1 << TWO_COLUMNS | 1 << PER_COLUMN |
+                           1 << CHANNEL_SCALE | 1 << SEARCH | 1 << SMALL | 1 << EXPERTS |
+                           1 << PRECISE | 1 << SHIFT);
 }
 
 const char *size_name(int sizes) {
@@ -122,10 +123,13 @@ static bool parse_types(const char *input, const char *output, bench_case *parse
     if (parsed->op != LINEAR && parsed->op != LINEAR_PACK) return parsed->input && parsed->output;
 
     const char *weights = parsed->op == LINEAR ? output : input;
+    const lq_type type = lq_type_from_name(weights);
+    if (is_gguf(type) || type == LQ_F16 || type == LQ_BF16)
+        parsed->weights = (weight_format){lq_type_name(type), type, LQ_NO_TYPE, 1, 0};
     for (int i = 0; i < COUNT_OF(weight_formats); i++)
-        if (!strcmp(weights, weight_formats[i].name)) parsed->weights = &weight_formats[i];
-    if (!parsed->weights) return false;
-    parsed->output = parsed->weights->codes;
+        if (!strcmp(weights, weight_formats[i].name)) parsed->weights = weight_formats[i];
+    if (!parsed->weights.name) return false;
+    parsed->output = parsed->weights.codes;
     return parsed->op == LINEAR ? parsed->input != LQ_NO_TYPE : !strcmp(output, "packed");
 }
 
@@ -141,10 +145,10 @@ static int usual_sizes(const bench_case *what) {
 }
 
 bool parse_case(const char *name, bench_case *parsed) {
-    char op[40], input[8], output[8];
+    char op[40], input[16], output[16];
     int end = 0;
     *parsed = (bench_case){.name = name};
-    if (sscanf(name, "%39[^/]/%7[a-z0-9]/%7[a-z0-9]%n", op, input, output, &end) != 3 ||
+    if (sscanf(name, "%39[^/]/%15[a-z0-9_]/%15[a-z0-9_]%n", op, input, output, &end) != 3 ||
         !parse_operator(op, parsed) || !parse_types(input, output, parsed) ||
         !parse_dimensions(name + end, parsed))
         return false;

@@ -49,14 +49,15 @@ typedef enum case_variant {
     OWN_SCALE,
     SMALL,
     EXPERTS,
-    PRECISE
+    PRECISE,
+    SHIFT
 } case_variant;
 
 /* The sizes of a case's tensors, as bits. */
 enum { IN_CACHE = 1, FROM_MEMORY = 2, BOTH_SIZES = 3 };
 const char *size_name(int sizes);
 
-/* How the linear cases store their weights. */
+/* How the linear cases store their weights. One of GGUF's types has only `codes`. */
 typedef struct weight_format {
     const char *name;
     lq_type codes, scales;
@@ -67,11 +68,16 @@ typedef struct bench_case {
     const char *name;
     case_operator op;
     case_variant variant;
-    lq_type input, output;        /* in a product, the types of the activations and the weights */
-    const weight_format *weights; /* for linear and linear_pack */
+    lq_type input, output; /* in a product, the types of the activations and the weights */
+    weight_format weights; /* for linear and linear_pack */
     int64_t m, n; /* a block's rows and columns, a token's M and N, or the rows of activations */
     int sizes;    /* IN_CACHE, FROM_MEMORY or both */
 } bench_case;
+
+static inline bool is_gguf(lq_type type) { return lq_type_block_elements(type) > 2; }
+static inline double bits_per_element(lq_type type) {
+    return 8.0 * lq_type_block_bytes(type) / lq_type_block_elements(type);
+}
 
 static inline bool is_product(case_operator op) { return op == MATMUL || op == LINEAR; }
 static inline bool is_elementwise(case_operator op) { return op < FLAT_QUANT; }

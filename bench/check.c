@@ -20,8 +20,10 @@ static bool floats_close(const float *actual, const float *expected, int64_t cou
 static bool output_agrees(const bench_job *job, const lq_tensor *output, const void *expected) {
     int64_t bytes = lq_tensor_bytes(output), different = 0;
     if (is_elementwise(job->what.op)) return !memcmp(output->data, expected, bytes);
-    /* ggml rounds linear's activations to int8 by a rule of its own. */
+    /* ggml rounds linear's activations to int8 by a rule of its own, and for the K types in blocks
+     * eight times as wide. */
     float tolerance = job->what.op == LINEAR ? 1e-2f : 1e-4f;
+    if (lq_type_block_elements(job->x.type) == 256) tolerance = 3e-2f;
     if (output->type == LQ_F32) return floats_close(output->data, expected, bytes / 4, tolerance);
     for (int64_t i = 0; i < bytes; i++)
         different += ((const char *)output->data)[i] != ((const char *)expected)[i];
@@ -114,5 +116,6 @@ bool print_checked(const bench_race *race, const bench_job *job) {
         peers++;
     }
     puts(peers ? "" : " no peer");
-    return peers > 0 || job->what.weights; /* the linear layer's only peer, ggml, is optional */
+    return peers > 0 ||
+           job->what.weights.name; /* the linear layer's only peer, ggml, is optional */
 }

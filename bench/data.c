@@ -56,6 +56,12 @@ static const float *gaussian_noise(void) {
     return noise;
 }
 
+static void repeat_start(const lq_tensor *tensor, int64_t period) {
+    for (int64_t done = period, bytes = lq_tensor_bytes(tensor); done < bytes; done += period)
+        memcpy((char *)tensor->data + done, tensor->data,
+               bytes - done < period ? bytes - done : period);
+}
+
 void fill_gaussian(const lq_tensor *tensor, float mean, float spread) {
     static float values[NOISE_COUNT];
     const float *noise = gaussian_noise();
@@ -72,10 +78,23 @@ void fill_gaussian(const lq_tensor *tensor, float mean, float spread) {
     else if (lq_cast_array(values, LQ_F32, tensor->data, tensor->type, count, &error))
         fail("can't make %s data: %s", lq_type_name(tensor->type), error.message);
 
-    int64_t period = count * bits / 8;
-    for (int64_t done = period; done < bytes; done += period)
-        memcpy((char *)tensor->data + done, tensor->data,
-               bytes - done < period ? bytes - done : period);
+    repeat_start(tensor, count * bits / 8);
+}
+
+/* The FP4 types start each block with scales of one byte. In the others, any byte at an odd place
+ * may be the high byte of an f16 factor. */
+void fill_blocks(const lq_tensor *tensor) {
+    int64_t bytes = lq_tensor_bytes(tensor), block = lq_type_block_bytes(tensor->type);
+    int64_t period = bytes < 1021 * block ? bytes : 1021 * block;
+    int scale_bytes = tensor->type == LQ_GGUF_MXFP4 ? 1 : tensor->type == LQ_GGUF_NVFP4 ? 4 : 0;
+    uint64_t state = 4;
+    for (int64_t at = 0; at < period; at++) {
+        uint8_t byte = next_random(&state);
+        if (at % block < scale_bytes) byte = 0x70 + byte % 8;
+        if (!scale_bytes && at % 2) byte = (byte & 0x8F) | 0x20;
+        ((uint8_t *)tensor->data)[at] = byte;
+    }
+    repeat_start(tensor, period);
 }
 
 void zero_random_runs(const lq_tensor *tensor) {

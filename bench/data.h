@@ -19,6 +19,8 @@ uint32_t next_random(uint64_t *state);
 
 /* Fills a tensor with mean + spread * (Gaussian noise). */
 void fill_gaussian(const lq_tensor *tensor, float mean, float spread);
+/* Fills a tensor of one of GGUF's types with random codes and ordinary scales. */
+void fill_blocks(const lq_tensor *tensor);
 /* Zeroes half of the runs of 128 elements, at random. */
 void zero_random_runs(const lq_tensor *tensor);
 

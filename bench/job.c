@@ -21,6 +21,11 @@ static lq_tensor new_input(bench_job *job, lq_tensor view) {
     static const float spreads[LQ_UINT64 + 1] = {
         [LQ_E4M3] = 112, [LQ_E5M2] = 14336, [LQ_HIF8] = 4,
         [LQ_E2M1] = 2,   [LQ_INT8] = 32,    [LQ_INT4] = 2.5f};
+    if (is_gguf(view.type)) {
+        view = new_tensor(job, view);
+        fill_blocks(&view);
+        return view;
+    }
     float spread = spreads[view.type] ? spreads[view.type] : 1;
     if (job->what.variant == SUBNORMAL && !is_quantised(view.type))
         spread = view.type == LQ_F16 ? 0x1p-17f : 0x1p-129f;
@@ -204,7 +209,7 @@ static int64_t choose_experts(bench_job *job) {
 
 static void open_linear(bench_job *job) {
     const bench_case *what = &job->what;
-    const weight_format *format = what->weights;
+    const weight_format *format = &what->weights;
     int64_t outputs = job->rows, slots = what->variant == EXPERTS ? CHOSEN_EXPERTS : 1;
     job->block_rows = format->block_rows;
     job->block_cols = format->block_cols;
@@ -222,6 +227,7 @@ static void open_linear(bench_job *job) {
         job->scale.type = format->scales;
         job->scale = new_scales(job, job->scale, 1);
     }
+    if (what->variant == SHIFT) job->offset = new_scales(job, job->scale, 1);
     /* ggml's FP8 has no scales. With ones, it does the same job and can be checked. */
     if (format->codes == LQ_E4M3) fill_gaussian(&job->scale, 1, 0);
     if (what->op == LINEAR_PACK) return;

@@ -109,10 +109,8 @@ typedef struct stream_plan {
 /* A product's pass only reads the weights, and packing's is a copy. The last few cache lines are left
  * out, and so are the scales unless they are packed. That only makes the limit harder to reach. */
 static stream_plan plan_stream(const bench_job *job) {
-    int64_t count = job->rows * job->cols;
-    int x_bits = lq_type_bits(job->x.type), y_bits = lq_type_bits(job->y.type);
-    int unit = x_bits < y_bits ? x_bits : y_bits;
-    int64_t x_bytes = count * x_bits / 8;
+    double x_bits = bits_per_element(job->x.type), y_bits = lq_type_bits(job->y.type);
+    int64_t x_bytes = (int64_t)((double)(job->rows * job->cols) * x_bits / 8);
     switch (job->what.op) {
     case MATMUL: return (stream_plan){job->x.data, job->y.data, x_bytes, 4, 0};
     case LINEAR: {
@@ -121,8 +119,15 @@ static stream_plan plan_stream(const bench_job *job) {
                              (int64_t)((double)job->packed.size * share_used), 4, 0};
     }
     case LINEAR_PACK: return (stream_plan){job->x.data, job->packed.data, x_bytes, 1, 1};
-    default: return (stream_plan){job->x.data, job->y.data, x_bytes, x_bits / unit, y_bits / unit};
+    default: break;
     }
+    if (is_gguf(job->x.type)) { /* as if its codes had 4 bits, or 2 */
+        x_bits = x_bits < 4 ? 2 : 4;
+        x_bytes = job->rows * job->cols * (int)x_bits / 8;
+    }
+    double unit = x_bits < y_bits ? x_bits : y_bits;
+    return (stream_plan){job->x.data, job->y.data, x_bytes, (int)(x_bits / unit),
+                         (int)(y_bits / unit)};
 }
 
 /* One thread's share of the pass. */

@@ -116,12 +116,26 @@ static const char *const product_cases[] = {
     LINEAR_CASES("nvfp4"),
     LINEAR_CASES("int8"),
     LINEAR_CASES("e4m3"),
+    LINEAR_CASES("q4_k"),
+    LINEAR_CASES("q5_k"),
+    LINEAR_CASES("q6_k"),
+    LINEAR_CASES("q3_k"),
+    LINEAR_CASES("q2_k"),
+    LINEAR_CASES("q4_0"),
+    LINEAR_CASES("q4_1"),
+    LINEAR_CASES("q5_0"),
+    LINEAR_CASES("q5_1"),
+    LINEAR_CASES("q8_0"),
+    LINEAR_CASES("iq4_nl"),
+    LINEAR_CASES("iq4_xs"),
+    LINEAR_CASES("gguf_mxfp4"),
+    LINEAR_CASES("gguf_nvfp4"),
     "linear/f32/mxfp8/m1",
     "linear/f32/hif8/m1",
     "linear/f32/bf16/m1",
     "linear/f32/bf16/m256",
 
-    /* Row counts between those above, small layers, experts and `precise`. */
+    /* Row counts between those above, small layers, experts, `precise` and shifts. */
     "linear/f32/int4/m2",
     "linear/f32/int4/m3",
     "linear/f32/int4/m7",
@@ -138,6 +152,12 @@ static const char *const product_cases[] = {
     "linear+experts/f32/mxfp4/m256",
     "linear+precise/f32/int4/m1",
     "linear+precise/f32/int4/m256",
+    "linear+shift/f32/int4/m1",
+    "linear+shift/f32/int4/m256",
+    "linear+shift/f32/int4_128/m1",
+    "linear+shift/f32/int4_128/m4",
+    "linear+shift/f32/int4_128/m16",
+    "linear+shift/f32/int4_128/m256",
 };
 
 const char *listed_case(int index) {

@@ -82,7 +82,7 @@ if libxsmm.found() and host_machine.cpu_family() == 'x86_64'
 endif
 
 if get_option('llama_cpp') != '' and ggml_cpu.found()
-  sources += [files('peers/ggml.c'), ggml_blocks]
+  sources += files('peers/ggml.c')
   dependencies += [ggml_base, ggml_cpu]
   found_peers += '-DHAVE_GGML'
 endif

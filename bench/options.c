@@ -30,8 +30,8 @@ static const char usage[] =
     "  block_quant/f16/e5m2/64x64   blocks of 64 rows and 64 columns (0 is the whole axis)\n"
     "  flat_quant/f16/int4/96x160   tokens of 96 by 160\n"
     "  matmul/bf16/int8/m12         12 rows of bf16 times int8 weights\n"
-    "  linear/f32/nvfp4/m12         the same with packed weights: mxfp4, nvfp4, int4, int8, e4m3,\n"
-    "                               e5m2, mxfp8, hif8, bf16 or f16\n"
+    "  linear/f32/nvfp4/m12         the same with packed weights: mxfp4, nvfp4, int4, int4_128,\n"
+    "                               int8, e4m3, e5m2, mxfp8, hif8, bf16, f16, or GGUF's q4_k etc.\n"
     "  linear_pack/nvfp4/packed     packing them\n"
     "\n"
     "Variants:\n";

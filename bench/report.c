@@ -49,8 +49,8 @@ void report_progress(const bench_report *report, const bench_job *job) {
 }
 
 /* The bits that a call reads and writes for each element, without the scales. */
-static int bits_moved(const bench_job *job) {
-    int x_bits = lq_type_bits(job->x.type);
+static double bits_moved(const bench_job *job) {
+    double x_bits = bits_per_element(job->x.type);
     if (job->what.op == LINEAR_PACK) return 2 * x_bits;
     return is_product(job->what.op) ? x_bits : x_bits + lq_type_bits(job->y.type);
 }
@@ -72,7 +72,7 @@ static void print_json(const bench_job *job, const bench_race *race) {
     if (job->context.threads > 1)
         printf("\"one_thread_ns\": %.4g, ", race_result(race, job, ONE_THREAD));
     if (job->ordinary) printf("\"ordinary_ns\": %.4g, ", race_result(race, job, ORDINARY));
-    if (job->what.weights) printf("\"packed_bytes\": %zu, ", job->packed.size);
+    if (job->what.weights.name) printf("\"packed_bytes\": %zu, ", job->packed.size);
     fputs("\"peers\": {", stdout);
     int peers = 0;
     for (const race_entrant *peer = race->entrants; peer < race->entrants + race->count; peer++)

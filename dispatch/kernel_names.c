@@ -12,7 +12,11 @@ static void offer(search *s, const char *name) {
 }
 
 static void offer_microkernels(search *s, const lq_microkernel *kernel) {
-    for (; kernel && kernel->name; kernel++) offer(s, kernel->name);
+    for (; kernel && kernel->form; kernel++) {
+        offer(s, kernel->one_row.name);
+        offer(s, kernel->direct.name);
+        offer(s, kernel->expanded.name);
+    }
 }
 
 static void offer_gemv(search *s, const lq_gemv_kernel *kernel) {

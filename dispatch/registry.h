@@ -7,7 +7,7 @@
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/flat/flat.h"
 #include "kernels/gemv/gemv.h"
-#include "kernels/products/products.h"
+#include "kernels/products/panels.h"
 #include "kernels/search/search.h"
 
 /* A list of these starts with the best, and ends with one that needs nothing. */

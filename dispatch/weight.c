@@ -2,8 +2,16 @@
 
 #include "dispatch/elementwise/blocks.h"
 
-static lq_status check_per_block(const char *name, const lq_tensor *tensor, unsigned types,
-                                 const lq_weight_arg *w, lq_arg *arg, lq_error *error) {
+lq_status lq_check_codes(const lq_tensor *w, unsigned types, lq_weight_arg *arg, lq_error *error) {
+    *arg = (lq_weight_arg){0};
+    LQ_TRY(lq_check_tensor("w", w, types, 2, 3, &arg->codes, error));
+    arg->experts = w->rank == 3 ? w->shape[0] : 1;
+    arg->rows = w->shape[w->rank - 2];
+    return LQ_OK;
+}
+
+lq_status lq_check_per_block(const char *name, const lq_tensor *tensor, unsigned types,
+                             const lq_weight_arg *w, lq_arg *arg, lq_error *error) {
     int64_t shape[3];
     LQ_TRY(lq_scale_shape(&w->codes, w->block, NULL, shape, error));
     return lq_check_shaped(name, tensor, types, w->codes.rank, shape, "w and its block sizes", arg,
@@ -12,17 +20,18 @@ static lq_status check_per_block(const char *name, const lq_tensor *tensor, unsi
 
 static lq_status check_scales(const lq_tensor *scale, const lq_tensor *shift, lq_weight_arg *w,
                               lq_error *error) {
-    if (TYPES_UNSCALED >> w->codes.type & 1) {
+    if (!(TYPES_QUANTISED >> w->codes.type & 1)) {
         if (!scale && !shift) return LQ_OK;
         return lq_fail(error, LQ_BAD_TYPE, "%s is given, but w is %s, which takes none",
                        shift ? "w_shift" : "w_scale", lq_type_name(w->codes.type));
     }
-    LQ_TRY(check_per_block("w_scale", scale, TYPES_W_SCALE, w, &w->scale, error));
-    return shift ? check_per_block("w_shift", shift, TYPES_FLOAT, w, &w->shift, error) : LQ_OK;
+    LQ_TRY(lq_check_per_block("w_scale", scale, TYPES_W_SCALE, w, &w->scale, error));
+    return shift ? lq_check_per_block("w_shift", shift, TYPES_FLOAT, w, &w->shift, error) : LQ_OK;
 }
 
-static lq_status check_tensor_scale(const lq_tensor *tensor, lq_weight_arg *w, lq_error *error) {
+lq_status lq_check_tensor_scale(const lq_tensor *tensor, lq_weight_arg *w, lq_error *error) {
     int64_t rows;
+    if (!tensor) return LQ_OK;
     LQ_TRY(lq_check_tensor("w_tensor_scale", tensor, 1 << LQ_F32, 1, 1, &w->tensor_scale, error));
     const int64_t count = w->tensor_scale.cols;
     if (count == 1 || (!__builtin_mul_overflow(w->experts, w->rows, &rows) && count == rows))
@@ -36,14 +45,11 @@ static lq_status check_tensor_scale(const lq_tensor *tensor, lq_weight_arg *w, l
 lq_status lq_check_weight(const lq_tensor *w, const lq_tensor *w_scale, const lq_tensor *w_shift,
                           const lq_tensor *w_tensor_scale, lq_block sizes, unsigned types,
                           lq_weight_arg *arg, lq_error *error) {
-    *arg = (lq_weight_arg){0};
-    LQ_TRY(lq_check_tensor("w", w, types, 2, 3, &arg->codes, error));
-    arg->experts = w->rank == 3 ? w->shape[0] : 1;
-    arg->rows = w->shape[w->rank - 2];
+    LQ_TRY(lq_check_codes(w, types, arg, error));
     LQ_TRY(lq_check_block_size("w_row_block_size", sizes.height, arg->rows, &arg->block.height,
                                error));
     LQ_TRY(lq_check_block_width("w_col_block_size", sizes.width, &arg->codes, &arg->block.width,
                                 error));
     LQ_TRY(check_scales(w_scale, w_shift, arg, error));
-    return w_tensor_scale ? check_tensor_scale(w_tensor_scale, arg, error) : LQ_OK;
+    return lq_check_tensor_scale(w_tensor_scale, arg, error);
 }

@@ -23,4 +23,10 @@ lq_status lq_check_weight(const lq_tensor *w, const lq_tensor *w_scale, const lq
                           const lq_tensor *w_tensor_scale, lq_block sizes, unsigned types,
                           lq_weight_arg *arg, lq_error *error);
 
+/* Its steps, for a call that takes only some of the parts. The first clears the others. */
+lq_status lq_check_codes(const lq_tensor *w, unsigned types, lq_weight_arg *arg, lq_error *error);
+lq_status lq_check_per_block(const char *name, const lq_tensor *tensor, unsigned types,
+                             const lq_weight_arg *w, lq_arg *arg, lq_error *error);
+lq_status lq_check_tensor_scale(const lq_tensor *tensor, lq_weight_arg *w, lq_error *error);
+
 #endif

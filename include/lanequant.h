@@ -209,7 +209,7 @@ typedef struct lq_cast_options {
 
 #define LQ_CAST_DEFAULTS {sizeof(lq_cast_options), LQ_ROUND_DEFAULT, true}
 
-/* y = encode(x) from float to e4m3, e5m2, hif8, e2m1, int8 or int4; from those and e8m0 to float;
+/* y = encode(x) from float to e4m3, e5m2, hif8, e2m1, int8 or int4; from those, e8m0 and GGUF's types to float;
  * and from float to float, rounding to nearest even. y has x's shape. */
 LQ_API lq_status lq_cast(const lq_context *context, const lq_tensor *x, const lq_tensor *y,
                          const lq_cast_options *options, lq_error *error);
@@ -579,9 +579,16 @@ typedef struct lq_linear_pack_options {
     /* To pack expert by expert, give their total as `experts`. The tensors then hold one or more of
      * them, from `first_expert` on. Such calls may fill one buffer at the same time. */
     int64_t experts, first_expert;
+    /* Likewise for a range of each matrix's `rows`. It starts at a multiple of LQ_LINEAR_ROW_STEP
+     * and of w_row_block_size, and ends at one or with the matrix. Pack every row before use. */
+    int64_t rows, first_row;
+    /* With int4 or int8 here, w is any float and has no w_scale. It is quantised as it is packed,
+     * with bf16 scales for blocks of 1 x 16, 32, 64 or 128. int4's scales are searched. */
+    lq_type quantize_to;
 } lq_linear_pack_options;
 
-#define LQ_LINEAR_PACK_DEFAULTS {sizeof(lq_linear_pack_options), 1, 128, 0, 0}
+#define LQ_LINEAR_PACK_DEFAULTS {sizeof(lq_linear_pack_options), 1, 128, 0, 0, 0, 0, LQ_NO_TYPE}
+#define LQ_LINEAR_ROW_STEP 32
 
 /* The size of a buffer for lq_linear_pack, or 0 with an error. The tensors need no data. */
 LQ_API size_t lq_linear_packed_size(const lq_context *context, const lq_tensor *w,
@@ -630,7 +637,7 @@ LQ_API size_t lq_linear_workspace_size(const lq_context *context, const lq_tenso
  *
  * x [..., K] is float with a NULL x_scale. Or it is int8, int4 or e2m1, with x_scale (float or
  * e8m0) in 1 x x_col_block_size blocks, as lq_block_quant and lq_flat_quant give them. With int4,
- * int8 or e2m1 weights, a float x is first quantised to int8 in such blocks, unless `precise`.
+ * int8, e2m1 or GGUF weights, a float x is first quantised to int8 in such blocks, unless `precise`.
  *
  * The optional bias is float [N], or [G, N] for experts. These need expert_ids, int32 or int64
  * [M, E], which names E experts for each row. x is then [M, K] or [M, E, K], and y is [M, E, N].
@@ -639,7 +646,7 @@ LQ_API size_t lq_linear_workspace_size(const lq_context *context, const lq_tenso
  * Before narrowing, y is within (K + 8) * 2^-24 * (|x| * transpose(|w|) + |bias|) of the exact
  * result, unless a step underflows or that product overflows. A NaN or infinity makes the outputs
  * that depend on it non-finite, and no others. A row of y has the same bytes alone, in any batch
- * and at any thread count; with integer and e2m1 weights, also on every back end but the portable
+ * and at any thread count; with integer, e2m1 and GGUF weights, also on every back end but the portable
  * one. */
 LQ_API lq_status lq_linear(const lq_context *context, const lq_tensor *x, const lq_tensor *x_scale,
                            lq_buffer packed, const lq_tensor *bias, const lq_tensor *expert_ids,

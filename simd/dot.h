@@ -3,14 +3,16 @@
  *
  * A vector of weights holds DOT_DEPTH consecutive bytes of each of several outputs, and DOT_PARTS
  * such vectors cover 2 * LANES outputs. dot() multiplies one by DOT_ROWS rows of activations. The
- * registers have room for the sums of DOT_TILE_ROWS rows.
+ * registers have room for the sums of DOT_TILE_ROWS rows, or for the sums and the f32 outputs of
+ * DOT_HELD_ROWS rows.
  *
  * x86 multiplies unsigned bytes by signed ones. So with DOT_IS_UNSIGNED, a bias is added to each
  * weight. A sum is then too large by the bias times the sum of the activations. We call that the
  * excess, and start the sum from its negative.
  *
- * `small` promises that no weight is over 12 in magnitude. Some instruction sets can then add in 16
- * bits, but only for eight calls of dot(). Each instruction set provides:
+ * `small` promises that no weight is over 32 in magnitude. Some instruction sets can then add in 16
+ * bits. Each such sum takes two products from each call of dot(), and the caller must total it
+ * before it can overflow. Each instruction set provides:
  *
  *   adds_in_16_bits(small)              whether it does that
  *   dot_value_bytes(small)              the width that activations are stored in

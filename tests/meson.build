@@ -11,6 +11,7 @@ has_usual_frames = get_option('b_sanitize') == 'none' and not is_emulated
 support = static_library(
   'support',
   'reference/formats.c',
+  'reference/gguf.c',
   'reference/linear.c',
   'reference/operators.c',
   'reference/products.c',
@@ -58,6 +59,7 @@ suites = [
   'linear',
   'matmul',
   'flat_quant',
+  'gguf',
   'kernels',
   'search',
   'casts',
@@ -82,6 +84,7 @@ foreach name : suites
     name,
     'suites' / name + '.c',
     dependencies: support_dep,
+    include_directories: name == 'refused_linear' ? '..' : [], # it forges a packed header
     override_options: 'optimization=1',
   )
   test(name, program, suite: 'library', timeout: 1800)

@@ -1,13 +1,14 @@
-/* linear as ggml's CPU back end does it in llama.cpp: a graph of one product, with the weights in
- * one of its repacked layouts where it has one. ggml is built for this CPU, so it uses the same
- * instructions whichever of lanequant's back ends it races. */
-#include "../../integrations/llama.cpp/blocks.h"
+/* linear as ggml's CPU back end does it: a graph of one product. llama.cpp repacks the weights where
+ * it can, but ggml's path for plain ones is sometimes faster, so both race. ggml is built for one
+ * CPU, so it uses the same instructions whichever of lanequant's back ends it races. */
 #include "../rivals.h"
 
 #include <ggml-alloc.h>
 #include <ggml-cpu.h>
+#include <string.h>
+#include <strings.h>
 
-static struct {
+typedef struct {
     bench_arena arena;
     struct ggml_context *context;
     ggml_backend_buffer_t weights;
@@ -15,9 +16,12 @@ static struct {
     struct ggml_cplan plan;
 } product;
 
+enum { PLAIN, REPACKED };
+static product products[2];
+
 static void run_linear(const bench_job *job, int method) {
-    (void)method;
-    if (ggml_graph_compute(product.graph, &product.plan)) fail("%s: ggml failed", job->what.name);
+    product *p = &products[method];
+    if (ggml_graph_compute(p->graph, &p->plan)) fail("%s: ggml failed", job->what.name);
 }
 
 /* llama.cpp's rule: the first extra buffer type that supports the product, or else the plain one. */
@@ -39,33 +43,25 @@ static ggml_backend_buffer_type_t choose_buffer_type(const struct ggml_tensor *y
 }
 
 /* The weights lie in the benchmark's own memory, so that they get the same huge pages as ours. */
-static void load_weights(const bench_job *job, struct ggml_tensor *w,
+static void load_weights(product *p, const bench_job *job, struct ggml_tensor *w,
                          ggml_backend_buffer_type_t type) {
     size_t size = ggml_backend_buft_get_alloc_size(type, w);
-    product.weights = ggml_backend_buft_alloc_buffer(type, size);
-    if (!product.weights || ggml_backend_tensor_alloc(
-                                product.weights, w, ggml_backend_buffer_get_base(product.weights)))
+    p->weights = ggml_backend_buft_alloc_buffer(type, size);
+    if (!p->weights ||
+        ggml_backend_tensor_alloc(p->weights, w, ggml_backend_buffer_get_base(p->weights)))
         fail("%s: ggml can't allocate its weights", job->what.name);
-    w->data = arena_allocate(&product.arena, (int64_t)size);
-
-    const block_format *format = block_format_of(w->type);
-    void *blocks = job->x.data;
-    if (format) {
-        blocks = arena_allocate(&product.arena, (int64_t)ggml_nbytes(w));
-        join_blocks(format, job->x.data, job->scale.data, blocks, job->rows, job->cols);
-    }
-    ggml_backend_tensor_set(w, blocks, 0, ggml_nbytes(w));
+    w->data = arena_allocate(&p->arena, (int64_t)size);
+    ggml_backend_tensor_set(w, job->x.data, 0, ggml_nbytes(w));
 }
 
-/* GGML_TYPE_COUNT if ggml has no such weights. */
+/* GGML_TYPE_COUNT if ggml has no such weights. Its FP8 has no scales, and the job's are ones. */
 static enum ggml_type type_in_ggml(const weight_format *weights) {
-    const block_format *format;
-    for (int i = 0; (format = block_format_at(i)); i++)
-        if (format->codes == weights->codes && format->scales == weights->scales)
-            return format->type;
-    return weights->codes == LQ_BF16  ? GGML_TYPE_BF16
-           : weights->codes == LQ_F16 ? GGML_TYPE_F16
-                                      : GGML_TYPE_COUNT;
+    if (!strcmp(weights->name, "e4m3")) return GGML_TYPE_F8_E4M3;
+    if (weights->codes == LQ_GGUF_MXFP4) return GGML_TYPE_MXFP4;
+    if (weights->codes == LQ_GGUF_NVFP4) return GGML_TYPE_NVFP4;
+    for (enum ggml_type type = 0; !weights->scales && type < GGML_TYPE_COUNT; type++)
+        if (ggml_type_name(type) && !strcasecmp(ggml_type_name(type), weights->name)) return type;
+    return GGML_TYPE_COUNT;
 }
 
 static void log_errors(enum ggml_log_level level, const char *text, void *unused) {
@@ -73,34 +69,44 @@ static void log_errors(enum ggml_log_level level, const char *text, void *unused
     if (level == GGML_LOG_LEVEL_ERROR) fail("ggml: %s", text);
 }
 
+/* False if ggml has no such path for these weights. */
+static bool set_up(int method, const bench_job *job, enum ggml_type type) {
+    product *p = &products[method];
+    ggml_backend_buffer_free(p->weights);
+    ggml_free(p->context);
+    arena_free(&p->arena);
+    p->weights = NULL;
+    size_t size = 3 * ggml_tensor_overhead() + ggml_graph_overhead();
+    p->context = ggml_init((struct ggml_init_params){.mem_size = size, .no_alloc = true});
+    struct ggml_tensor *w = ggml_new_tensor_2d(p->context, type, job->cols, job->rows);
+    struct ggml_tensor *x = ggml_new_tensor_2d(p->context, GGML_TYPE_F32, job->cols, job->what.m);
+    struct ggml_tensor *y = ggml_mul_mat(p->context, w, x);
+    ggml_backend_buffer_type_t plain = ggml_backend_cpu_buffer_type();
+    ggml_backend_buffer_type_t buffer_type = method == PLAIN ? plain : choose_buffer_type(y);
+    if (method != PLAIN && buffer_type == plain) return false;
+    load_weights(p, job, w, buffer_type);
+    x->data = job->a.data;
+    y->data = job->y.data;
+
+    p->graph = ggml_new_graph(p->context);
+    ggml_build_forward_expand(p->graph, y);
+    /* With a pool of its own, ggml doesn't make one in each call. */
+    static struct ggml_threadpool *pool;
+    struct ggml_threadpool_params one_thread = ggml_threadpool_params_default(1);
+    if (!pool) pool = ggml_threadpool_new(&one_thread);
+    p->plan = ggml_graph_plan(p->graph, 1, pool);
+    p->plan.work_data = arena_allocate(&p->arena, (int64_t)p->plan.work_size);
+    return true;
+}
+
 void enter_ggml(bench_race *race, const bench_job *job) {
     const bench_case *what = &job->what;
     if (what->op != LINEAR || what->input != LQ_F32 || what->variant == EXPERTS ||
         what->variant == PRECISE || job->context.isa == LQ_ISA_PORTABLE)
         return;
-    enum ggml_type type = type_in_ggml(what->weights);
+    enum ggml_type type = type_in_ggml(&what->weights);
     if (type == GGML_TYPE_COUNT || job->cols % ggml_blck_size(type)) return;
 
-    ggml_backend_buffer_free(product.weights);
-    ggml_free(product.context);
-    arena_free(&product.arena);
     ggml_log_set(log_errors, NULL);
-    size_t size = 3 * ggml_tensor_overhead() + ggml_graph_overhead();
-    product.context = ggml_init((struct ggml_init_params){.mem_size = size, .no_alloc = true});
-    struct ggml_tensor *w = ggml_new_tensor_2d(product.context, type, job->cols, job->rows);
-    struct ggml_tensor *x = ggml_new_tensor_2d(product.context, GGML_TYPE_F32, job->cols, what->m);
-    struct ggml_tensor *y = ggml_mul_mat(product.context, w, x);
-    load_weights(job, w, choose_buffer_type(y));
-    x->data = job->a.data;
-    y->data = job->y.data;
-
-    product.graph = ggml_new_graph(product.context);
-    ggml_build_forward_expand(product.graph, y);
-    /* With a pool of its own, ggml doesn't make one in each call. */
-    static struct ggml_threadpool *pool;
-    struct ggml_threadpool_params one_thread = ggml_threadpool_params_default(1);
-    if (!pool) pool = ggml_threadpool_new(&one_thread);
-    product.plan = ggml_graph_plan(product.graph, 1, pool);
-    product.plan.work_data = arena_allocate(&product.arena, (int64_t)product.plan.work_size);
-    race_enter(race, "ggml", run_linear, 1);
+    race_enter(race, "ggml", run_linear, set_up(PLAIN, job, type) + set_up(REPACKED, job, type));
 }

@@ -24,7 +24,7 @@ static scratch_space divide_scratch(uint8_t *scratch, int64_t cols) {
 }
 
 static void prepare_row(const lq_plan *plan, const lq_x_row *row, uint8_t *to) {
-    plan->microkernel->prepare(row, plan->microkernel->weights, to);
+    plan->microkernel->prepare(row, plan->weights, to);
 }
 
 /* ---- Floats for an integer microkernel ---- */
@@ -127,7 +127,7 @@ static void prepare_given(const lq_plan *plan, const lq_operand *x, int64_t inde
         row.scales = s->scales;
         row.blocks = cursor_at(part.col, x->block.width, plan->run);
     }
-    if (!plan->microkernel->takes_integers && row.type != LQ_F32) {
+    if (!plan->microkernel->codes && row.type != LQ_F32) {
         plan->panels->widen(row.type, row.values, row.cols, s->values);
         row.type = LQ_F32;
         row.values = (const uint8_t *)s->values;
@@ -139,7 +139,7 @@ void lq_prepare(const lq_plan *plan, const lq_operand *x, lq_part part, uint8_t 
                 uint8_t *scratch) {
     if (!part.cols) return;
     const scratch_space s = divide_scratch(scratch, part.cols);
-    if (plan->microkernel->takes_integers && is_float(x->values.type) && plan->planes == 1) {
+    if (plan->microkernel->codes && is_float(x->values.type) && plan->planes == 1) {
         prepare_by_quantising(plan, x, part, to, &s);
         return;
     }

@@ -21,7 +21,9 @@ typedef struct {
 static lq_plan plan_for(const lq_linear_call *c, const lq_operand *x) {
     const lq_operand *w = &c->packed.w;
     const int64_t rows = divide_up(c->y_rows, max_i64(c->packed.experts, 1));
-    return lq_plan_product(&c->runner, x, w, w->values.type, rows, w->cols, c->precise);
+    lq_plan plan = lq_plan_product(&c->runner, x, w, w->values.type, rows, w->cols, c->precise);
+    plan.has_heads = c->packed.layout.heads.widen;
+    return plan;
 }
 
 static workspace_map map_workspace(const lq_linear_call *c) {
@@ -94,7 +96,6 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     const workspace_map map = map_workspace(c);
     uint8_t *room = aligned_start(workspace);
     linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared};
-    lq_report_kernel(&c->runner, job.plan.microkernel->name);
 
     const int64_t most_rows = MC / job.plan.planes;
     job.routes.segments = (lq_segment *)(room + map.segments);
@@ -107,6 +108,7 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     }
     if (job.routes.row_count < c->y_rows) clear_unrouted_rows(c);
     if (!job.routes.row_count) return;
+    lq_report_variant(&c->runner, &job.plan, job.routes.segments[0].count);
 
     const lq_slots slots = {&c->runner, room + map.slots, map.slot_bytes};
     lq_share_rows(&slots, c->x.rows, c->x.cols, prepare_rows, &job);

@@ -73,17 +73,18 @@ static lq_panel_layout pack_block(const matmul_job *job, const lq_operand *w, lq
         source.block = (lq_block){INT64_MAX, INT64_MAX};
     }
 
-    const lq_panel_layout layout = lq_lay_out(plan->panels, plan->microkernel, &form, part, 0);
+    const lq_panel_layout layout = lq_lay_out(plan->panels, plan->form, &form, part, 0, false);
     const int64_t nr = plan->panels->nr;
     for (int64_t row = 0; row < part.rows; row += nr) {
         const lq_part panel = {part.row + row, min_i64(nr, part.rows - row), part.col, part.cols,
                                0};
-        lq_grid codes = {values_at(w, panel.row, part.col), w->values.stride, w->values.type};
+        lq_operand corner = operand_from(*w, panel.row, panel.col);
         if (job->packed_type != w->values.type) {
-            codes = (lq_grid){decoded, bytes_of(job->packed_type, part.cols), job->packed_type};
-            lq_decode_part(plan->elementwise, &source, panel, codes);
+            corner.values =
+                (lq_grid){decoded, bytes_of(job->packed_type, part.cols), job->packed_type};
+            lq_decode_part(plan->elementwise, &source, panel, corner.values);
         }
-        lq_pack_panel(&layout, &form, codes, row / nr, packed);
+        lq_pack_panel(&layout, &corner, row / nr, packed);
     }
     return layout;
 }
@@ -114,7 +115,7 @@ static void multiply_by_panels(const matmul_job *job, const uint8_t *prepared, i
 static void multiply_outputs(void *opaque, lq_segment segment, int64_t first, int64_t count,
                              uint8_t *slot) {
     matmul_job *job = opaque;
-    const lq_operand w = operand_at(job->call->w, segment.expert);
+    const lq_operand w = matrix_of(&job->call->stack, segment.expert);
     const lq_part item = {first, count, job->range.col, job->range.cols, 0};
     const uint8_t *prepared = job->prepared + segment.first * job->stride;
     const lq_grid y = lq_grid_at(lq_grid_of(&job->call->y), job->range.row + segment.first, 0);
@@ -160,7 +161,7 @@ static void run_batch(matmul_job *job, int64_t end, bool by_gemv) {
         job->gemv.kernel = NULL;
         job->plan = lq_plan_product(&c->runner, &a, &c->w, job->packed_type,
                                     divide_up(a.rows, job->routes.segment_count), MOST_COLS, false);
-        lq_report_kernel(&c->runner, job->plan.microkernel->name);
+        lq_report_variant(&c->runner, &job->plan, job->routes.segments[0].count);
         run_ranges(job, end - a.rows, MOST_COLS, PREPARED_BYTES);
     }
     job->routes.row_count = job->routes.segment_count = 0;

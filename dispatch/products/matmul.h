@@ -9,7 +9,8 @@
 
 typedef struct lq_matmul_call {
     lq_runner runner;
-    lq_operand a, w; /* w is a stack, with a matrix for each group */
+    lq_weight_arg stack; /* with a matrix for each group */
+    lq_operand a, w;     /* w is the first of those */
     lq_groups groups;
     lq_arg y;
 } lq_matmul_call;

@@ -1,10 +1,11 @@
-/* A matrix as the caller stores it, with its block scales. */
+/* A matrix of activations or weights as the products' loops read it, with its block scales. */
 #ifndef LQ_DISPATCH_PRODUCTS_OPERAND_H
 #define LQ_DISPATCH_PRODUCTS_OPERAND_H
 
 #include "codecs/scalar.h"
 #include "dispatch/tasks.h"
-#include "kernels/products/products.h"
+#include "dispatch/weight.h"
+#include "kernels/products/panels.h"
 
 typedef struct lq_operand {
     lq_grid values;
@@ -18,13 +19,24 @@ static inline uint8_t *values_at(const lq_operand *operand, int64_t row, int64_t
            bytes_of(operand->values.type, col);
 }
 
-/* One matrix of a stack. */
-static inline lq_operand operand_at(lq_operand stack, int64_t index) {
-    const int64_t block_row = index * divide_up(stack.rows, stack.block.height);
-    if (stack.values.data) stack.values.data = values_at(&stack, index * stack.rows, 0);
-    stack.scale = lq_grid_at(stack.scale, block_row, 0);
-    stack.shift = lq_grid_at(stack.shift, block_row, 0);
-    return stack;
+/* One matrix of a weight. */
+static inline lq_operand matrix_of(const lq_weight_arg *w, int64_t index) {
+    const int64_t block_row = index * divide_up(w->rows, w->block.height);
+    return (lq_operand){lq_grid_at(lq_grid_of(&w->codes), index * w->rows, 0),
+                        lq_grid_at(lq_grid_of(&w->scale), block_row, 0),
+                        lq_grid_at(lq_grid_of(&w->shift), block_row, 0),
+                        w->block,
+                        w->rows,
+                        w->codes.cols};
+}
+
+/* The same operand, from that row and column on. */
+static inline lq_operand operand_from(lq_operand whole, int64_t row, int64_t col) {
+    const int64_t block_row = row / whole.block.height, block_col = col / whole.block.width;
+    whole.values.data = values_at(&whole, row, col);
+    whole.scale = lq_grid_at(whole.scale, block_row, block_col);
+    whole.shift = lq_grid_at(whole.shift, block_row, block_col);
+    return whole;
 }
 
 static inline bool blocks_end_at(int64_t step, const lq_operand *operand) {

@@ -2,58 +2,143 @@
 
 #include "dispatch/workspace.h"
 
-static lq_section lay_out_scales(lq_panel_layout *l, lq_type type, bool is_shared) {
+/* ---- Laying out ---- */
+
+static lq_section section_of_scales(const lq_panel_layout *l, lq_type type, bool is_shared) {
     if (!type) return (lq_section){0};
     const int64_t blocks = l->cols ? blocks_touched(l->first_col, l->cols, l->block.width) : 0;
-    lq_section section = {.type = type,
-                          .unit = scale_unit(type),
-                          .is_shared = is_shared,
-                          .row_bytes = bytes_of(type, blocks)};
-    section.padded_bytes = round_up(section.row_bytes, section.unit);
-    const int64_t rows =
-        is_shared ? divide_up(l->rows, l->block.height) : round_up(l->rows, l->kernels->nr);
-    section.offset = reserve(&l->bytes, rows, section.padded_bytes);
-    return section;
+    const int64_t bytes = bytes_of(type, blocks);
+    return (lq_section){
+        type, scale_unit(type), 0, is_shared, bytes, round_up(bytes, scale_unit(type)), 0, 0};
 }
 
-lq_panel_layout lq_lay_out(const lq_panel_kernels *kernels, const lq_microkernel *microkernel,
-                           const lq_operand *w, lq_part part, int64_t start) {
-    lq_panel_layout l = {kernels,  part.rows, part.cols,     w->block,
-                         part.row, part.col,  .bytes = start};
+static void place_alone(lq_panel_layout *l, lq_section *section) {
+    const int64_t nr = l->kernels->nr;
+    const int64_t rows =
+        section->is_shared ? divide_up(l->rows, l->block.height) : round_up(l->rows, nr);
+    section->offset = reserve(&l->bytes, rows, section->padded_bytes);
+    if (l->bytes < INT64_MAX && rows) section->panel_bytes = nr * section->padded_bytes;
+}
+
+static lq_head head_for(const lq_panel_layout *l, int64_t cols) {
+    const lq_type type = l->codes.type;
+    const int nr = l->kernels->nr;
+    lq_head head = {type, l->scale.type, l->shift.type,
+                    .blocks = (int)divide_up(cols, l->block.width)};
+    const int stored = has_sub_factors(type) ? 1 : head.blocks;
+    head.shifts_at = nr * (int)round_up(bytes_of(head.scale_type, stored), 2);
+    head.sub_factors_at = head.shifts_at + nr * (int)bytes_of(head.shift_type, stored);
+    head.bytes =
+        head.sub_factors_at + nr * sub_factor_count(type) * gguf_formats[type].sub_bits / 8;
+    return head;
+}
+
+static void place_with_heads(lq_panel_layout *l) {
+    const int64_t nr = l->kernels->nr, before_last = (l->cols - 1) / STRETCH;
+    l->heads = (lq_heads){l->kernels->widen_head, head_for(l, STRETCH),
+                          head_for(l, l->cols - before_last * STRETCH)};
+    l->codes.panel_bytes =
+        before_last * l->heads.whole.bytes + l->heads.last.bytes + nr * l->codes.padded_bytes;
+    l->codes.offset = reserve(&l->bytes, divide_up(l->rows, nr), l->codes.panel_bytes);
+}
+
+/* A stretch must hold a whole number of pairs of blocks. Wider blocks have too few scales to
+ * matter. */
+static bool can_have_heads(const lq_operand *w) {
+    const int64_t width = w->block.width;
+    if (is_gguf(w->values.type)) return w->cols;
+    return codes_of(w->values.type) && width < w->cols && STRETCH / 2 % width == 0;
+}
+
+lq_panel_layout lq_lay_out(const lq_panel_kernels *kernels, lq_operand_form form,
+                           const lq_operand *w, lq_part part, int64_t start, bool is_kept) {
+    lq_panel_layout l = {kernels,  form,     part.rows, part.cols,
+                         w->block, part.row, part.col,  .bytes = start};
     const int64_t height = w->block.height;
-    const bool is_shared = part.rows == w->rows && (height % kernels->nr == 0 || height >= w->rows);
-    l.scale = lay_out_scales(&l, w->scale.type, is_shared);
-    l.shift = lay_out_scales(&l, w->shift.type, is_shared);
+    const bool is_shared =
+        part.rows == w->rows && height > 1 && (height % kernels->nr == 0 || height >= w->rows);
+    l.scale = section_of_scales(&l, w->scale.type, is_shared);
+    l.shift = section_of_scales(&l, w->shift.type, is_shared);
+    l.codes = (lq_section){.type = w->values.type,
+                           .unit = form.unit,
+                           .flip = form.flip,
+                           .row_bytes = l.cols * form.bits / 8,
+                           .padded_bytes = round_up(l.cols, LONG_RUN) * form.bits / 8};
+    if (is_kept && !is_shared && can_have_heads(w)) {
+        place_with_heads(&l);
+        return l;
+    }
     /* The codes come last, so widen_scales may read a little too far. */
-    const lq_type type = w->values.type;
-    l.codes = (lq_section){.type = type,
-                           .unit = microkernel->unit,
-                           .flip = microkernel->flip,
-                           .row_bytes = bytes_of(type, l.cols),
-                           .padded_bytes = bytes_of(type, round_up(l.cols, LONG_RUN))};
-    l.codes.offset = reserve(&l.bytes, round_up(l.rows, kernels->nr), l.codes.padded_bytes);
+    place_alone(&l, &l.scale);
+    place_alone(&l, &l.shift);
+    place_alone(&l, &l.codes);
     return l;
 }
 
-static lq_panel_rows rows_for(const lq_section *section) {
-    return (lq_panel_rows){.bytes = section->row_bytes,
-                           .padded_bytes = section->padded_bytes,
-                           .unit = section->unit,
-                           .flip = section->flip};
+/* ---- Packing and unpacking ---- */
+
+static void move_bytes(const lq_panel_layout *l, bool packs, const lq_panel_rows *rows,
+                       uint8_t *panel) {
+    if (packs)
+        l->kernels->pack(rows, panel);
+    else
+        l->kernels->unpack(panel, rows);
 }
 
-/* `from` has a row for each `height` rows of the matrix, and starts with that of row `first`. */
+/* Where a section lies in a stretch with this head. */
+static int64_t start_in_stretch(const lq_panel_layout *l, const lq_section *section,
+                                const lq_head *head) {
+    return section == &l->codes ? head->bytes : section == &l->shift ? head->shifts_at : 0;
+}
+
+/* Moves one section of a panel, given its rows. */
+static void move_section(const lq_panel_layout *l, const lq_section *section, bool packs,
+                         lq_panel_rows *rows, int64_t panel, uint8_t *matrix) {
+    if (is_gguf(section->type)) {
+        lq_gguf_rows blocks = {.cols = l->cols, .heads = &l->heads, .form = l->form};
+        memcpy((void *)blocks.rows, (void *)rows->rows, sizeof blocks.rows);
+        if (packs)
+            l->kernels->pack_gguf(&blocks, matrix + panel_offset(section, panel));
+        else
+            l->kernels->unpack_gguf(matrix + panel_offset(section, panel), &blocks);
+        return;
+    }
+    rows->unit = section->unit;
+    rows->flip = section->flip;
+    int64_t offset = panel_offset(section, panel);
+    if (l->heads.widen) {
+        /* The last stretch goes apart, as its head may be shorter than the others. */
+        const lq_heads *heads = &l->heads;
+        const int64_t before_last = (l->cols - 1) / STRETCH;
+        const int64_t piece =
+            bytes_of(section->type, section == &l->codes ? STRETCH : heads->whole.blocks);
+        const int64_t first = column_offset(l, panel, 0);
+        rows->piece_shift = __builtin_ctzll(piece);
+        rows->gap = column_offset(l, panel, STRETCH) - first - piece * l->kernels->nr;
+        rows->bytes = rows->padded_bytes = before_last * piece;
+        move_bytes(l, packs, rows, matrix + first + start_in_stretch(l, section, &heads->whole));
+        rows->start = rows->bytes;
+        offset = column_offset(l, panel, before_last * STRETCH) +
+                 start_in_stretch(l, section, &heads->last);
+    }
+    rows->bytes = section->row_bytes - rows->start;
+    rows->padded_bytes = section->padded_bytes - rows->start;
+    move_bytes(l, packs, rows, matrix + offset);
+}
+
+/* `from` has a row for each `height` rows of the matrix, and starts with that of the panel's first. */
 static void pack_section(const lq_panel_layout *l, const lq_section *section, lq_grid from,
-                         int64_t first, int64_t height, int64_t panel, uint8_t *matrix) {
-    if (!section->row_bytes) return;
+                         int64_t height, int64_t panel, uint8_t *matrix) {
+    const int64_t nr = l->kernels->nr, first = l->first_row + panel * nr;
+    if (!section->row_bytes || !from.data) return;
     if (section->is_shared) {
         uint8_t *to = matrix + section->offset + first / height * section->padded_bytes;
         if (first % height == 0) memcpy(to, from.data, (size_t)section->row_bytes);
         return;
     }
     /* A short last panel repeats its last row. */
-    lq_panel_rows rows = rows_for(section);
-    const int64_t nr = l->kernels->nr, last = min_i64(nr, l->rows - panel * nr) - 1;
+    lq_panel_rows rows = {0};
+    const int64_t last = min_i64(nr, l->rows - panel * nr) - 1;
     for (int64_t i = 0, inside = first % height; i < nr; i++) {
         rows.rows[i] = from.data;
         if (i < last && ++inside == height) {
@@ -61,16 +146,14 @@ static void pack_section(const lq_panel_layout *l, const lq_section *section, lq
             from.data += from.stride;
         }
     }
-    l->kernels->pack(&rows, matrix + panel_offset(l, section, panel));
+    move_section(l, section, true, &rows, panel, matrix);
 }
 
-void lq_pack_panel(const lq_panel_layout *l, const lq_operand *w, lq_grid codes, int64_t panel,
+void lq_pack_panel(const lq_panel_layout *l, const lq_operand *from, int64_t panel,
                    uint8_t *matrix) {
-    const int64_t height = l->block.height, first = l->first_row + panel * l->kernels->nr;
-    const int64_t row = first / height, col = l->first_col / l->block.width;
-    pack_section(l, &l->scale, lq_grid_at(w->scale, row, col), first, height, panel, matrix);
-    pack_section(l, &l->shift, lq_grid_at(w->shift, row, col), first, height, panel, matrix);
-    pack_section(l, &l->codes, codes, first, 1, panel, matrix);
+    pack_section(l, &l->codes, from->values, 1, panel, matrix);
+    pack_section(l, &l->scale, from->scale, l->block.height, panel, matrix);
+    pack_section(l, &l->shift, from->shift, l->block.height, panel, matrix);
 }
 
 /* Row i of `to` comes from row first + i * height of the matrix. */
@@ -88,9 +171,9 @@ static void unpack_section(const lq_panel_layout *l, const lq_section *section,
     for (int64_t i = 0; !section->is_shared && i < count;) {
         const int64_t row = first + i * height;
         const int64_t taken = height == 1 ? min_i64(nr - row % nr, count - i) : 1;
-        lq_panel_rows rows = rows_for(section);
+        lq_panel_rows rows = {0};
         for (int64_t j = 0; j < taken; j++) rows.rows[row % nr + j] = to.data + i++ * to.stride;
-        l->kernels->unpack(matrix + panel_offset(l, section, row / nr), &rows);
+        move_section(l, section, false, &rows, row / nr, (uint8_t *)matrix);
     }
 }
 

@@ -1,14 +1,18 @@
 #include "dispatch/products/plan.h"
 
-static const lq_microkernel *find(const lq_microkernel *list, lq_type weights) {
-    for (; list && list->name; list++)
-        if (list->weights == weights) return list;
+static const lq_microkernel *find(const lq_tier *tiers, const lq_runner *runner, lq_type weights) {
+    const lq_codes codes = codes_of(weights);
+    for (const lq_microkernel *k = best_tier(tiers, runner->features); k && k->form; k++)
+        if (codes ? k->codes == codes : k->floats == weights) return k;
     return NULL;
 }
 
-const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weights) {
-    const lq_microkernel *integer = find(best_tier(lq_integer_tiers, runner->features), weights);
-    return integer ? integer : find(best_tier(lq_float_tiers, runner->features), weights);
+static const lq_microkernel *microkernel_for(const lq_runner *runner, lq_type weights) {
+    return find(codes_of(weights) ? lq_integer_tiers : lq_float_tiers, runner, weights);
+}
+
+lq_operand_form lq_form_for(const lq_runner *runner, lq_type weights) {
+    return microkernel_for(runner, weights)->form(weights);
 }
 
 static bool suits_bf16_pairs(bool (*suits)(const lq_tile *), const lq_operand *x) {
@@ -21,8 +25,9 @@ static bool suits_bf16_pairs(bool (*suits)(const lq_tile *), const lq_operand *x
 static const lq_microkernel *find_bf16_pairs(const lq_runner *runner, const lq_operand *x,
                                              const lq_operand *w, lq_type packed, int64_t rows) {
     enum { LEAST_ROWS = 5 }; /* fewer are bound by decoding the weights */
-    const lq_microkernel *pairs = find(best_tier(lq_bf16_pair_tiers, runner->features), packed);
-    if (!pairs || rows < LEAST_ROWS || is_float(w->values.type) || !x->values.data) return NULL;
+    if (rows < LEAST_ROWS || is_float(w->values.type) || !x->values.data) return NULL;
+    const lq_microkernel *pairs = find(lq_bf16_pair_tiers, runner, packed);
+    if (!pairs) return NULL;
     if (!is_float(x->values.type)) return changes_only_at(SHORT_RUN, x) ? pairs : NULL;
     return suits_bf16_pairs(pairs->suits, x) ? pairs : NULL;
 }
@@ -30,12 +35,14 @@ static const lq_microkernel *find_bf16_pairs(const lq_runner *runner, const lq_o
 lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
                         lq_type packed, int64_t rows, int64_t cols, bool precise) {
     const lq_microkernel *kernel = find_bf16_pairs(runner, x, w, packed, rows);
-    if (!kernel) kernel = lq_microkernel_for(runner, packed);
-    const bool has_two_planes = precise && kernel->takes_integers && is_float(x->values.type);
+    if (!kernel) kernel = microkernel_for(runner, packed);
+    const bool has_two_planes = precise && kernel->codes && is_float(x->values.type);
     lq_plan plan = {.elementwise = runner->kernels,
                     .panels = best_tier(lq_panel_tiers, runner->features),
                     .microkernel = kernel,
-                    .run = kernel->takes_integers ? LONG_RUN : LONGEST_FLOAT_RUN,
+                    .weights = packed,
+                    .form = kernel->form(packed),
+                    .run = kernel->codes ? LONG_RUN : LONGEST_FLOAT_RUN,
                     .planes = has_two_planes ? 2 : 1};
     /* Take the longest run in which no scale changes. Scales that change within even the shortest
      * don't count, because they are applied beforehand. */
@@ -43,7 +50,7 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
     while ((x_counts && !changes_only_at(plan.run, x)) ||
            (w_counts && !changes_only_at(plan.run, w)))
         plan.run /= 2;
-    int together = kernel->takes_integers ? MOST_COLS_TOGETHER : plan.run;
+    int together = kernel->codes && !is_gguf(packed) ? MOST_COLS_TOGETHER : plan.run;
     while (together > plan.run && !(blocks_end_at(together, w) && blocks_end_at(together, x)))
         together /= 2;
     plan.runs_together = together / plan.run;
@@ -70,24 +77,28 @@ lq_gemv_plan lq_plan_gemv(const lq_runner *runner, const lq_operand *a, const lq
     return plan;
 }
 
-static bool is_whole_numbers(lq_type type) { return is_integer(type) || type == LQ_E2M1; }
-
 lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w) {
     if (!changes_only_at(SHORT_RUN, w)) return LQ_F32;
-    const bool has_integers = is_whole_numbers(a->values.type) && changes_only_at(SHORT_RUN, a);
-    return is_whole_numbers(w->values.type) && !has_integers ? LQ_BF16 : w->values.type;
+    const bool has_integers = codes_of(a->values.type) && changes_only_at(SHORT_RUN, a);
+    return codes_of(w->values.type) && !has_integers ? LQ_BF16 : w->values.type;
 }
 
 lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows) {
     enum { STREAMING_ROWS = 4, X_IN_CACHE = 256 << 10 };
     const lq_microkernel *kernel = plan->microkernel;
     const int nr = plan->panels->nr;
-    lq_blocking b = {.expands = kernel->expand && rows >= kernel->expand_from};
+    lq_blocking b = {&kernel->direct, .expands = kernel->expand && rows >= kernel->expand_from};
     b.streams = !b.expands && rows <= STREAMING_ROWS;
     /* The weights that several tiles use must stay in the level-1 cache. */
-    const int64_t column_bytes =
-        b.expands ? nr * kernel->expanded_bytes : bytes_of(kernel->weights, nr);
-    b.kc = b.streams ? MOST_KC : min_i64(EXPANDED_BYTES / column_bytes, MOST_KC);
+    const int64_t column_bytes = b.expands ? nr * kernel->expanded_bytes : nr * plan->form.bits / 8;
+    if (b.expands || !plan->has_heads)
+        b.kc = b.streams ? MOST_KC : min_i64(EXPANDED_BYTES / column_bytes, MOST_KC);
+    else
+        b.kc = STRETCH;
+    if (b.expands) b.variant = &kernel->expanded;
+    if (rows == 1 && plan->has_heads && plan->runs_together == 1 &&
+        kernel->one_row_runs & plan->run)
+        b.variant = &kernel->one_row;
     b.panels = rows * plan->x_stride <= X_IN_CACHE ? 1 : NC / nr;
     return b;
 }

@@ -16,13 +16,16 @@ typedef struct lq_plan {
     const lq_kernels *elementwise;
     const lq_panel_kernels *panels;
     const lq_microkernel *microkernel;
+    lq_type weights; /* that the panels hold */
+    lq_operand_form form;
+    bool has_heads;         /* which the caller sets, from the panels' layout */
     int run, runs_together; /* as in lq_microkernel_call */
     int planes;             /* prepared rows for each row of x: 2 if it is `precise`, else 1 */
     int64_t x_stride;       /* between prepared rows, in bytes */
 } lq_plan;
 
-/* The microkernel that packs and multiplies this type of weights, unless x allows a quicker one. */
-const lq_microkernel *lq_microkernel_for(const lq_runner *runner, lq_type weights);
+/* How this type of weights is packed. */
+lq_operand_form lq_form_for(const lq_runner *runner, lq_type weights);
 
 /* Plans a product of x and `cols` columns of w. Its panels hold `packed`, which is w's own type
  * unless w is decoded first. `rows` is the most rows of x that meet one matrix. If x has no data,
@@ -36,8 +39,7 @@ static inline int64_t odd_lines(int64_t bytes) {
 }
 
 static inline int64_t prepared_stride(const lq_plan *plan, int64_t cols) {
-    return odd_lines(divide_up(cols, plan->run) *
-                     run_bytes(plan->run, plan->microkernel->value_bytes));
+    return odd_lines(divide_up(cols, plan->run) * run_bytes(plan->run, plan->form.value_bytes));
 }
 
 /* The plan for the few rows that lq_matmul multiplies without packing. */
@@ -60,6 +62,7 @@ lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w);
 
 /* How some prepared rows are multiplied. None of this changes a result. */
 typedef struct lq_blocking {
+    const lq_variant *variant;
     bool expands;   /* the codes are decoded once, for all rows */
     bool streams;   /* each weight is used once, as it comes from memory */
     int64_t kc;     /* columns at a time */
@@ -67,5 +70,11 @@ typedef struct lq_blocking {
 } lq_blocking;
 
 lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows);
+
+/* Tells a caller who asked which variant multiplies this many rows of x. */
+static inline void lq_report_variant(const lq_runner *runner, const lq_plan *plan, int64_t rows) {
+    if (runner->kernel_name)
+        lq_report_kernel(runner, lq_plan_blocking(plan, rows * plan->planes).variant->name);
+}
 
 #endif

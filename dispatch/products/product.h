@@ -36,13 +36,11 @@ typedef struct lq_product_scratch {
     float shared[(MOST_CALL_BLOCKS + MOST_BATCH) / 16 * 16];
     int32_t carried[MOST_MR * MOST_NR];
     float bias[NC];
-    float sums[]; /* rows of NC */
+    float sums[]; /* rows of SUMS_STRIDE */
 } lq_product_scratch;
 
-static inline const uint8_t *codes_at(const lq_product *p, int64_t panel, int64_t col) {
-    const lq_panel_layout *l = p->layout;
-    return p->matrix + panel_offset(l, &l->codes, panel) +
-           bytes_of(l->codes.type, col * l->kernels->nr);
+static inline const uint8_t *column_at(const lq_product *p, int64_t panel, int64_t col) {
+    return p->matrix + column_offset(p->layout, panel, col);
 }
 
 /* Codes and prepared rows are both padded to this. */
@@ -51,19 +49,9 @@ static inline int64_t padded_cols(const lq_plan *plan, int64_t cols) {
     return (cols + step - 1) & -step;
 }
 
-/* The weights' side of a call of the microkernel, for some columns of a panel. */
+/* The weights' side of a call of the microkernel, for some columns of a panel. Unless it `expands`
+ * them, a panel with heads is taken a stretch at a time. */
 lq_microkernel_call lq_load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
-                                  lq_product_scratch *s);
-
-static inline void call_microkernel(const lq_microkernel *kernel, bool expands,
-                                    lq_microkernel_call *call, lq_product_scratch *s) {
-    if (!expands) {
-        kernel->multiply(call);
-        return;
-    }
-    kernel->expand(call->codes, call->cols, s->expanded);
-    call->codes = s->expanded;
-    kernel->multiply_expanded(call);
-}
+                                  bool expands, lq_product_scratch *s);
 
 #endif

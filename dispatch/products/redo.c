@@ -3,22 +3,23 @@
 #include <math.h>
 
 /* The sums of one run, without any scale. Floats that overflow even so are shrunk first. */
-static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x, int64_t cols,
-                    double *sums, lq_product_scratch *s) {
-    const lq_microkernel *kernel = plan->microkernel;
+static void sum_run(const lq_plan *plan, const lq_variant *variant, const lq_microkernel_call *w,
+                    const uint8_t *x, int64_t cols, double *sums) {
+    static const float zeros[MOST_NR];
     const int nr = plan->panels->nr;
     struct {
         lq_run_header header;
         float values[LONGEST_FLOAT_RUN];
     } copy;
-    memcpy(&copy, x, (size_t)run_bytes(plan->run, kernel->value_bytes));
+    memcpy(&copy, x, (size_t)run_bytes(plan->run, plan->form.value_bytes));
     copy.header.scale = 1;
+    copy.header.scaled_sum = 0;
     float ones[MOST_NR];
     plan->panels->repeat(&copy.header.scale, 1, ones);
     const uint8_t *const rows[] = {(const uint8_t *)&copy};
 
     for (int i = 0; i < nr; i++) sums[i] = NAN;
-    double factor = kernel->factor;
+    double factor = plan->form.factor;
     for (int attempt = 0; attempt < 3; attempt++, factor *= 0x1p68) {
         float found[MOST_NR] = {0};
         lq_microkernel_call call = {.x = rows,
@@ -26,17 +27,18 @@ static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x,
                                     .cols = cols,
                                     .run = plan->run,
                                     .runs_together = 1,
-                                    .codes = codes,
+                                    .codes = w->codes,
                                     .scales = (const uint8_t *)ones,
+                                    .shifts = w->shifts ? (const uint8_t *)zeros : NULL,
                                     .blocks = {0, 1, 1},
                                     .sums = found};
-        call_microkernel(kernel, !kernel->multiply, &call, s);
+        variant->multiply(&call);
         bool is_done = true;
         for (int i = 0; i < nr; i++) {
             if (!isfinite(sums[i])) sums[i] = found[i] * factor;
             is_done = is_done && isfinite(found[i]);
         }
-        if (is_done || kernel->value_bytes != sizeof(float)) return;
+        if (is_done || plan->form.value_bytes != sizeof(float)) return;
         for (int i = 0; i < plan->run; i++) copy.values[i] *= 0x1p-68F;
     }
 }
@@ -46,14 +48,18 @@ static void sum_run(const lq_plan *plan, const uint8_t *codes, const uint8_t *x,
 static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, uint32_t wanted,
                           double *totals, lq_product_scratch *s) {
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr, run = p->plan->run;
-    for (int64_t col = 0; col < cols && wanted; col += MOST_KC) {
-        lq_microkernel_call w = lq_load_panel(p, panel, col, min_i64(MOST_KC, cols - col), s);
+    /* Once they are expanded, any codes can be taken a run at a time. */
+    const lq_blocking b = lq_plan_blocking(p->plan, MC);
+    const int64_t bits = b.expands ? 8 * p->plan->microkernel->expanded_bytes : p->plan->form.bits;
+    for (int64_t col = 0; col < cols && wanted; col += b.kc) {
+        lq_microkernel_call w =
+            lq_load_panel(p, panel, col, min_i64(b.kc, cols - col), b.expands, s);
         for (int64_t i = 0, block = 0; i * run < w.cols && wanted; i++) {
             lq_run_header header;
             double sums[MOST_NR];
             memcpy(&header, x, sizeof header);
-            sum_run(p->plan, codes_at(p, panel, col + i * run), x, min_i64(run, w.cols - i * run),
-                    sums, s);
+            sum_run(p->plan, b.variant, &w, x, min_i64(run, w.cols - i * run), sums);
+            w.codes += run * nr * bits / 8;
             if (i % w.runs_together == 0) block = next_block(&w.blocks);
             for (int64_t j = 0; j < nr; j++) {
                 totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
@@ -62,7 +68,7 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
                         (double)f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
                 if (!isfinite(totals[j])) wanted &= ~(UINT32_C(1) << j);
             }
-            x += run_bytes(p->plan->run, p->plan->microkernel->value_bytes);
+            x += run_bytes(p->plan->run, p->plan->form.value_bytes);
         }
     }
 }

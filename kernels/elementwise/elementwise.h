@@ -41,6 +41,7 @@ typedef struct lq_kernels {
                         lq_grid scale);
     /* Writes e8m0 scales for 1 x 32 blocks. */
     void (*mx_quant)(const lq_tile *tile, float dst_type_max, lq_grid scale);
+    void (*decode_gguf)(const lq_tile *tile);
     /* The largest magnitude in x, or NaN. */
     float (*amax)(const lq_tile *tile);
     /* y = encode0(x * scale); returns x's amax. */

@@ -9,6 +9,7 @@ void PER_TIER(lq_convert_tile)(const lq_tile *tile, const lq_conversion *convers
 void PER_TIER(lq_block_quant_tile)(const lq_tile *tile, lq_block block, const lq_scale_rule *rule,
                                    lq_grid scale);
 void PER_TIER(lq_mx_quant_tile)(const lq_tile *tile, float dst_type_max, lq_grid scale);
+void PER_BASE_TIER(lq_decode_gguf)(const lq_tile *tile);
 float PER_TIER(lq_quant_max_tile)(const lq_tile *tile, float scale);
 
 #endif

@@ -16,5 +16,5 @@ elementwise_sources = files(
 )
 families += {
   'elementwise': [elementwise_sources, backends, []],
-  'float_loops': [files('float_loops.c'), base_tiers, []],
+  'float_loops': [files('float_loops.c', 'gguf.c'), base_tiers, []],
 }

@@ -1,23 +1,25 @@
 /* The GEMV kernel for int8 or int4 on both sides. Each run is summed exactly, and then scaled. */
+#include "codecs/gguf.h"
 #include "kernels/gemv/passes.h"
 #include "kernels/products/integer_codes.h"
 
-INLINE vi load_weights(lq_type weights, const uint8_t *source, int half) {
+INLINE vi load_row_weights(lq_type weights, const uint8_t *source, int half) {
     const vi codes = codes_of_batch(weights, source, half);
-    if (DOT_IS_UNSIGNED) return codes ^ u8_splat(bias_of(weights));
-    return is_small(weights) ? u8_sub(codes ^ u8_splat(8), u8_splat(8)) : codes;
+    if (DOT_IS_UNSIGNED) return codes ^ u8_splat(bias_of(codes_of(weights)));
+    return is_small(codes_of(weights)) ? u8_sub(codes ^ u8_splat(8), u8_splat(8)) : codes;
 }
 
 /* To find the excess (see simd/dot.h), this multiplies one more row, whose weights are all the
  * bias. */
 INLINE void add_step(const lq_gemv_call *call, gemv_pass pass, int64_t offset,
                      dot_sums sums[][PASS_A_ROWS]) {
-    const bool small = is_small(pass.weights);
+    const bool small = is_small(codes_of(pass.weights));
     UNROLLED_FOR (int r = 0; r < pass.rows + DOT_IS_UNSIGNED; r++) {
         UNROLLED_FOR (int half = 0; half < batches_in_step(pass.weights); half++) {
             const int64_t col = offset * batches_in_step(pass.weights) + half * BATCH;
-            vi w = u8_splat(bias_of(pass.weights));
-            if (r < pass.rows) w = load_weights(pass.weights, call->w[pass.row + r] + offset, half);
+            vi w = u8_splat(bias_of(codes_of(pass.weights)));
+            if (r < pass.rows)
+                w = load_row_weights(pass.weights, call->w[pass.row + r] + offset, half);
             UNROLLED_FOR (int i = 0; i < pass.a_rows; i++) {
                 const uint8_t *a = call->a + a_row_of(call, pass, i) * call->a_stride;
                 sums[r][i] = dot_along(small, sums[r][i], w, a + col * dot_value_bytes(small));
@@ -28,7 +30,7 @@ INLINE void add_step(const lq_gemv_call *call, gemv_pass pass, int64_t offset,
 
 INLINE void add_run(const lq_gemv_call *call, gemv_pass pass, int64_t run,
                     vf totals[][PASS_A_ROWS]) {
-    const bool small = is_small(pass.weights);
+    const bool small = is_small(codes_of(pass.weights));
     dot_sums sums[GEMV_W_ROWS + 1][PASS_A_ROWS];
     UNROLLED_FOR (int r = 0; r <= pass.rows; r++) {
         UNROLLED_FOR (int i = 0; i < pass.a_rows; i++) sums[r][i] = (dot_sums){0};
@@ -67,7 +69,7 @@ static void multiply(const lq_gemv_call *call) {
 }
 
 static lq_gemv_form form_for(lq_type weights) {
-    const bool small = is_small(weights);
+    const bool small = is_small(codes_of(weights));
     const int size = dot_value_bytes(small);
     lq_gemv_form form = {
         {.step = step_of(weights)}, size, adds_in_16_bits(small) ? 8 * BATCH : 1 << 14};

@@ -38,12 +38,12 @@ INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *code
     }
 }
 
-INLINE void multiply_tile(const lq_microkernel_call *call, int64_t row, int rows, lq_type weights) {
-    multiply_float_tile(call, row, rows, (float_method){add_pair, weights, 2});
+INLINE void multiply_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
+    multiply_float_tile(call, row, rows, (float_method){add_pair, form.floats, 2});
 }
 
-static void multiply(const lq_microkernel_call *call) {
-    multiply_tiles(call, multiply_tile, LQ_BF16, MOST_MR);
+static void multiply(lq_microkernel_call *call) {
+    multiply_tiles(call, multiply_tile, (tile_form){.floats = LQ_BF16}, MOST_MR);
 }
 
 INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {
@@ -65,22 +65,21 @@ static void expand_hif8(const uint8_t *codes, int64_t cols, uint8_t *to) {
     expand(LQ_HIF8, codes, cols, to);
 }
 
-#define MICROKERNEL(format, type)         \
-    {.name = #format "_bf16_pairs",       \
-     .weights = (type),                   \
-     .unit = 2,                           \
-     .value_bytes = 2,                    \
-     .factor = 1,                         \
-     .suits = lq_suits_bf16_pairs_avx512, \
-     .prepare = prepare,                  \
-     .expanded_bytes = 2,                 \
-     .expand = expand_##format,           \
-     .multiply_expanded = multiply}
+static lq_operand_form form_for(lq_type weights) {
+    const int bits = format_of(weights).bits;
+    return (lq_operand_form){.bits = bits, .unit = 2 * bits / 8, .value_bytes = 2, .factor = 1};
+}
+
+#define IN_PAIRS(type) \
+    .floats = (type), .form = form_for, .suits = lq_suits_bf16_pairs_avx512, .prepare = prepare
+
+#define EXPANDING(name, type)                                                              \
+    {IN_PAIRS(type), .expanded = {#name "_bf16_pairs", multiply}, .expand = expand_##name, \
+     .expanded_bytes = 2}
 
 const lq_microkernel LQ_DESCRIPTORS[] = {
-    MICROKERNEL(e4m3, LQ_E4M3),
-    MICROKERNEL(e5m2, LQ_E5M2),
-    MICROKERNEL(hif8, LQ_HIF8),
-    {"decoded_bf16_pairs", LQ_BF16, .unit = 4, .value_bytes = 2, .factor = 1,
-     .suits = lq_suits_bf16_pairs_avx512, .prepare = prepare, .multiply = multiply},
+    EXPANDING(e4m3, LQ_E4M3),
+    EXPANDING(e5m2, LQ_E5M2),
+    EXPANDING(hif8, LQ_HIF8),
+    {IN_PAIRS(LQ_BF16), .direct = {"decoded_bf16_pairs", multiply}},
     {0}};

@@ -1,9 +1,9 @@
-/* Turning a row of sums into outputs. lq_epilogue in products.h has the formula. */
+/* Turning a row of sums into outputs. lq_epilogue in panels.h has the formula. */
 #ifndef LQ_KERNELS_PRODUCTS_EPILOGUE_H
 #define LQ_KERNELS_PRODUCTS_EPILOGUE_H
 
 #include "codecs/vector.h"
-#include "kernels/products/products.h"
+#include "kernels/products/panels.h"
 
 INLINE bool finish_as(lq_type type, lq_epilogue e) {
     floats zero_if_finite = {0}; /* 0 times infinity or NaN is NaN */

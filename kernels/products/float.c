@@ -24,8 +24,8 @@ INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *code
     }
 }
 
-INLINE void multiply_tile(const lq_microkernel_call *call, int64_t row, int rows, lq_type weights) {
-    multiply_float_tile(call, row, rows, (float_method){add_pair, weights, 4});
+INLINE void multiply_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
+    multiply_float_tile(call, row, rows, (float_method){add_pair, form.floats, 4});
 }
 
 static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
@@ -33,20 +33,20 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
     prepare_floats(*row, LQ_F32, to);
 }
 
-static void multiply_f32(const lq_microkernel_call *call) {
-    multiply_tiles(call, multiply_tile, LQ_F32, TALL);
+static void multiply_f32(lq_microkernel_call *call) {
+    multiply_tiles(call, multiply_tile, (tile_form){.floats = LQ_F32}, TALL);
 }
 
 /* Codes are decoded in registers for tiles of four rows. Without look-ups that is so slow that a
  * second tile already gains by expanding them. */
 enum { DIRECT_ROWS = 4, EXPAND_FROM = HAS_LOOKUP ? 13 : DIRECT_ROWS + 1 };
 
-#define FUNCTIONS_FOR(name, type)                                                \
-    static void multiply_##name(const lq_microkernel_call *call) {               \
-        multiply_tiles(call, multiply_tile, type, DIRECT_ROWS);                  \
-    }                                                                            \
-    static void expand_##name(const uint8_t *codes, int64_t cols, uint8_t *to) { \
-        expand(type, codes, cols, to);                                           \
+#define FUNCTIONS_FOR(name, type)                                                        \
+    static void multiply_##name(lq_microkernel_call *call) {                             \
+        multiply_tiles(call, multiply_tile, (tile_form){.floats = (type)}, DIRECT_ROWS); \
+    }                                                                                    \
+    static void expand_##name(const uint8_t *codes, int64_t cols, uint8_t *to) {         \
+        expand(type, codes, cols, to);                                                   \
     }
 
 FUNCTIONS_FOR(e4m3, LQ_E4M3)
@@ -55,25 +55,25 @@ FUNCTIONS_FOR(hif8, LQ_HIF8)
 FUNCTIONS_FOR(f16, LQ_F16)
 FUNCTIONS_FOR(bf16, LQ_BF16)
 
-#define MICROKERNEL(format, type, unit_bytes)       \
-    {.name = #format "_" TIER_NAME,                 \
-     .weights = (type),                             \
-     .unit = (unit_bytes),                          \
-     .value_bytes = 4,                              \
-     .factor = (type) == LQ_E4M3 ? E4M3_FACTOR : 1, \
-     .prepare = prepare,                            \
-     .multiply = multiply_##format,                 \
-     .expand_from = EXPAND_FROM,                    \
-     .expanded_bytes = 4,                           \
-     .expand = expand_##format,                     \
-     .multiply_expanded = multiply_f32}
+static lq_operand_form form_for(lq_type weights) {
+    return (lq_operand_form){.bits = format_of(weights).bits,
+                             .unit = weights == LQ_BF16 || weights == LQ_F32 ? 4 : 2,
+                             .value_bytes = 4,
+                             .factor = weights == LQ_E4M3 ? E4M3_FACTOR : 1};
+}
 
-const lq_microkernel LQ_DESCRIPTORS[] = {MICROKERNEL(e4m3, LQ_E4M3, 2),
-                                         MICROKERNEL(e5m2, LQ_E5M2, 2),
-                                         MICROKERNEL(hif8, LQ_HIF8, 2),
-                                         MICROKERNEL(f16, LQ_F16, 2),
-                                         MICROKERNEL(bf16, LQ_BF16, 4),
-                                         {"f32_" TIER_NAME, LQ_F32, .unit = 4, .value_bytes = 4,
-                                          .factor = 1, .prepare = prepare,
-                                          .multiply = multiply_f32},
+#define DIRECT(name, type)                                  \
+    .floats = (type), .form = form_for, .prepare = prepare, \
+    .direct = {#name "_" TIER_NAME, multiply_##name}
+
+#define EXPANDING(name, type)                                                         \
+    {DIRECT(name, type), .expanded = {#name "_" TIER_NAME "_expanded", multiply_f32}, \
+     .expand = expand_##name, .expand_from = EXPAND_FROM, .expanded_bytes = 4}
+
+const lq_microkernel LQ_DESCRIPTORS[] = {EXPANDING(e4m3, LQ_E4M3),
+                                         EXPANDING(e5m2, LQ_E5M2),
+                                         EXPANDING(hif8, LQ_HIF8),
+                                         EXPANDING(f16, LQ_F16),
+                                         EXPANDING(bf16, LQ_BF16),
+                                         {DIRECT(f32, LQ_F32)},
                                          {0}};

@@ -44,23 +44,22 @@ INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, i
 }
 
 /* Each multiply-add waits for the one before it, so a low tile takes two runs side by side. */
-INLINE void multiply_float_tile(const lq_microkernel_call *call, int64_t row, int rows,
+INLINE void multiply_float_tile(lq_microkernel_call *call, int64_t row, int rows,
                                 float_method method) {
     const int64_t run = call->run, x_step = run_bytes(run, method.value_bytes);
-    tile t = start_tile(call, row, rows);
+    tile t = start_tile(call, row, rows, (tile_form){.held_rows = VECTOR_REGISTERS / 8});
     pair_decoder decoder = start_decoder(method.weights);
     int64_t x_at = 0, left = call->cols;
     for (; rows <= 2 && left >= 2 * run; left -= 2 * run, x_at += 2 * x_step)
         multiply_runs(&t, method, &decoder, 2, run, x_at);
     for (; left > 0; left -= run, x_at += x_step)
         multiply_runs(&t, method, &decoder, 1, min_i64(run, left), x_at);
-    end_tile(&t);
-    end_decoder(method.weights, &decoder, t.outputs, rows, bytes_of(LQ_F32, NC));
+    end_tile(&t, call);
+    end_decoder(method.weights, &decoder, t.outputs, rows, bytes_of(LQ_F32, SUMS_STRIDE));
 }
 
 /* Stores the f32 values of a row as `type`. */
 INLINE void prepare_floats(lq_x_row row, lq_type type, uint8_t *to) {
-    enum { STRETCH = 256 };
     const int64_t size = bytes_of(type, 1);
     for (int64_t first = 0; first < row.cols; first += STRETCH) {
         const int64_t cols = min_i64(STRETCH, row.cols - first);

@@ -1,135 +1,133 @@
-/* The microkernels for int8, int4 and e2m1 weights, which multiply them by int8 activations. One
- * loop takes any call. A plainer one gives the same bytes sooner for the usual calls, and so does
- * integer_row.h for a single row. */
+/* The microkernels for integer codes, which multiply them by int8 activations. */
+#include "kernels/products/integer_any.h"
 #include "kernels/products/integer_prepare.h"
 #include "kernels/products/integer_row.h"
-#include "kernels/products/integer_tile.h"
 
-/* ---- Any call ---- */
+/* The loops that are compiled for some codes. The first four are the usual loop, for runs of each
+ * length, and ANY is integer_any.h. All give the same bytes. */
+enum { LONG = 1, SHIFTED_LONG = 2, SHORT = 4, SHIFTED_SHORT = 8, ANY = 16 };
 
-/* Sums `runs_together` runs at a time, and then scales them. `is_plain` promises long runs and no
- * shifts. */
-INLINE void multiply_groups(const lq_microkernel_call *call, int64_t row, int rows, lq_type weights,
-                            bool is_plain) {
-    const bool is_long = is_plain || call->run == LONG_RUN;
-    const int64_t x_step = run_bytes(SHORT_RUN << is_long, dot_value_bytes(is_small(weights)));
-    const int64_t end = (call->cols / SHORT_RUN >> is_long) * x_step,
-                  group = call->runs_together * x_step;
-    tile t = start_tile(call, row, rows);
-    for (int64_t x_at = 0; x_at < end; x_at += x_step) {
-        const int64_t block = next_block(&t.blocks), last = min_i64(x_at + group, end) - x_step;
-        run_sums sums;
-        start_run(&t, weights, x_at, false, &sums, NULL);
-        for (;; start_run(&t, weights, x_at += x_step, true, &sums, call->carried)) {
-            add_columns(&t, weights, x_at, 0, &sums);
-            if (is_long) add_columns(&t, weights, x_at, 1, &sums);
-            t.codes += short_run_bytes(weights) << is_long;
-            if (!is_plain && weights != LQ_E2M1 && t.shifts) add_shifts(&t, x_at, block);
-            if (x_at == last) break;
-        }
-        end_runs(&t, weights, x_at, block, &sums, call->runs_together > 1 ? call->carried : NULL);
-    }
-    end_tile(&t);
+INLINE int loop_for(int run, bool has_shifts) {
+    return (run == LONG_RUN ? LONG : SHORT) << has_shifts;
 }
 
-INLINE void multiply_any_tile(const lq_microkernel_call *call, int64_t row, int rows,
-                              lq_type weights) {
-    if (rows == DOT_TILE_ROWS && call->run == LONG_RUN && !call->shifts)
-        multiply_groups(call, row, rows, weights, true);
-    else
-        multiply_groups(call, row, rows, weights, false);
+INLINE tile_form form_of(lq_codes codes, int loop) {
+    return (tile_form){.codes = codes,
+                       .run = loop & (LONG | SHIFTED_LONG) ? LONG_RUN : SHORT_RUN,
+                       .has_shifts = loop & (SHIFTED_LONG | SHIFTED_SHORT),
+                       .held_rows = DOT_HELD_ROWS};
 }
 
-/* ---- The usual calls ---- */
-
-/* The usual call has no shifts, scales each run on its own, and has blocks of 2^n runs. Its loop
- * needs next to no bookkeeping, which would otherwise take half of a low tile's time. This returns
- * n, or -1 for any other call. */
+/* The usual call scales each run on its own, and has blocks of 2^n runs. Its loop needs next to no
+ * bookkeeping, which would otherwise take half of a low tile's time. This returns n, or -1 for any
+ * other call. */
 static inline int usual_block_shift(const lq_microkernel_call *call) {
     const int64_t runs = call->blocks.runs_per_block;
-    if (call->shifts || call->runs_together > 1) return -1;
+    if (call->runs_together > 1) return -1;
     /* A call that lies within one block can take that block as vast. */
     if (call->blocks.runs_left >= call->cols / SHORT_RUN >> (call->run == LONG_RUN)) return 31;
     return call->blocks.runs_left == runs && !(runs & (runs - 1)) ? __builtin_ctzll(runs) : -1;
 }
 
-INLINE void multiply_usual_tile(const lq_microkernel_call *call, int64_t row, int rows,
-                                lq_type weights, int run) {
-    const int shift = usual_block_shift(call);
-    const int64_t x_step = run_bytes(run, dot_value_bytes(is_small(weights)));
-    tile t = start_tile(call, row, rows);
-    for (int64_t i = 0, runs = call->cols / run; i < runs; i++) {
-        run_sums sums;
-        sum_run(&t, weights, i * x_step, run, &sums);
-        end_runs(&t, weights, i * x_step, i >> shift, &sums, NULL);
+INLINE void multiply_usual_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
+    tile t = start_tile(call, row, rows, form);
+    multiply_runs(&t, call->cols / form.run, usual_block_shift(call));
+    end_tile(&t, call);
+}
+
+/* Packed codes take tiles of four rows, as many rows are expanded first. */
+INLINE void multiply(lq_microkernel_call *call, lq_codes codes, int loops) {
+    const bool is_packed = code_bits(codes) < 8;
+    const int tall = is_packed ? 4 : DOT_HELD_ROWS > 4 ? DOT_HELD_ROWS : DOT_TILE_ROWS;
+    const int wanted = usual_block_shift(call) < 0 ? ANY : loop_for(call->run, call->shifts);
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
+        if (!(loops & wanted & 1 << i)) continue;
+        multiply_tiles(call, multiply_usual_tile, form_of(codes, 1 << i), tall);
+        return;
     }
-    end_tile(&t);
+    if (loops & ANY)
+        multiply_tiles(call, multiply_any_tile, form_of(codes, ANY), is_packed ? 4 : DOT_TILE_ROWS);
 }
 
-INLINE void multiply_long_runs(const lq_microkernel_call *call, int64_t row, int rows,
-                               lq_type weights) {
-    multiply_usual_tile(call, row, rows, weights, LONG_RUN);
+INLINE void multiply_one_row(lq_microkernel_call *call, lq_codes codes, int loops) {
+    const int wanted = loop_for(call->run, call->heads->whole.shift_type);
+    UNROLLED_FOR (int i = 0; i < 4; i++) {
+        if (loops & wanted & 1 << i) multiply_row(call, form_of(codes, 1 << i));
+    }
 }
 
-INLINE void multiply_short_runs(const lq_microkernel_call *call, int64_t row, int rows,
-                                lq_type weights) {
-    multiply_usual_tile(call, row, rows, weights, SHORT_RUN);
+INLINE void expand(lq_codes codes, const uint8_t *packed, int64_t cols, uint8_t *to) {
+    for (int64_t col = 0; col < cols; col += LONG_RUN, packed += packed_bytes(codes, LONG_RUN)) {
+        UNROLLED_FOR (int64_t i = 0; i < LONG_RUN * NR / VECTOR_BYTES; i++)
+            vi_store(to + col * NR + i * VECTOR_BYTES,
+                     load_weights(codes, packed, i / DOT_PARTS, i % DOT_PARTS));
+    }
 }
 
-/* ---- The descriptors ---- */
+static void multiply_small_bytes(lq_microkernel_call *call) {
+    multiply(call, CODES_SMALL_BYTES, LONG | SHIFTED_LONG | SHORT | SHIFTED_SHORT | ANY);
+}
 
-INLINE void multiply(const lq_microkernel_call *call, lq_type weights) {
-    const int tall = has_nibbles(weights) ? 4 : DOT_TILE_ROWS; /* more rows are expanded */
-    const bool is_usual = usual_block_shift(call) >= 0;
-    const bool may_be_nvfp4 = weights == LQ_E2M1 || weights == SMALL_BYTES;
-    if (is_usual && call->run == LONG_RUN)
-        multiply_tiles(call, multiply_long_runs, weights, tall);
-    else if (is_usual && may_be_nvfp4)
-        multiply_tiles(call, multiply_short_runs, weights, tall);
+static void multiply_uint5_bytes(lq_microkernel_call *call) {
+    if (needs_two_sums(CODES_UINT5_BYTES))
+        multiply(call, CODES_UINT5_BYTES, SHIFTED_LONG);
     else
-        multiply_tiles(call, multiply_any_tile, weights, tall);
+        multiply_small_bytes(call);
 }
 
-static void multiply_int8(const lq_microkernel_call *call) { multiply(call, LQ_INT8); }
-static void multiply_int4(const lq_microkernel_call *call) { multiply(call, LQ_INT4); }
-static void multiply_e2m1(const lq_microkernel_call *call) { multiply(call, LQ_E2M1); }
-static void multiply_small_bytes(const lq_microkernel_call *call) { multiply(call, SMALL_BYTES); }
+/* Each line has a name, the codes, the loops that their types need, the microkernel for them once
+ * they are expanded, and the rows from which expanding pays. int8 is expanded only to leave out
+ * the heads, so that a call can take more than a stretch. */
+// clang-format off
+#define MICROKERNELS(X)                                                 \
+    X(int8,  CODES_INT8,  LONG | SHIFTED_LONG | ANY, int8,        48)   \
+    X(int6,  CODES_INT6,  SHORT,                     small_bytes, 13)   \
+    X(int5,  CODES_INT5,  LONG,                      small_bytes, 13)   \
+    X(uint5, CODES_UINT5, SHIFTED_LONG,              uint5_bytes, 13)   \
+    X(int4,  CODES_INT4,  LONG | SHIFTED_LONG | ANY, small_bytes, 13)   \
+    X(uint4, CODES_UINT4, SHIFTED_LONG,              small_bytes, 13)   \
+    X(int3,  CODES_INT3,  SHORT,                     small_bytes, 13)   \
+    X(uint2, CODES_UINT2, SHIFTED_SHORT,             small_bytes, 13)   \
+    X(e2m1,  CODES_E2M1,  LONG | SHORT | ANY,        small_bytes, 13)   \
+    X(iq4,   CODES_IQ4,   LONG,                      int8,        13)
+// clang-format on
 
-static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
-    if (weights == LQ_INT8) prepare_integers(row, LQ_INT8, to);
-    if (weights == LQ_INT4) prepare_integers(row, LQ_INT4, to);
-    if (weights == LQ_E2M1) prepare_integers(row, LQ_E2M1, to);
-}
-
-INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {
-    for (int64_t at = 0; at < cols * NR / 2; at += SLAB_BYTES) {
-        UNROLLED_FOR (int64_t i = 0; i < SLAB_BYTES; i += VECTOR_BYTES) {
-            const vi packed = vi_load(codes + at + i);
-            vi_store(to + 2 * at + i, decode_nibbles(weights, packed, false));
-            vi_store(to + 2 * at + SLAB_BYTES + i, decode_nibbles(weights, packed, true));
-        }
+#define FUNCTIONS(name, codes, loops, expanded, rows)                                        \
+    static void multiply_##name(lq_microkernel_call *call) { multiply(call, codes, loops); } \
+    static void multiply_row_##name(lq_microkernel_call *call) {                             \
+        multiply_one_row(call, codes, loops);                                                \
+    }                                                                                        \
+    static void expand_##name(const uint8_t *packed, int64_t cols, uint8_t *to) {            \
+        expand(codes, packed, cols, to);                                                     \
     }
+
+MICROKERNELS(FUNCTIONS)
+
+#define DESCRIPTOR(name, kind, loops, expanded_name, rows)                  \
+    {.codes = (kind),                                                       \
+     .form = form_for,                                                      \
+     .prepare = prepare_integers,                                           \
+     .one_row = {#name "_" LQ_TIER "_one_row", multiply_row_##name},        \
+     .one_row_runs = ((loops) & (LONG | SHIFTED_LONG) ? LONG_RUN : 0) |     \
+                     ((loops) & (SHORT | SHIFTED_SHORT) ? SHORT_RUN : 0),   \
+     .direct = {#name "_" LQ_TIER, multiply_##name},                        \
+     .expanded = {#name "_" LQ_TIER "_expanded", multiply_##expanded_name}, \
+     .expand = expand_##name,                                               \
+     .expand_from = (rows),                                                 \
+     .expanded_bytes = 1},
+
+static lq_operand_form form_for(lq_type weights) {
+    const lq_codes codes = codes_of(weights);
+    /* A tensor of int4 or int8 is in two's complement, and GGUF's codes count up, but for Q8_0. */
+    const int signs = codes == CODES_INT8 ? 0x80 : codes == CODES_INT4 ? 0x88 : 0;
+    const bool counts_up = is_gguf(weights) && codes != CODES_INT8;
+    return (lq_operand_form){.bits = code_bits(codes),
+                             .unit = unit_of(codes),
+                             .flip = is_negated(codes)              ? 0xFF
+                                     : counts_up == DOT_IS_UNSIGNED ? 0
+                                                                    : signs,
+                             .value_bytes = dot_value_bytes(is_small(codes)),
+                             .factor = 1};
 }
 
-static void expand_int4(const uint8_t *codes, int64_t cols, uint8_t *to) {
-    expand(LQ_INT4, codes, cols, to);
-}
-
-static void expand_e2m1(const uint8_t *codes, int64_t cols, uint8_t *to) {
-    expand(LQ_E2M1, codes, cols, to);
-}
-
-#define MICROKERNEL(format, type, bias_bits, bytes)                                            \
-    .name = #format "_" LQ_TIER, .weights = (type), .takes_integers = true, .unit = DOT_DEPTH, \
-    .flip = DOT_IS_UNSIGNED ? (bias_bits) : 0, .value_bytes = (bytes), .factor = 1,            \
-    .prepare = prepare, .multiply = multiply_##format, .stream_row = stream_row
-
-#define EXPANDING(format)                                              \
-    .expand_from = 13, .expanded_bytes = 1, .expand = expand_##format, \
-    .multiply_expanded = multiply_small_bytes
-
-const lq_microkernel LQ_DESCRIPTORS[] = {
-    {MICROKERNEL(int8, LQ_INT8, 0x80, DOT_VALUE_BYTES)},
-    {MICROKERNEL(int4, LQ_INT4, 0x88, DOT_SMALL_VALUE_BYTES), EXPANDING(int4)},
-    {MICROKERNEL(e2m1, LQ_E2M1, 0, DOT_SMALL_VALUE_BYTES), EXPANDING(e2m1)},
-    {0}};
+const lq_microkernel LQ_DESCRIPTORS[] = {MICROKERNELS(DESCRIPTOR){0}};

@@ -2,10 +2,9 @@
 #ifndef LQ_KERNELS_PRODUCTS_INTEGER_TILE_H
 #define LQ_KERNELS_PRODUCTS_INTEGER_TILE_H
 
+#include "codecs/scalar.h"
 #include "kernels/products/integer_codes.h"
 #include "kernels/products/tiles.h"
-
-enum { SLAB_BYTES = NR * DOT_DEPTH }; /* one unit of each row of a panel */
 
 /* One row alone has too few sums to keep the multipliers busy, so it splits each between its even
  * and its odd steps. */
@@ -14,79 +13,76 @@ typedef struct {
     dot_sums odd_steps[DOT_PARTS];
 } run_sums;
 
-INLINE bool splits_sums(lq_type weights, int rows) {
-    return rows == 1 && DOT_PARTS == 2 && !adds_in_16_bits(is_small(weights));
+INLINE bool splits_sums(const tile *t) {
+    return t->rows == 1 && DOT_PARTS == 2 && !adds_in_16_bits(is_small(t->form.codes));
 }
 
-/* The odd steps of int4 are its high nibbles. With sums of their own, they can stay 16 times too
- * large until those are totalled. */
-INLINE bool skips_shift(lq_type weights, int rows) {
-    return weights == LQ_INT4 && splits_sums(weights, rows);
+/* The odd steps of plain 4-bit codes are their high nibbles. With sums of their own, they can stay
+ * 16 times too large until those are totalled. */
+INLINE bool skips_shift(const tile *t) {
+    const lq_codes codes = t->form.codes;
+    return splits_sums(t) && (codes == CODES_INT4 || (codes == CODES_UINT4 && DOT_IS_UNSIGNED));
 }
 
-/* The bytes of SHORT_RUN columns of a panel. */
-INLINE int64_t short_run_bytes(lq_type weights) {
-    return NR * SHORT_RUN / (has_nibbles(weights) ? 2 : 1);
+/* The bytes of some columns of a panel. */
+INLINE int64_t packed_bytes(lq_codes codes, int64_t cols) {
+    return cols * NR * code_bits(codes) / 8;
 }
 
-/* Adds the first or the second SHORT_RUN columns of a run, whose header is at `x_at`. */
-INLINE void add_columns(tile *t, lq_type weights, int64_t x_at, int64_t half, run_sums *sums) {
-    enum { STEPS = SHORT_RUN / DOT_DEPTH };
-    /* Expanded codes were packed two to a byte. */
-    prefetch_codes(t, short_run_bytes(is_small(weights) ? LQ_INT4 : LQ_INT8));
+INLINE int64_t x_run_bytes(lq_codes codes, int run) {
+    return run_bytes(run, dot_value_bytes(is_small(codes)));
+}
+
+/* Adds SHORT_RUN columns to the sums. They start at column `w_col` after t->codes, and at column
+ * `x_col` of the run whose header is at `x_at`. */
+INLINE void add_columns(tile *t, int64_t w_col, int64_t x_at, int64_t x_col, run_sums *sums) {
+    const lq_codes codes = t->form.codes;
+    /* Expanded codes take their time over the packed ones, and leave some for the next tiles. */
+    const bool is_expanded = codes == CODES_SMALL_BYTES || codes == CODES_UINT5_BYTES;
+    prefetch_codes(t, packed_bytes(is_expanded ? CODES_INT4 : codes, SHORT_RUN));
     const uint8_t *x[MOST_MR] = {t->x[0]};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
     if (t->rows < DOT_ROWS) x[t->rows] = x[0];
     if (t->rows > 4) forget_loads();
-    vi packed[DOT_PARTS];
-    UNROLLED_FOR (int64_t step = half * STEPS; step < (half + 1) * STEPS; step++) {
-        const int64_t uses = has_nibbles(weights) ? 2 : 1;
+    UNROLLED_FOR (int64_t col = 0; col < SHORT_RUN; col += DOT_DEPTH) {
+        const int64_t step = (w_col + col) / DOT_DEPTH;
         vi w[DOT_PARTS];
         UNROLLED_FOR (int64_t i = 0; i < DOT_PARTS; i++) {
-            const uint8_t *source = t->codes + step / uses * SLAB_BYTES + i * VECTOR_BYTES;
-            if (step % uses == 0) packed[i] = vi_in_register(vi_load(source));
-            if (step % 2 && skips_shift(weights, t->rows))
-                w[i] = packed[i] & u8_splat(0xF0);
+            if (step % 2 && skips_shift(t))
+                w[i] = load_packed_nibbles(t->codes, step, i) & u8_splat(0xF0);
             else
-                w[i] =
-                    has_nibbles(weights) ? decode_nibbles(weights, packed[i], step % 2) : packed[i];
+                w[i] = load_weights(codes, t->codes, step, i);
         }
         UNROLLED_FOR (int r = 0; r < t->rows; r += DOT_ROWS) {
-            const bool is_odd = splits_sums(weights, t->rows) && step % 2;
-            dot_sums *parts = is_odd ? sums->odd_steps : sums->rows[r / DOT_ROWS];
+            dot_sums *parts =
+                splits_sums(t) && step % 2 ? sums->odd_steps : sums->rows[r / DOT_ROWS];
             UNROLLED_FOR (int i = 0; i < DOT_PARTS; i++)
-                parts[i] = dot(is_small(weights), parts[i], w[i], x + r, step * DOT_DEPTH);
+                parts[i] = dot(is_small(codes), parts[i], w[i], x + r, x_col + col);
         }
     }
 }
 
 INLINE void add_shifts(tile *t, int64_t x_at, int64_t block) {
     const uint8_t *shifts = t->shifts + block * SCALES_BYTES;
+    const vf w_shifts[] = {f32_load(shifts), f32_load(shifts + VECTOR_BYTES)};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) {
         const vf x_sum = f32_load_splat(t->x[r] + x_at + offsetof(lq_run_header, scaled_sum));
-        UNROLLED_FOR (int64_t half = 0; half < 2; half++)
-            add_to_output(t, r, half, f32_load(shifts + half * VECTOR_BYTES), x_sum);
+        UNROLLED_FOR (int half = 0; half < 2; half++)
+            add_to_output(t, r, half, w_shifts[half], x_sum);
     }
 }
 
 /* One row's sums for the first or second LANES outputs, as 32-bit integers. */
-INLINE vi total_of(lq_type weights, int rows, const run_sums *sums, int row, int half) {
-    const vi total = dot_total(is_small(weights), sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
-    if (!splits_sums(weights, rows)) return total;
-    const vi odd = dot_total(is_small(weights), sums->odd_steps, 0, half);
-    return i32_add(total, skips_shift(weights, rows) ? i32_shift_right(odd, 4) : odd);
+INLINE vi total_of(const tile *t, const run_sums *sums, int row, int half) {
+    const bool small = is_small(t->form.codes);
+    const vi total = dot_total(small, sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
+    if (!splits_sums(t)) return total;
+    const vi odd = dot_total(small, sums->odd_steps, 0, half);
+    return i32_add(total, skips_shift(t) ? i32_shift_right(odd, 4) : odd);
 }
 
-/* Starts the run at `x_at`. With `carry`, the sums of the runs before it are kept. Sums of 32 bits
- * just go on, but those of 16 bits would overflow, so they are moved to `carried`. */
-INLINE void start_run(const tile *t, lq_type weights, int64_t x_at, bool carry, run_sums *sums,
-                      int32_t *carried) {
-    const bool goes_on = carry && !adds_in_16_bits(is_small(weights));
-    UNROLLED_FOR (int64_t i = 0; i < 2 * t->rows; i++) {
-        if (!carry || goes_on) break;
-        int32_t *at = carried + i * LANES;
-        vi_store(at, i32_add(vi_load(at), total_of(weights, t->rows, sums, i / 2, i % 2)));
-    }
+/* Starts the sums of the run at `x_at`, or with `goes_on` keeps those of the runs before it. */
+INLINE void start_run(const tile *t, int64_t x_at, bool goes_on, run_sums *sums) {
     UNROLLED_FOR (int r = 0; r < t->rows; r += DOT_ROWS) {
         const uint8_t *excess = t->x[r] + x_at + offsetof(lq_run_header, excess);
         dot_sums *parts = sums->rows[r / DOT_ROWS];
@@ -98,29 +94,42 @@ INLINE void start_run(const tile *t, lq_type weights, int64_t x_at, bool carry, 
     }
 }
 
-/* Totals the sums, with any that were carried, and adds them to the outputs. */
-INLINE void end_runs(tile *t, lq_type weights, int64_t x_at, int64_t block, const run_sums *sums,
-                     int32_t *carried) {
-    vi totals[MOST_MR][2];
-    vf converted[MOST_MR][2];
-    UNROLLED_FOR (int i = 0; i < 2 * t->rows; i++)
-        totals[i / 2][i % 2] = total_of(weights, t->rows, sums, i / 2, i % 2);
-    if (adds_in_16_bits(is_small(weights)) && carried) {
-        UNROLLED_FOR (int64_t i = 0; i < 2 * t->rows; i++) {
-            totals[i / 2][i % 2] = i32_add(totals[i / 2][i % 2], vi_load(carried + i * LANES));
-            vi_store(carried + i * LANES, vi_zero());
+/* Sums the run at `x_at`, which starts at column `w_col`, and adds it to the outputs. */
+INLINE void multiply_run(tile *t, int64_t w_col, int64_t x_at, int64_t block) {
+    const bool in_halves = t->form.run == LONG_RUN && needs_two_sums(t->form.codes);
+    run_sums sums;
+    vi first_half[MOST_MR][2];
+    vf totals[MOST_MR][2];
+    start_run(t, x_at, false, &sums);
+    UNROLLED_FOR (int64_t col = 0; col < t->form.run; col += SHORT_RUN) {
+        if (col && in_halves) {
+            UNROLLED_FOR (int i = 0; i < 2 * t->rows; i++)
+                first_half[i / 2][i % 2] = total_of(t, &sums, i / 2, i % 2);
+            start_run(t, x_at, false, &sums); /* these codes have no bias, and so no excess */
         }
+        add_columns(t, w_col + col, x_at, col, &sums);
     }
-    UNROLLED_FOR (int i = 0; i < 2 * t->rows; i++)
-        converted[i / 2][i % 2] = i32_to_f32(totals[i / 2][i % 2]);
-    add_run(t, x_at, block, converted);
+    UNROLLED_FOR (int i = 0; i < 2 * t->rows; i++) {
+        const vi total = total_of(t, &sums, i / 2, i % 2);
+        totals[i / 2][i % 2] =
+            i32_to_f32(in_halves ? i32_add(total, first_half[i / 2][i % 2]) : total);
+    }
+    add_run(t, x_at, block, totals);
 }
 
-INLINE void sum_run(tile *t, lq_type weights, int64_t x_at, int run, run_sums *sums) {
-    start_run(t, weights, x_at, false, sums, NULL);
-    UNROLLED_FOR (int half = 0; half < run / SHORT_RUN; half++)
-        add_columns(t, weights, x_at, half, sums);
-    t->codes += run / SHORT_RUN * short_run_bytes(weights);
+/* The usual loop, which scales each run on its own. A block is 2^block_shift runs. */
+INLINE void multiply_runs(tile *t, int64_t runs, int block_shift) {
+    const tile_form f = t->form;
+    /* A short run of three bits doesn't fill whole slabs, so two go together. */
+    const int64_t together = code_bits(f.codes) * f.run % 32 ? 2 : 1;
+    for (int64_t first = 0; first < runs; first += together) {
+        UNROLLED_FOR (int64_t i = 0; i < together; i++) {
+            const int64_t x_at = (first + i) * x_run_bytes(f.codes, f.run);
+            if (f.has_shifts) add_shifts(t, x_at, (first + i) >> block_shift);
+            multiply_run(t, i * f.run, x_at, (first + i) >> block_shift);
+        }
+        t->codes += packed_bytes(f.codes, together * f.run);
+    }
 }
 
 #endif

@@ -14,7 +14,7 @@ elif 'neon' in backends
 endif
 
 families += {
-  'panels': [files('panels.c'), base_tiers, product_args],
+  'panels': [files('backend.c', 'gguf.c', 'pack.c'), base_tiers, product_args],
   'integer': [files('integer.c'), dot_tiers + i8mm_tiers, product_args],
   'float': [files('float.c'), backends, product_args],
   'bf16_pairs': [files('bf16_pairs.c'), bf16_tiers, product_args],

@@ -5,6 +5,9 @@
  * bytes, and it stores the first unit of each row, then the second of each, and so on. A vector of
  * weights therefore has a lane for each output.
  *
+ * A panel of integer codes in narrow blocks is cut into stretches of 256 columns. Each stretch has
+ * a head, which holds its scales and shifts, and then its codes. The panel is then one stream.
+ *
  * A run is a range of columns in which no scale changes. It has 16 or 32 columns, or in floating
  * point up to 128. A microkernel sums a run without its scales, exactly if it works in integers.
  * It then adds these two terms to the output, each with one fused multiply-add:
@@ -18,6 +21,7 @@
 #ifndef LQ_KERNELS_PRODUCTS_PRODUCTS_H
 #define LQ_KERNELS_PRODUCTS_PRODUCTS_H
 
+#include "codecs/gguf.h"
 #include "kernels/tile.h"
 
 enum {
@@ -26,8 +30,11 @@ enum {
     LONGEST_FLOAT_RUN = 128,
     MOST_NR = 32,
     MOST_BATCH = 2 * MOST_NR,
-    MOST_MR = 8, /* rows of x in a microkernel's registers */
-    NC = 256     /* outputs in a row of sums */
+    MOST_MR = 8,           /* rows of x in a microkernel's registers */
+    NC = 256,              /* outputs in a row of sums */
+    SUMS_STRIDE = NC + 16, /* a further cache line keeps those rows out of each other's sets */
+    STRETCH = 256,
+    STREAM_AHEAD = 8192 /* in bytes: what memory delivers in twice its latency */
 };
 
 /* ---- Activations ---- */
@@ -69,6 +76,25 @@ typedef struct lq_x_row {
     lq_block_cursor blocks;
 } lq_x_row;
 
+/* ---- Heads ---- */
+
+/* The scales of a stretch's blocks come first, as a panel of their own. Any shifts follow, and then
+ * any sub-factors, as bit fields. Places and sizes are in bytes. */
+typedef struct lq_head {
+    lq_type weights, scale_type, shift_type;
+    int blocks;
+    int shifts_at, sub_factors_at, bytes;
+} lq_head;
+
+/* Writes NR f32 for each block of a stretch, or for each run if it has sub-factors. It may write one
+ * block more. */
+typedef void lq_widen_head(const lq_head *head, const uint8_t *from, float *scales, float *shifts);
+
+typedef struct lq_heads {
+    lq_widen_head *widen; /* NULL if the panels have no heads */
+    lq_head whole, last;  /* the last stretch may be short */
+} lq_heads;
+
 /* ---- Microkernels ---- */
 
 /* sums[i][j] += row i of x times row j of a panel, over some runs. */
@@ -88,40 +114,46 @@ typedef struct lq_microkernel_call {
     const uint8_t *codes;
     const uint8_t *scales, *shifts; /* NR f32 for each block; shifts may be NULL */
     lq_block_cursor blocks;         /* runs that go together count as one here */
-    float *sums;                    /* rows are NC apart */
+    float *sums;                    /* rows are SUMS_STRIDE apart */
     bool is_first;                  /* whether the sums start from 0, whatever they hold */
-    uintptr_t ahead; /* the call prefetches from here as many bytes as it reads packed codes */
+    uintptr_t ahead, ahead_end;     /* what to prefetch. The call moves `ahead` on. */
+    const lq_heads *heads;          /* for the one-row variant, whose `codes` are a whole panel */
 } lq_microkernel_call;
 
-typedef void lq_multiply(const lq_microkernel_call *call);
-
-/* All that is needed to multiply by one type of weights on one tier. */
-typedef struct lq_microkernel {
+/* One of a microkernel's loops, for a range of rows. It has no name if there is no such loop. */
+typedef struct lq_variant {
     const char *name;
-    lq_type weights;
-    bool takes_integers;
-    int unit;                        /* of the packed codes, in bytes */
-    uint8_t flip;                    /* packing XORs each byte of codes with this */
-    int value_bytes;                 /* of a prepared activation */
-    float factor;                    /* what the sums must still be multiplied by */
+    void (*multiply)(lq_microkernel_call *call);
+} lq_variant;
+
+/* How a microkernel wants its operands, for one type of weights. */
+typedef struct lq_operand_form {
+    int bits, unit;  /* of a packed code, and of the panel in bytes */
+    uint8_t flip;    /* packing XORs each byte of codes with this */
+    int value_bytes; /* of a prepared activation */
+    float factor;    /* what the sums must still be multiplied by */
+} lq_operand_form;
+
+/* All that is needed to multiply by some codes on one tier. Its variants give the same bytes. */
+typedef struct lq_microkernel {
+    lq_codes codes;
+    lq_type floats; /* the type of weights, with NO_CODES */
+    lq_operand_form (*form)(lq_type weights);
     bool (*suits)(const lq_tile *x); /* for pairs of bf16: whether x's values are in range */
     void (*prepare)(const lq_x_row *row, lq_type weights, uint8_t *to);
-    lq_multiply *multiply;
 
-    /* A quicker `multiply` for one row, or NULL. It takes no shifts, each block must be one run,
-     * and `scales` are as they were packed. It returns false for a type of scale that it has no
-     * loop for. */
-    bool (*stream_row)(const lq_microkernel_call *call, lq_type weights, lq_type scale_type);
-
+    /* For one row and a panel with heads, if each run is scaled on its own. */
+    lq_variant one_row;
+    int one_row_runs; /* the lengths of run that it takes, ORed together */
+    lq_variant direct;
     /* With at least `expand_from` rows, it pays to decode the codes once, into `expanded_bytes`
-     * each, and multiply by those. The results are the same. `expand` is NULL if there is no such
-     * form. */
-    int expand_from, expanded_bytes;
+     * each, and multiply by those. */
+    lq_variant expanded;
     void (*expand)(const uint8_t *codes, int64_t cols, uint8_t *to);
-    lq_multiply *multiply_expanded;
+    int expand_from, expanded_bytes;
 } lq_microkernel;
 
-/* Each tier's microkernels are an array, which ends with one that has no name. */
+/* Each tier's microkernels are an array, which ends with one that has no `form`. */
 extern const lq_microkernel lq_integer_portable[], lq_integer_avx2[], lq_integer_avx2_vnni[],
     lq_integer_avx512[], lq_integer_avx512_vnni[], lq_integer_neon[], lq_integer_neon_dotprod[],
     lq_integer_neon_i8mm[];
@@ -131,49 +163,5 @@ extern const lq_microkernel lq_float_portable[], lq_float_avx2[], lq_float_avx51
  * a bf16 x that passes the test below. */
 extern const lq_microkernel lq_bf16_pairs_avx512[];
 bool lq_suits_bf16_pairs_avx512(const lq_tile *x);
-
-/* ---- Around the microkernels ---- */
-
-/* NR rows of `bytes` bytes. As a panel, each is padded with zeros to `padded_bytes`. Unpacking
- * skips rows that are NULL, which may lie at either end. */
-typedef struct lq_panel_rows {
-    uint8_t *rows[MOST_NR];
-    int64_t bytes, padded_bytes;
-    int unit;
-    uint8_t flip;
-} lq_panel_rows;
-
-/* y = sums * factor * scales + bias, narrowed. Whole batches of the f32 arrays are read. */
-typedef struct lq_epilogue {
-    const float *sums, *more_sums; /* `more_sums` are added to `sums` first, unless NULL */
-    float factor;
-    const uint8_t *scales; /* or NULL */
-    const float *bias;     /* or NULL */
-    uint8_t *y;
-    const uint8_t *later_y; /* a later row of y to prefetch, or NULL */
-    lq_type type;
-    int64_t count;
-} lq_epilogue;
-
-/* The unit of a panel of scales. Scales of one byte go in pairs. */
-INLINE int scale_unit(lq_type type) { return type == LQ_F32 ? 4 : 2; }
-
-typedef struct lq_panel_kernels {
-    int nr;
-    void (*pack)(const lq_panel_rows *from, uint8_t *panel);
-    void (*unpack)(const uint8_t *panel, const lq_panel_rows *to);
-    /* A panel of scales, as NR f32 for each block. It reads and writes an even number of blocks. */
-    void (*widen_scales)(lq_type type, const uint8_t *panel, int64_t blocks, float *to);
-    /* Each value, NR times over. */
-    void (*repeat)(const float *values, int64_t count, float *to);
-    /* From any type of at most 32 bits. It writes whole batches. */
-    void (*widen)(lq_type type, const uint8_t *from, int64_t count, float *to);
-    /* Leaves what quantising to int8 has lost: values -= codes * scale, in whole batches. */
-    void (*subtract)(const lq_x_row *codes, float *values);
-    /* Returns whether all the sums were finite. */
-    bool (*finish)(const lq_epilogue *epilogue);
-} lq_panel_kernels;
-
-extern const lq_panel_kernels lq_panels_portable, lq_panels_avx2, lq_panels_avx512, lq_panels_neon;
 
 #endif

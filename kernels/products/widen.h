@@ -1,27 +1,9 @@
-/* Turning scales, biases and activations into the f32 that the products work in. */
+/* Turning rows of scales, biases and activations into the f32 that the products work in. */
 #ifndef LQ_KERNELS_PRODUCTS_WIDEN_H
 #define LQ_KERNELS_PRODUCTS_WIDEN_H
 
-#include "kernels/products/pairs.h"
+#include "codecs/vector.h"
 #include "kernels/products/tiles.h"
-
-INLINE void widen_scales_of(lq_type type, const uint8_t *panel, int64_t blocks, float *to) {
-    /* This reaches at least as far as the next call's scales. */
-    const int64_t ahead = max_i64(bytes_of(type, blocks * NR), 2048);
-    for (int64_t at = 0; at < blocks * NR; at += BATCH) {
-        const uint8_t *source = panel + bytes_of(type, at);
-        prefetch((uintptr_t)source + ahead, bytes_of(type, BATCH));
-        store_floats(LQ_F32, (uint8_t *)(to + at), load_scale_pair(type, source));
-    }
-}
-
-static void widen_scales(lq_type type, const uint8_t *panel, int64_t blocks, float *to) {
-    if (type == LQ_F32) widen_scales_of(LQ_F32, panel, blocks, to);
-    if (type == LQ_F16) widen_scales_of(LQ_F16, panel, blocks, to);
-    if (type == LQ_BF16) widen_scales_of(LQ_BF16, panel, blocks, to);
-    if (type == LQ_E8M0) widen_scales_of(LQ_E8M0, panel, blocks, to);
-    if (type == LQ_E4M3) widen_scales_of(LQ_E4M3, panel, blocks, to);
-}
 
 static void repeat(const float *values, int64_t count, float *to) {
     for (int64_t i = 0; i < count; i++) {

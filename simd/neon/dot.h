@@ -11,7 +11,7 @@ enum { DOT_DEPTH = 8, DOT_ROWS = 2, DOT_IS_UNSIGNED = false };
 enum { DOT_DEPTH = 4, DOT_ROWS = 1, DOT_IS_UNSIGNED = false };
 #endif
 
-enum { DOT_VALUE_BYTES = 1, DOT_SMALL_VALUE_BYTES = 1 };
+enum { DOT_VALUE_BYTES = 1, DOT_SMALL_VALUE_BYTES = 1, DOT_HELD_ROWS = 4 };
 
 /* Only plain NEON uses the second: its sums lie across two vectors until they are totalled. */
 typedef struct {

@@ -2,7 +2,7 @@
  *
  *   with VNNI       vpdpbusd multiplies and adds in one instruction.
  *   small weights   pmaddubsw multiplies, and the sums have 16 bits. They may wrap on the way,
- *                   because the true sum of 16 products is at most 16 * 12 * 128, which fits.
+ *                   as long as the true sum fits.
  *   otherwise       pmaddubsw would saturate, so both sides are widened for pmaddwd. */
 #ifndef LQ_SIMD_X86_DOT_H
 #define LQ_SIMD_X86_DOT_H
@@ -22,11 +22,11 @@ enum { DOT_VALUE_BYTES = 2, DOT_SMALL_VALUE_BYTES = 1 };
 #endif
 
 #if defined(LQ_AVX512)
-enum { DOT_TILE_ROWS = 8 };
+enum { DOT_TILE_ROWS = 8, DOT_HELD_ROWS = 6 };
 #elif defined(LQ_VNNI)
-enum { DOT_TILE_ROWS = 6 };
+enum { DOT_TILE_ROWS = 6, DOT_HELD_ROWS = 2 };
 #else
-enum { DOT_TILE_ROWS = 4 }; /* the products need registers too */
+enum { DOT_TILE_ROWS = 4, DOT_HELD_ROWS = 2 }; /* the products need registers too */
 #endif
 
 INLINE int dot_value_bytes(bool small) { return small ? DOT_SMALL_VALUE_BYTES : DOT_VALUE_BYTES; }

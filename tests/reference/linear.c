@@ -44,8 +44,13 @@ static const exact_sum *weights(const call *c) {
         const double g = tensor_scale ? get(tensor_scale, row % cols_of(tensor_scale)) : 1;
         for (int64_t col = 0; col < k; col++) {
             const int64_t block = scale_row * ceil_div(k, width) + col / width;
-            const double scaled = get(w, row * k + col) * (scale ? get(scale, block) : 1);
-            const double offset = shift ? get(shift, block) : 0;
+            double scaled, offset = shift ? get(shift, block) : 0;
+            if (is_gguf(w->type)) {
+                const gguf_terms both = gguf_element(w->type, w->data, row * k + col);
+                scaled = both.scaled, offset = both.shift;
+            } else {
+                scaled = get(w, row * k + col) * (scale ? get(scale, block) : 1);
+            }
             terms[row * k + col].value = (scaled + offset) * g;
             terms[row * k + col].magnitude = (fabs(scaled) + fabs(offset)) * fabs(g);
         }

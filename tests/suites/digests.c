@@ -30,6 +30,15 @@ static call with_integer_weights(operator_id op, int64_t elements) {
     return multiplies_integers(&c) ? c : with_integer_weights(op, elements);
 }
 
+static lq_type any_gguf_type(void) { return between(LQ_Q4_0, LQ_GGUF_NVFP4); }
+
+static call with_gguf_blocks(operator_id op, int64_t elements) {
+    const lq_type type = any_gguf_type();
+    const int64_t m = PICK(1, 1, 2, 3, 5, 9, 20), k = between(1, 600);
+    if (op == CAST) return random_gguf_cast(type, 1 + elements / 1000, k);
+    return random_gguf_linear(type, m, between(1, elements / 300), k);
+}
+
 typedef struct record {
     const char *name;
     operator_id op;
@@ -56,11 +65,13 @@ static record records[] = {
     {"block_dequant/two_scales", BLOCK_DEQUANT, with_two_scales, 0x43F312445B7FDF9D},
     {"flat_quant/channel_scale", FLAT_QUANT, with_channel_scale, 0x45836534E3692CB1},
     {"flat_transform/channel_scale", FLAT_TRANSFORM, with_channel_scale, 0x562C26985553292E},
+    {"cast/gguf", CAST, with_gguf_blocks, 0xA1A7CC872695D270},
     /* No formula fixes the bytes of these, so they change whenever the method does. */
     {"block_quant/search", BLOCK_QUANT, with_search, 0x90145F4E72D192A4},
     {"mx_quant/search", MX_QUANT, with_search, 0xA2C63566A56E285D},
     {"nv_quant/search", NV_QUANT, with_search, 0xB5BCEFDBEFD2B301},
     {"linear", LINEAR, with_integer_weights, 0x0BD15DC9AA6EAA6C},
+    {"linear/gguf", LINEAR, with_gguf_blocks, 0xFC31DF6D2D14849C},
 };
 
 /* FNV-1a over elements rather than bytes, so that byte order doesn't count. All NaNs are one. */

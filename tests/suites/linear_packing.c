@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
+#include "support/stack.h"
 #include "support/suite.h"
 
 static lq_context context;
@@ -118,7 +119,7 @@ static void check_packing_in_parts(call c) {
     for (int64_t end = experts; end > 0; parts++) {
         const int64_t first = one_in(2) ? end - 1 : below(end);
         team.options[parts] = (lq_linear_pack_options){sizeof *team.options, c.row_block,
-                                                       c.col_block, experts, first};
+                                                       c.col_block, experts, .first_expert = first};
         team.calls[parts] = some_experts(&c, first, end - first);
         team.calls[parts].own_options = &team.options[parts];
         end = first;
@@ -149,12 +150,35 @@ static call some_rows(const call *c, int64_t first, int64_t count) {
     return part;
 }
 
+/* Two ranges, if the blocks leave a place to cut the rows. The second is packed first. */
+static void check_packing_in_ranges(call c) {
+    if (c.t[W].rank == 3) return;
+    const int64_t n = c.t[W].shape[0], step = LQ_LINEAR_ROW_STEP, cut = below(n) / step * step;
+    if (cut % block_length(c.row_block, n)) return;
+    for (int i = 0; i < 2; i++) {
+        const int64_t first = i ? 0 : cut;
+        team.options[i] = (lq_linear_pack_options){sizeof *team.options, c.row_block, c.col_block,
+                                                   .rows = n, .first_row = first};
+        team.calls[i] = some_rows(&c, first, i ? cut : n - cut);
+        team.calls[i].own_options = &team.options[i];
+    }
+    assert_int_equal(packed_size(&team.calls[0], &context), c.packed.size);
+    run_team(cut ? 2 : 1, pack_part);
+    check_packed(&c);
+}
+
+static void threads_can_pack_ranges_of_rows(void) {
+    for_each_layer(false, check_packing_in_ranges);
+}
+
 /* Unpacks into staged tensors, with guard pages and gaps between rows, and wants those of `want`. */
 static void expect_unpacked(call want, lq_linear_unpack_options options) {
     call targets = new_call(CAST);
     FOR_EACH (slot, s, W, W_SCALE, W_SHIFT, W_TENSOR_SCALE)
-        if (is_present(&want.t[s]) && (s == W || !one_in(5)))
-            targets.t[s] = filled(tensor_like(&want.t[s], want.t[s].type), 2);
+        if (is_present(&want.t[s]) && (s == W || !one_in(5))) {
+            targets.t[s] = tensor_like(&want.t[s], want.t[s].type);
+            fill_bytes(&targets.t[s]);
+        }
     const layout l = {.gapped = below(ALL_SLOTS + 1), .gap = 3};
     const call got = stage(&targets, &targets, l, &context);
     lq_error error;
@@ -171,7 +195,7 @@ static void check_unpacking(call c) {
     FOR_EACH (slot, s, W, W_SCALE, W_SHIFT) {
         if (!is_present(&c.t[s])) continue;
         c.t[s] = tensor_like(&c.t[s], c.t[s].type);
-        for (int64_t i = 0; i < count_of(&c.t[s]); i++) put_bits(&c.t[s], i, random_bits());
+        fill_bytes(&c.t[s]);
     }
     assert_int_equal(pack(&c, &context, NULL), LQ_OK);
     lq_linear_unpack_options options = LQ_LINEAR_UNPACK_DEFAULTS;
@@ -190,6 +214,52 @@ static void check_unpacking(call c) {
 }
 
 static void unpacking_gives_the_bytes_back(void) { for_each_layer(false, check_unpacking); }
+
+/* The weights that the separate calls give, with their scales rounded to bf16. */
+static void quantise_by_hand(const lq_tensor *floats, call *layer) {
+    call blocks = new_call(BLOCK_QUANT);
+    blocks.t[X] = *floats;
+    blocks.col_block = layer->col_block;
+    blocks.search = layer->t[W].type == LQ_INT4;
+    add_outputs(&blocks, layer->t[W].type);
+    invoke_plainly(&blocks, context.isa);
+    lq_weight w = LQ_WEIGHT_DEFAULTS;
+    w.codes = layer->t[W];
+    w.scale = layer->t[W_SCALE] = tensor_like(&blocks.t[Y_SCALE], LQ_BF16);
+    w.col_block_size = layer->col_block;
+    assert_int_equal(lq_cast(&context, &blocks.t[Y_SCALE], &w.scale, NULL, NULL), LQ_OK);
+    assert_int_equal(lq_weight_encode(&context, floats, &w, NULL), LQ_OK);
+}
+
+static void floats_are_quantised_as_they_are_packed(void) {
+    for (int64_t left = by_effort(6, 60, 1000); left > 0; left--, free_scratch()) {
+        const int64_t n = between(1, 70), k = 2 * between(1, one_in(2) ? 40 : 400);
+        call c = plain_call(LINEAR, PICK(LQ_INT4, LQ_INT8), LQ_F32, n, k);
+        const lq_tensor floats = TENSOR(PICK(FLOATS), n, k);
+        c.col_block = PICK(16, 32, 64, 128);
+        fill_ordinary(&floats, (int)between(-8, 8));
+        fill_ordinary(&c.t[X], 0);
+        FOR_EACH_BACK_END (isa) {
+            context = plain_context(isa);
+            quantise_by_hand(&floats, &c);
+            c.packed = (lq_buffer){0};
+            invoke_plainly(&c, isa);
+            const lq_linear_pack_options options = {sizeof options, 1, c.col_block,
+                                                    .quantize_to = c.t[W].type};
+            call direct = c;
+            direct.t[W] = floats;
+            direct.t[W_SCALE] = (lq_tensor){0};
+            direct.own_options = &options;
+            c.packed = direct.packed = new_buffer(packed_size(&direct, &context), 0, 0xFF);
+            team.calls[0] = direct;
+            team.next = team.failures = 0;
+            assert_in_range(stack_used_by(pack_part, NULL), 0, STACK_LIMIT);
+            assert_int_equal(team.failures, 0);
+            check_packed(&c);
+            expect_unpacked(c, (lq_linear_unpack_options)LQ_LINEAR_UNPACK_DEFAULTS);
+        }
+    }
+}
 
 static void are_hardly_larger_than_stored_weights(void) {
     static const struct {
@@ -216,4 +286,5 @@ static void are_hardly_larger_than_stored_weights(void) {
 }
 
 SUITE(TEST(can_be_copied), TEST(threads_can_share_them), TEST(threads_can_pack_expert_by_expert),
+      TEST(threads_can_pack_ranges_of_rows), TEST(floats_are_quantised_as_they_are_packed),
       TEST(unpacking_gives_the_bytes_back), TEST(are_hardly_larger_than_stored_weights))

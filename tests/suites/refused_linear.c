@@ -1,4 +1,5 @@
 /* What linear's packing, product and unpacking must refuse, beyond what refused_tensors.c tries. */
+#include "dispatch/products/header.h"
 #include "support/spoil.h"
 #include "support/suite.h"
 
@@ -93,6 +94,53 @@ static void foreign_buffers(void) {
     REFUSES_PACKED(spoilt.packed = flat.packed, LQ_BAD_BUFFER, "packed");
 }
 
+/* One back end packs differently with VNNI or I8MM, so the buffer must come from a like CPU. A test
+ * has only one CPU, and so rewrites the header. */
+static void buffers_from_other_cpus(void) {
+    FOR_EACH_BACK_END (isa) {
+        start_packed(isa);
+        lq_packed_header header;
+        memcpy(&header, spoilt.packed.data, sizeof header);
+        header.features ^= 2;
+        header.checksum = header_checksum(&header);
+        memcpy(spoilt.packed.data, &header, sizeof header);
+        expect_refusal(LQ_BAD_BUFFER, "extensions");
+    }
+}
+
+static void expect_pack_refusal(lq_tensor w, lq_linear_pack_options options, const char *name) {
+    lq_error error;
+    assert_int_equal(lq_linear_packed_size(NULL, &w, NULL, NULL, NULL, &options, &error), 0);
+    if (!has_word(error.message, name, strlen(name)))
+        fail_msg("\"%s\" should name %s", error.message, name);
+}
+
+static void ranges_of_rows(void) {
+    static const int64_t first_count_total[][3] = {
+        {16, 32, 96}, {0, 40, 96}, {64, 64, 96}, {-32, 32, 96}, {32, 32, 0}};
+    for (int i = 0; i < COUNT(first_count_total); i++) {
+        lq_linear_pack_options options = LQ_LINEAR_PACK_DEFAULTS;
+        options.first_row = first_count_total[i][0];
+        options.rows = first_count_total[i][2];
+        expect_pack_refusal(lq_matrix(NULL, LQ_Q4_0, first_count_total[i][1], 64), options,
+                            "first_row");
+    }
+}
+
+static void quantising_while_packing(void) {
+    const lq_tensor floats = lq_matrix(NULL, LQ_F32, 4, 256);
+    lq_linear_pack_options options = LQ_LINEAR_PACK_DEFAULTS;
+    options.quantize_to = LQ_E4M3;
+    expect_pack_refusal(floats, options, "quantize_to");
+    options.quantize_to = LQ_INT4;
+    expect_pack_refusal(lq_matrix(NULL, LQ_INT8, 4, 256), options, "w");
+    expect_pack_refusal(lq_matrix(NULL, LQ_F32, 4, 255), options, "w");
+    FOR_EACH (int64_t, width, 0, 96, 256) {
+        options.w_col_block_size = width;
+        expect_pack_refusal(floats, options, "w_col_block_size");
+    }
+}
+
 static lq_linear_unpack_options range;
 
 static void expect_unpack_refusal(const char *name) {
@@ -129,4 +177,6 @@ static void unpacking(void) {
 }
 
 SUITE(TEST(expert_ids), TEST(block_sizes), TEST(tensors_that_the_types_rule_out),
-      TEST(experts_outside_the_total), TEST(buffers), TEST(foreign_buffers), TEST(unpacking))
+      TEST(experts_outside_the_total), TEST(buffers), TEST(foreign_buffers),
+      TEST(buffers_from_other_cpus), TEST(ranges_of_rows), TEST(quantising_while_packing),
+      TEST(unpacking))

@@ -29,14 +29,15 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     if (s == GROUPS || s == EXPERT_IDS) return type == LQ_INT32 || type == LQ_INT64;
     if (s == W_SHIFT || s == BIAS) return wide;
     /* refused_linear.c has the types that disagree with another tensor's. */
-    if (s == W && op == LINEAR) return quantised || type == LQ_F16 || type == LQ_BF16;
+    if (s == W && op == LINEAR)
+        return quantised || type == LQ_F16 || type == LQ_BF16 || is_gguf(type);
     if (s == W || (s == X && op == BLOCK_DEQUANT)) return quantised;
     if (converts_weight(op) && (s == X || s == Y))
         return (s == X) == (op == WEIGHT_DECODE) ? quantised : wide;
     if (s == W_SCALE || (s == SCALE && (op == MATMUL || op == BLOCK_DEQUANT)))
         return wide || type == LQ_E8M0 || type == LQ_E4M3;
     switch (ARGUMENT(op, s)) {
-    case ARGUMENT(CAST, X): return wide;
+    case ARGUMENT(CAST, X): return wide || is_gguf(type);
     case ARGUMENT(CAST, Y):
     case ARGUMENT(MATMUL, X): return wide || quantised;
     case ARGUMENT(BLOCK_QUANT, X):

@@ -110,7 +110,8 @@ static inline bool is_product(operator_id op) { return is_flat(op) || has_weight
 
 /* With these weights, linear quantises a float x and multiplies integers. */
 static inline bool multiplies_integers(const call *c) {
-    return c->op == LINEAR && (is_integer(c->t[W].type) || c->t[W].type == LQ_E2M1);
+    return c->op == LINEAR &&
+           (is_integer(c->t[W].type) || c->t[W].type == LQ_E2M1 || is_gguf(c->t[W].type));
 }
 
 /* What the library takes for the slot: NULL if it is empty. */

@@ -283,7 +283,7 @@ static void add_linear_weights(call *c, lq_tensor w) {
         t[W_SHIFT] = ordinary(tensor_like(&t[W_SCALE], any_float()), -1);
 }
 
-call random_linear(int64_t m, int64_t n, int64_t k) {
+call frozen_linear(int64_t m, int64_t n, int64_t k) {
     call c = new_call(LINEAR);
     lq_tensor *t = c.t;
     const lq_type x_type = one_in(4) ? PICK(LQ_INT8, LQ_INT4, LQ_E2M1) : any_float();
@@ -321,6 +321,37 @@ call random_linear(int64_t m, int64_t n, int64_t k) {
     return c;
 }
 
+static int64_t in_whole_blocks(lq_type type, int64_t count) {
+    return ceil_div(count, gguf_block_of(type).elements) * gguf_block_of(type).elements;
+}
+
+/* Like `ordinary`, for the factors of the first block. */
+static lq_tensor ordinary_blocks(lq_tensor t) {
+    const gguf_block form = gguf_block_of(t.type);
+    fill_ordinary(&t, 0);
+    FOR_EACH (int, at, form.d_at, form.min_at) {
+        if (at < 0 || !count_of(&t)) continue;
+        const lq_tensor factor = lq_vector((uint8_t *)t.data + at, LQ_F16, 1);
+        maybe_poison(&factor);
+    }
+    return t;
+}
+
+call random_gguf_linear(lq_type type, int64_t m, int64_t n, int64_t k) {
+    call c = frozen_linear(m, n, in_whole_blocks(type, k));
+    c.t[W] = ordinary_blocks(tensor_like(&c.t[W], type));
+    c.t[W_SCALE] = c.t[W_SHIFT] = (lq_tensor){0};
+    c.row_block = 1;
+    return c;
+}
+
+call random_gguf_cast(lq_type type, int64_t rows, int64_t cols) {
+    call c = new_call(CAST);
+    c.t[X] = ordinary_blocks(TENSOR(type, rows, in_whole_blocks(type, cols)));
+    add_outputs(&c, any_float());
+    return c;
+}
+
 void add_channel_scale(call *c) {
     c->null_options = false;
     c->t[CHANNEL_SCALE] = ordinary(TENSOR(LQ_F32, c->t[X].shape[1] * c->t[X].shape[2]), 2);
@@ -349,7 +380,7 @@ void add_search(call *c) {
 }
 
 call frozen_call_of(operator_id op, int64_t rows, int64_t cols) {
-    if (op == LINEAR) return random_linear(PICK(1, 1, 2, 3, 5, 9, 20), rows, cols);
+    if (op == LINEAR) return frozen_linear(PICK(1, 1, 2, 3, 5, 9, 20), rows, cols);
     if (op == MATMUL) return random_matmul(PICK(1, 1, 2, 3, 5, 9, 20), rows, cols);
     if (!is_flat(op)) return random_elementwise(op, rows, cols);
     int64_t n = cols > 80 ? 1 + cols % 80 : cols, m = between(1, 20);
@@ -360,7 +391,7 @@ call frozen_call(operator_id op, int64_t elements) {
     if (elements == 0) {
         int64_t length = PICK(0, 1, 6, 130);
         if (op == MATMUL && one_in(3)) return random_matmul(0, 3, length);
-        if (op == LINEAR && one_in(3)) return random_linear(0, 3, length);
+        if (op == LINEAR && one_in(3)) return frozen_linear(0, 3, length);
         return one_in(2) ? frozen_call_of(op, 0, length) : frozen_call_of(op, length, 0);
     }
     int64_t cols = one_in(2) ? between(1, 600) : PICK(1, 2, 32, 64, 128, 256, 384, 1024, 4096);

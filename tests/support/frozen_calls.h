@@ -13,7 +13,11 @@ call frozen_call_of(operator_id op, int64_t rows, int64_t cols);
 
 call random_flat(operator_id op, int64_t tokens, int64_t m, int64_t n);
 call random_matmul(int64_t m, int64_t n, int64_t k);
-call random_linear(int64_t m, int64_t n, int64_t k);
+call frozen_linear(int64_t m, int64_t n, int64_t k);
+
+/* k and the columns are rounded up to whole blocks. */
+call random_gguf_linear(lq_type type, int64_t m, int64_t n, int64_t k);
+call random_gguf_cast(lq_type type, int64_t rows, int64_t cols);
 
 /* Each of these adds an option that the calls above never have, to a call that can take it. */
 void add_channel_scale(call *c);

@@ -15,7 +15,7 @@ static const void *chosen_options(const call *c, size_t *options) {
 
 #define FLAT_OPTIONS \
     OPTIONS(flat, c->clip_ratio, c->dst_type_max, c->p1_transposed, argument(c, CHANNEL_SCALE))
-#define PACK_OPTIONS OPTIONS(linear_pack, c->row_block, c->col_block, 0, 0)
+#define PACK_OPTIONS OPTIONS(linear_pack, c->row_block, c->col_block, 0, 0, 0, 0, LQ_NO_TYPE)
 #define LINEAR_OPTIONS OPTIONS(linear, c->a_col_block, c->precise)
 
 size_t packed_size(const call *c, const lq_context *context) {

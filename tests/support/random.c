@@ -30,9 +30,27 @@ static void fill_peaked(const lq_tensor *t, int64_t first, int64_t end, double r
     for (int64_t i = first; i < end; i++) put(t, i, peaked() * range);
 }
 
+void fill_bytes(const lq_tensor *t) {
+    for (int64_t i = 0; i < rows_of(t) * row_bytes(t); i++) ((uint8_t *)t->data)[i] = random_bits();
+}
+
+/* Any codes and sub-factors, with scales that are finite and not too far apart. */
+static void fill_blocks(const lq_tensor *t) {
+    const gguf_block form = gguf_block_of(t->type);
+    fill_bytes(t);
+    for (int64_t i = 0; i < count_of(t) / form.elements; i++) {
+        uint8_t *block = (uint8_t *)t->data + i * form.bytes;
+        FOR_EACH (int, at, form.d_at, form.min_at)
+            if (at >= 0) put(&(lq_tensor){.data = block + at, .type = LQ_F16}, 0, peaked() / 64);
+        if (t->type == LQ_GGUF_MXFP4) block[0] = between(118, 125);
+    }
+}
+
 void fill_ordinary(const lq_tensor *t, int exponent) {
     int64_t count = count_of(t);
-    if (t->type == LQ_E8M0)
+    if (is_gguf(t->type))
+        fill_blocks(t);
+    else if (t->type == LQ_E8M0)
         for (int64_t i = 0; i < count; i++) put_bits(t, i, 127 + exponent - below(4));
     else if (bits_of(t->type) <= 8)
         fill_peaked(t, 0, count, 1.5 * largest_value(t->type));

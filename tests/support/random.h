@@ -23,6 +23,8 @@ static inline bool one_in(int n) { return below(n) == 0; }
 /* A positive f32 with any mantissa and an exponent in the range. */
 float random_f32(int least_exponent, int greatest_exponent);
 
+void fill_bytes(const lq_tensor *t);
+
 /* Finite values under 2^exponent, small ones more often. Quantised types use their own range. */
 void fill_ordinary(const lq_tensor *t, int exponent);
 

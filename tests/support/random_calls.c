@@ -4,7 +4,17 @@
 
 #include "support/random.h"
 
+call random_linear(int64_t m, int64_t n, int64_t k) {
+    return one_in(3) ? random_gguf_linear(PICK(GGUF_TYPES), m, n, k) : frozen_linear(m, n, k);
+}
+
 static call with_further_options(call c) {
+    const lq_tensor *x = &c.t[X], *w = &c.t[W];
+    if (c.op == CAST && one_in(6))
+        return random_gguf_cast(PICK(GGUF_TYPES), least(rows_of(x), 99), cols_of(x));
+    if (c.op == LINEAR && one_in(4))
+        return random_gguf_linear(PICK(GGUF_TYPES), rows_of(x), least(w->shape[w->rank - 2], 99),
+                                  cols_of(w));
     if (is_flat(c.op) && one_in(3)) add_channel_scale(&c);
     if ((c.op == BLOCK_DEQUANT || c.op == MATMUL) && one_in(5)) add_e4m3_scales(&c);
     if (c.op == BLOCK_DEQUANT && !c.null_options && one_in(3))

@@ -104,7 +104,7 @@ static bool row_holds(const call *staged, slot s, int64_t row, const lq_tensor *
     lq_tensor want = lq_vector(row_at(pattern, row % rows_of(pattern)), t->type, cols_of(pattern));
     lq_tensor got = want;
     for (int64_t first = 0; first < cols_of(t); first += cols_of(pattern)) {
-        got.data = row_at(t, row) + first * bits_of(t->type) / 8;
+        got.data = row_at(t, row) + bytes_for(t->type, first);
         int64_t i = first_difference(&got, &want);
         if (i < 0) continue;
         fprintf(stderr,

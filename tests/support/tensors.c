@@ -35,7 +35,7 @@ int64_t rows_of(const lq_tensor *t) {
 lq_tensor new_tensor(lq_type type, int rank, const int64_t *shape) {
     lq_tensor t = {.type = type, .rank = rank};
     memcpy(t.shape, shape, rank * sizeof *shape);
-    t.data = scratch(ceil_div(count_of(&t) * bits_of(type), 8));
+    t.data = scratch(bytes_for(type, count_of(&t) + (bits_of(type) == 4)));
     return t;
 }
 
@@ -59,7 +59,7 @@ lq_tensor filled(lq_tensor t, double value) {
 lq_tensor slice(const lq_tensor *t, int64_t first, int64_t count) {
     lq_tensor part = *t;
     part.shape[0] = 1;
-    part.data = (uint8_t *)t->data + first * count_of(&part) * bits_of(t->type) / 8;
+    part.data = (uint8_t *)t->data + bytes_for(t->type, first * count_of(&part));
     part.shape[0] = count;
     return part;
 }
@@ -70,6 +70,7 @@ lq_tensor as_rows(const lq_tensor *t) {
 
 int64_t first_difference(const lq_tensor *got, const lq_tensor *want) {
     if (memcmp(got->data, want->data, rows_of(want) * row_bytes(want)) == 0) return -1;
+    if (is_gguf(want->type)) return 0; /* its elements have no bits of their own */
     for (int64_t i = 0, count = count_of(want); i < count; i++)
         if (get_bits(got, i) != get_bits(want, i) && !(isnan(get(got, i)) && isnan(get(want, i))))
             return i;

@@ -3,6 +3,7 @@
 #define TESTS_TENSORS_H
 
 #include "reference/formats.h"
+#include "reference/gguf.h"
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof(array)[0]))
 
@@ -42,7 +43,11 @@ int64_t rows_of(const lq_tensor *t);
 static inline bool is_present(const lq_tensor *t) { return t->type || t->rank; }
 static inline int64_t cols_of(const lq_tensor *t) { return t->shape[t->rank - 1]; }
 static inline int64_t count_of(const lq_tensor *t) { return rows_of(t) * cols_of(t); }
-static inline int64_t row_bytes(const lq_tensor *t) { return cols_of(t) * bits_of(t->type) / 8; }
+static inline int64_t bytes_for(lq_type type, int64_t count) {
+    if (is_gguf(type)) return count / gguf_block_of(type).elements * gguf_block_of(type).bytes;
+    return count * bits_of(type) / 8;
+}
+static inline int64_t row_bytes(const lq_tensor *t) { return bytes_for(t->type, cols_of(t)); }
 static inline int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b != 0); }
 static inline int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 
@@ -77,6 +82,10 @@ static inline void put_bits(const lq_tensor *t, int64_t i, uint64_t bits) {
 }
 
 static inline double get(const lq_tensor *t, int64_t i) {
+    if (is_gguf(t->type)) {
+        const gguf_terms terms = gguf_element(t->type, t->data, i);
+        return (float)(terms.scaled + terms.shift);
+    }
     uint64_t bits = get_bits(t, i);
     switch (t->type) {
     case LQ_F32: return f32_from_bits(bits);

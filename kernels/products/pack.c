@@ -1,15 +1,19 @@
 /* Turning rows into a panel and back, by transposing squares of vectors. */
-#ifndef LQ_KERNELS_PRODUCTS_PACK_H
-#define LQ_KERNELS_PRODUCTS_PACK_H
-
 #include "codecs/scalar.h"
+#include "kernels/products/entries.h"
 #include "kernels/products/tiles.h"
 #include "simd/transpose.h"
 
+typedef struct {
+    int piece_shift;
+    int64_t bytes;
+} gaps;
+
 /* A square is one vector from each of VECTOR_BYTES / unit rows, starting at byte `at` of row
  * `first`. This is where the square's vectors go in the panel, once it is transposed. */
-INLINE int64_t place_in_panel(int unit, int64_t first, int64_t at, int64_t vector) {
-    return at * NR + (vector * NR + first) * unit;
+INLINE int64_t place_in_panel(int unit, gaps g, int64_t first, int64_t at, int64_t vector) {
+    at += vector * unit;
+    return at * NR + first * unit + (at >> g.piece_shift) * g.bytes;
 }
 
 /* A square can have more vectors than UNROLLED_FOR unrolls. */
@@ -17,7 +21,8 @@ INLINE int64_t place_in_panel(int unit, int64_t first, int64_t at, int64_t vecto
 
 INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
     const vi flip = u8_splat(from->flip);
-    const int64_t bytes = from->bytes, padded_bytes = from->padded_bytes;
+    const int64_t bytes = from->bytes, padded_bytes = from->padded_bytes, start = from->start;
+    const gaps g = {from->piece_shift, from->gap};
     for (int64_t at = 0; at < padded_bytes; at += VECTOR_BYTES) {
         const bool is_whole = at + VECTOR_BYTES <= bytes;
         for (int64_t first = 0; first < NR; first += VECTOR_BYTES / unit) {
@@ -25,22 +30,22 @@ INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
             vi v[NR];
             if (is_whole) {
                 UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
-                    v[i] = vi_load(rows[i] + at) ^ flip;
+                    v[i] = vi_load(rows[i] + start + at) ^ flip;
             } else {
-                const int64_t start = min_i64(at, bytes);
+                const int64_t done = min_i64(at, bytes);
                 UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
-                    v[i] = vi_load_partial(rows[i] + start, bytes - start) ^ flip;
+                    v[i] = vi_load_partial(rows[i] + start + done, bytes - done) ^ flip;
             }
             transpose_units(unit, v);
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++) {
                 if (is_whole || at + i * unit < padded_bytes)
-                    vi_store(panel + place_in_panel(unit, first, at, i), v[i]);
+                    vi_store(panel + place_in_panel(unit, g, first, at, i), v[i]);
             }
         }
     }
 }
 
-static void pack(const lq_panel_rows *from, uint8_t *panel) {
+void PER_TIER(lq_pack)(const lq_panel_rows *from, uint8_t *panel) {
     if (from->unit == 2) pack_units(2, from, panel);
     if (from->unit == 4) pack_units(4, from, panel);
     if (from->unit == 8) pack_units(8, from, panel);
@@ -51,10 +56,11 @@ INLINE void gather_row(int unit, const uint8_t *panel, const lq_panel_rows *to, 
                        int64_t start) {
     const uint64_t flip = to->flip * UINT64_C(0x0101010101010101);
     const int64_t bytes = to->bytes;
-    uint8_t *target = to->rows[row];
+    const gaps g = {to->piece_shift, to->gap};
+    uint8_t *target = to->rows[row] + to->start;
     for (int64_t at = start; at < bytes; at += unit) {
         uint64_t codes = 0;
-        memcpy(&codes, panel + place_in_panel(unit, row, at, 0), unit);
+        memcpy(&codes, panel + place_in_panel(unit, g, row, at, 0), unit);
         codes ^= flip;
         if (at + unit <= bytes)
             memcpy(target + at, &codes, unit);
@@ -65,25 +71,24 @@ INLINE void gather_row(int unit, const uint8_t *panel, const lq_panel_rows *to, 
 
 INLINE void unpack_units(int unit, const uint8_t *panel, const lq_panel_rows *to) {
     const vi flip = u8_splat(to->flip);
+    const gaps g = {to->piece_shift, to->gap};
     const int64_t whole = to->rows[0] && to->rows[NR - 1] ? to->bytes & -(int64_t)VECTOR_BYTES : 0;
     for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
         for (int64_t first = 0; first < NR; first += VECTOR_BYTES / unit) {
             vi v[NR];
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
-                v[i] = vi_load(panel + place_in_panel(unit, first, at, i)) ^ flip;
+                v[i] = vi_load(panel + place_in_panel(unit, g, first, at, i)) ^ flip;
             transpose_units(unit, v);
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
-                vi_store(to->rows[first + i] + at, v[i]);
+                vi_store(to->rows[first + i] + to->start + at, v[i]);
         }
     }
     for (int64_t row = 0; row < NR; row++)
         if (to->rows[row]) gather_row(unit, panel, to, row, whole);
 }
 
-static void unpack(const uint8_t *panel, const lq_panel_rows *to) {
+void PER_TIER(lq_unpack)(const uint8_t *panel, const lq_panel_rows *to) {
     if (to->unit == 2) unpack_units(2, panel, to);
     if (to->unit == 4) unpack_units(4, panel, to);
     if (to->unit == 8) unpack_units(8, panel, to);
 }
-
-#endif

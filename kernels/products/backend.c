@@ -1,12 +1,16 @@
 /* One tier's table of the loops around the microkernels. */
+#include "kernels/products/entries.h"
 #include "kernels/products/epilogue.h"
-#include "kernels/products/pack.h"
+#include "kernels/products/scales.h"
 #include "kernels/products/widen.h"
 
 const lq_panel_kernels PER_TIER(lq_panels) = {
     .nr = NR,
-    .pack = pack,
-    .unpack = unpack,
+    .pack = PER_TIER(lq_pack),
+    .unpack = PER_TIER(lq_unpack),
+    .pack_gguf = PER_TIER(lq_pack_gguf),
+    .unpack_gguf = PER_TIER(lq_unpack_gguf),
+    .widen_head = widen_head,
     .widen_scales = widen_scales,
     .repeat = repeat,
     .widen = widen,
