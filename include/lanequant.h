@@ -533,8 +533,8 @@ LQ_API lq_status lq_flat_transform_packed(const lq_context *context, const lq_te
  * w_tensor_scale. */
 typedef struct lq_weight {
     size_t struct_size;
-    /* [N, K], or [G, N, K] for G experts. They are e2m1, int4, int8, e4m3, e5m2 or hif8; or bf16 or
-     * f16, without a scale. */
+    /* [N, K], or [G, N, K] for G experts. They are e2m1, int4, int8, e4m3, e5m2 or hif8; or, without
+     * a scale, bf16, f16 or a GGUF type. */
     lq_tensor codes;
     lq_tensor scale;        /* float, e8m0 or e4m3, of any sign; shaped by lq_block_scale_shape */
     lq_tensor shift;        /* optional: float, shaped like the scale */

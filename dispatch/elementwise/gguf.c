@@ -9,9 +9,7 @@ typedef struct {
 
 static void decode_part(void *opaque, lq_part part) {
     const gguf_job *job = opaque;
-    lq_tile tile = sub_tile(&job->tile, part.row, part.rows, 0, part.cols);
-    tile.x += stored_bytes(tile.from, part.col);
-    tile.y += bytes_of(tile.to, part.col);
+    const lq_tile tile = sub_stored_tile(&job->tile, part.row, part.rows, part.col, part.cols);
     job->kernels->decode_gguf(&tile);
 }
 

@@ -1,8 +1,10 @@
 /* lq_weight_decode and its inverse, lq_weight_encode. */
 #include "dispatch/weight.h"
 
+#include "codecs/gguf.h"
 #include "codecs/scalar.h"
 #include "dispatch/elementwise/conversion.h"
+#include "dispatch/elementwise/gguf.h"
 
 typedef struct {
     lq_runner runner;
@@ -72,14 +74,37 @@ static lq_conversion conversion_at(const weight_job *job, int64_t row, int64_t c
     return conversion;
 }
 
+/* Decodes to f32 a little at a time, and leaves the tensor scale and narrowing to `conversion`. */
+OWN_STACK_FRAME void scale_gguf(const lq_kernels *kernels, const lq_tile *tile,
+                                const lq_conversion *conversion) {
+    enum { CAPACITY = 8 * K_BLOCK };
+    float values[CAPACITY];
+    for (int64_t row = 0; row < tile->rows; row++) {
+        for (int64_t col = 0; col < tile->cols; col += CAPACITY) {
+            lq_tile in = sub_stored_tile(tile, row, 1, col, min_i64(CAPACITY, tile->cols - col));
+            lq_tile out = in;
+            in.to = out.from = LQ_F32;
+            in.stream = false;
+            out.x = in.y = (uint8_t *)values;
+            kernels->decode_gguf(&in);
+            kernels->convert(&out, conversion);
+        }
+    }
+}
+
 static void convert_part(void *shared, lq_part part) {
     const weight_job *job = shared;
     for (int64_t row = part.row, end = row + part.rows, rows; row < end; row += rows) {
         rows = rows_together(&job->w, row, end - row);
         float tensor_scale = tensor_scale_of(&job->w, row);
         const lq_conversion conversion = conversion_at(job, row, part.col, &tensor_scale);
-        const lq_tile tile = sub_tile(&job->tile, row, rows, part.col, part.cols);
-        job->runner.kernels->convert(&tile, &conversion);
+        const lq_tile tile = sub_stored_tile(&job->tile, row, rows, part.col, part.cols);
+        if (!is_gguf(tile.from))
+            job->runner.kernels->convert(&tile, &conversion);
+        else if (conversion.scale.data)
+            scale_gguf(job->runner.kernels, &tile, &conversion);
+        else
+            job->runner.kernels->decode_gguf(&tile);
     }
 }
 
@@ -90,7 +115,8 @@ static lq_status run(weight_job *job, const lq_arg *from, const lq_arg *to, lq_e
     job->tile = lq_tile_of(from, to, ROUND_NEAREST);
     lq_report_kernel(&job->runner, job->runner.kernels->name);
     /* A block that spans a row can be cut anywhere along it. */
-    const lq_block grain = {1, w->block.width < from->cols ? w->block.width : 1};
+    lq_block grain = {1, w->block.width < from->cols ? w->block.width : 1};
+    if (is_gguf(from->type)) grain.width = K_BLOCK;
     lq_run_parts(&job->runner, from->rows, from->cols, grain, convert_part, job);
     return LQ_OK;
 }
@@ -99,7 +125,7 @@ lq_status lq_weight_decode(const lq_context *context, const lq_weight *w, const 
                            lq_error *error) {
     weight_job job = {.encodes = false};
     lq_arg values;
-    LQ_TRY(check_call(context, w, TYPES_QUANTISED | (TYPES_UNSCALED & ~TYPES_GGUF), &job, error));
+    LQ_TRY(check_call(context, w, TYPES_QUANTISED | TYPES_UNSCALED, &job, error));
     LQ_TRY(lq_check_y(y, TYPES_FLOAT, &job.w.codes, &values, error));
     return run(&job, &job.w.codes, &values, error);
 }

@@ -40,6 +40,18 @@ static void shift_comes_before_tensor_scale(void) {
     check_outputs(&encode, &encode, PLAINLY);
 }
 
+/* Long rows are cut between threads, and again for the tensor scale. */
+static void gguf_types_need_no_scale(void) {
+    FOR_EACH (lq_type, type, GGUF_TYPES) {
+        call c = random_gguf_cast(type, 2, type % 4 ? 5000 : 140000);
+        c.op = WEIGHT_DECODE;
+        c.t[W_TENSOR_SCALE] = TENSOR(LQ_F32, 2);
+        SET(&c.t[W_TENSOR_SCALE], 1, 0.3);
+        check(&c, (conditions){.host = {SHUFFLED, 3, USUAL_MODE}});
+        free_scratch();
+    }
+}
+
 static void refusals(void) {
     FOR_EACH (operator_id, op, WEIGHT_DECODE, WEIGHT_ENCODE) {
         const slot codes = op == WEIGHT_DECODE ? X : Y;
@@ -54,4 +66,4 @@ static void refusals(void) {
 }
 
 SUITE(TEST(scales_that_were_found_give_the_same_codes), TEST(shift_comes_before_tensor_scale),
-      TEST(refusals))
+      TEST(gguf_types_need_no_scale), TEST(refusals))

@@ -41,11 +41,13 @@ static call weight_call(operator_id op, call blocks) {
     call c = new_call(op);
     lq_tensor *t = c.t;
     const slot from = op == WEIGHT_DECODE ? X : Y, to = op == WEIGHT_DECODE ? Y : X;
-    const bool is_unscaled = op == WEIGHT_DECODE && one_in(10);
+    const bool is_unscaled = op == WEIGHT_DECODE && one_in(4);
     c.row_block = blocks.row_block;
     c.col_block = one_in(4) ? 16 : blocks.col_block;
     t[X] = awkward(
         tensor_like(&blocks.t[X], is_unscaled ? PICK(LQ_F16, LQ_BF16) : blocks.t[from].type));
+    if (is_unscaled && one_in(2))
+        t[X] = random_gguf_cast(PICK(GGUF_TYPES), rows_of(&t[X]), cols_of(&t[X])).t[X];
     if (!is_unscaled) {
         const lq_type type = PICK(LQ_F32, LQ_F16, LQ_BF16, LQ_E8M0, LQ_E4M3);
         t[W_SCALE] = awkward(new_block_scale(&t[X], NULL, c.row_block, c.col_block, type));
