@@ -9,10 +9,19 @@
 
 #include "checkpoints/layouts/own.h"
 
-const layout *const layouts[] = {&described_layout, &flatquant_layout, &comfy_layout,
-                                 &own_layout,       &fp8_layout,       &compressed_tensors_layout,
-                                 &modelopt_layout,  &quark_layout,     &gpt_oss_layout,
-                                 &gptq_layout,      &awq_layout,       NULL};
+const layout *const layouts[] = {&described_layout,
+                                 &flatquant_layout,
+                                 &comfy_layout,
+                                 &own_layout,
+                                 &fp8_layout,
+                                 &compressed_tensors_layout,
+                                 &modelopt_layout,
+                                 &quark_layout,
+                                 &gpt_oss_layout,
+                                 &gptq_layout,
+                                 &awq_layout,
+                                 &auto_round_layout,
+                                 NULL};
 
 const char *const config_keys[] = {"quantization_config", "compression_config", NULL};
 const char *const params_keys[] = {"quantization", "quantization_config", NULL};
@@ -105,6 +114,20 @@ static bool check_agreement(const json_t *config, const json_t *side, const char
     return true;
 }
 
+/* Takes a copy of the config, in place of any before it. ModelOpt may nest its settings. */
+static bool adopt_config(declaration *d, json_t *found, problem *why) {
+    json_t *config = json_copy(found), *nested = json_member(found, "quantization");
+    if (!config || (json_is_object(nested) && json_object_update_missing(config, nested))) {
+        json_decref(config);
+        return refuse_for_memory(why);
+    }
+    bool valid = check_agreement(config, nested, "its `quantization`", why);
+    json_decref(d->config);
+    d->config = config;
+    d->layout = layout_of(config, NULL);
+    return valid;
+}
+
 /* A side file supplies the whole config, or the keys that it lacks. */
 static bool read_side_file(declaration *d, const char *folder, const layout *owner, problem *why) {
     json_t *document;
@@ -131,14 +154,10 @@ static bool read_folder(const checkpoint *model, const char *folder, declaration
                                load_if_present(folder, PARAMS_NAME, &params, why)))
         return false;
     json_t *found = config_in_documents(model, d->model_config, params);
-    if (found) {
-        json_decref(d->config);
-        d->config = json_copy(found);
-        d->layout = layout_of(found, NULL);
-        d->source = found == first_member(params, params_keys) ? PARAMS_NAME : CONFIG_NAME;
-    }
+    if (found) d->source = found == first_member(params, params_keys) ? PARAMS_NAME : CONFIG_NAME;
+    bool valid = !found || adopt_config(d, found, why);
     json_decref(params);
-    if (found && !d->config) return refuse_for_memory(why);
+    if (!valid) return false;
     for (const layout *const *each = layouts; *each; each++) {
         bool is_possible = d->layout ? d->layout == *each : !json_member(d->config, "quant_method");
         if (is_possible && (*each)->side_file && !read_side_file(d, folder, *each, why))
@@ -159,7 +178,7 @@ static bool read_beside(const checkpoint *model, declaration *d, problem *why) {
 
 static bool declare_formats(declaration *d, bool recorded, problem *why) {
     if (!d->layout) return refuse_setting(d->config, "quant_method", why);
-    if (recorded && (d->layout == &gptq_layout || d->layout == &awq_layout))
+    if (recorded && d->layout->recognise == gptq_layout.recognise)
         return refuse(why, "it says %s, but the model's files have a " BLOCK_KEY, d->layout->name);
     return !d->layout->declare || d->layout->declare(d, why);
 }
@@ -168,7 +187,7 @@ bool declaration_read(const checkpoint *model, const block *given, bool has_code
                       problem *why) {
     *d = (declaration){0};
     if (!read_metadata(model, d, why)) return false;
-    if (d->config) d->layout = layout_of(d->config, NULL);
+    if (d->config && !adopt_config(d, d->config, why)) return false;
     size_t recorded = d->format_count; /* the formats that the command wrote into the metadata */
     bool is_ours = recorded || json_object_get(model->shards->header.metadata, VERSION_KEY);
     bool is_comfy = d->markers || has_comfy_tensors(model);

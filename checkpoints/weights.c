@@ -4,16 +4,9 @@
 #include <string.h>
 
 #include "checkpoints/declared.h"
+#include "checkpoints/unclaimed.h"
 
 /* ---- Kinds of tensors ---------------------------------------------------------------------- */
-
-/* Whether the name is one that quantisers give to a weight's parts, and no real parameter has. */
-static bool is_scale_name(const char *name) {
-    const char *const *parts = LIST("scale_weight", "qscale_weight", "weight_scale_2", "qzeros",
-                                    "weight_global_scale", "comfy_quant");
-    return ends_with(name, "weight_scale") || ends_with(name, "_scale_inv") ||
-           ends_with(name, "_proj_scales") || is_listed(last_part(name), parts);
-}
 
 static bool is_plain_float(const tensor *t) { return is_float(t->type) || t->type == LQ_F64; }
 
@@ -26,6 +19,7 @@ static bool holds_codes(const checkpoint *model, const tensor *t) {
     size_t length = strlen(t->name);
     return ends_with(t->name, "weight") || ends_with(t->name, "weight_packed") ||
            ends_with(t->name, "_blocks") ||
+           (t->dtype->bits == 8 && ends_with(t->name, ".blocks")) ||
            (t->dtype->bits == 8 && (checkpoint_find_joined(model, t->name, length, "_scale") ||
                                     checkpoint_find_joined(model, t->name, length, "_scale_inv")));
 }
@@ -48,6 +42,14 @@ static bool is_in_layer(const checkpoint *model, const char *name) {
     return false;
 }
 
+/* Whether the name is that of some codes, followed by the suffix. Stacked experts name their
+ * activations' scales so. */
+static bool follows_codes(const checkpoint *model, const char *name, const char *suffix) {
+    if (!ends_with(name, suffix)) return false;
+    const stored *codes = checkpoint_find_joined(model, name, strlen(name) - strlen(suffix), "");
+    return codes && holds_codes(model, codes->tensor);
+}
+
 /* Whether the tensor serves to quantise activations or the KV cache. Some models have real
  * parameters with these names, but not inside a linear layer, and not as scalars in attention. */
 static bool is_for_runtime(const checkpoint *model, const declaration *d, const tensor *t) {
@@ -59,7 +61,8 @@ static bool is_for_runtime(const checkpoint *model, const declaration *d, const 
                                             "kv_scale",     "prob_output_scale", "k_zero_point",
                                             "v_zero_point", "q_zero_point",      NULL};
     const char *last = last_part(t->name);
-    if (same_text(last, "qscale_act")) return true;
+    if (same_text(last, "qscale_act") || follows_codes(model, t->name, "_activation_scale"))
+        return true;
     if (ends_with(t->name, "k_proj.k_bias") || ends_with(t->name, "v_proj.v_bias"))
         return d->layout == &modelopt_layout;
     bool is_scalar = t->bytes * 8 == t->dtype->bits;
@@ -144,7 +147,7 @@ static bool recognise_all(const candidate *c, weights *found) {
     return true;
 }
 
-/* ---- Parts that no layout has claimed, without which a weight would decode wrongly --------- */
+/* ---- The whole model ----------------------------------------------------------------------- */
 
 static int by_name(const void *left, const void *right) {
     return strcmp(((const weight *)left)->name, ((const weight *)right)->name);
@@ -155,59 +158,10 @@ const weight *weight_named(const weights *found, const char *name) {
                    by_name);
 }
 
-/* Whether a tensor looks like a part of the quantised weight `w`. Their names have the first
- * `shared` bytes in common. */
-static bool is_unknown_part(const weight *w, const char *name, size_t shared) {
-    static const char *const words[] = {"scale", "zero", "g_idx", "lora", "_trans", "absmax"};
-    if (ends_with(w->name, "weight") && starts_with(name, w->name)) return true;
-    for (size_t i = 0; i < COUNT(words); i++)
-        if (strstr(name + shared, words[i])) return true;
-    return false;
-}
-
-/* Looks for such parts among the tensors of w's layer. They sort next to w, so this walks from it
- * in the direction `step`. */
-static bool check_neighbours(const weights *found, const weight *w, ptrdiff_t step, problem *why) {
-    bool in_layer = ends_with(w->name, ".weight");
-    size_t shared = strlen(w->name) - (in_layer ? strlen("weight") : 0);
-    for (ptrdiff_t i = w - found->items + step; i >= 0 && i < (ptrdiff_t)found->count; i += step) {
-        const char *name = found->items[i].name;
-        if (strncmp(name, w->name, shared) != 0) break;
-        bool is_close = starts_with(name, w->name) || !strchr(name + shared, '.');
-        if (is_close && is_unknown_part(w, name, shared))
-            return refuse(why, UNKNOWN_SCHEME "it has a %s", w->name, last_part(name));
-    }
-    return true;
-}
-
-static bool is_stray_scale(const weight *w, const declaration *d) {
-    const char *own_name = d->layout->scale_name;
-    return is_scale_name(w->name) || (own_name && same_text(last_part(w->name), own_name)) ||
-           (d->config && w->data.tensor->type == LQ_E8M0);
-}
-
-static bool check_leftovers(const weights *found, const declaration *d, problem *why) {
-    const weight *end = found->items + found->count;
-    for (const weight *w = found->items; w < end; w++) {
-        if (w + 1 < end && by_name(w, w + 1) == 0)
-            return refuse(why, "%s is stored twice, packed and not", w->name);
-        if (w->coded &&
-            !(check_neighbours(found, w, -1, why) && check_neighbours(found, w, 1, why)))
-            return false;
-    }
-    for (const weight *w = found->items; w < end; w++)
-        if (is_stray_scale(w, d))
-            return refuse(why, "%s is a scale or marker, but there are no codes for it", w->name);
-    return true;
-}
-
-/* ---- The whole model ----------------------------------------------------------------------- */
-
-/* Adds a tensor's name to a problem with the config: the first that holds codes, if any does. */
-static bool refuse_scheme(const checkpoint *model, const tensor *codes, problem *why) {
-    if (why->error_number || model->tensor_count == 0) return false;
-    const tensor *example = codes ? codes : model->by_name->tensor;
-    return refuse(why, UNKNOWN_SCHEME "%s", example->name, why->message);
+/* Adds to a problem with the config the name of the first tensor that holds codes, if any does. */
+static bool refuse_scheme(const tensor *codes, problem *why) {
+    if (why->error_number) return false;
+    return refuse(why, UNKNOWN_SCHEME "%s", codes ? codes->name : "the model", why->message);
 }
 
 static bool find_declared(candidate *c, bool has_codes, weights *found) {
@@ -216,20 +170,23 @@ static bool find_declared(candidate *c, bool has_codes, weights *found) {
     c->claimed = try_allocate(count, sizeof(bool), c->why);
     bool valid = found->items && c->claimed;
     if (valid) claim_extras(c, has_codes || c->declared->config, found);
-    valid = valid && recognise_all(c, found);
+    const layout *declared = c->declared->layout;
+    valid = valid && (!declared->claim_fillers || declared->claim_fillers(c)) &&
+            recognise_all(c, found);
     free(c->claimed);
     if (valid) qsort(found->items, found->count, sizeof(weight), by_name);
-    return valid && check_leftovers(found, c->declared, c->why);
+    return valid && check_unclaimed(found, c->declared, c->why);
 }
 
 bool weights_find(const checkpoint *model, const block *given, weights *found, problem *why) {
     *found = (weights){0};
+    if (!check_not_foreign(model, why)) return false;
     const tensor *codes = first_codes(model);
     declaration declared;
     candidate start = {.model = model, .declared = &declared, .why = why};
     bool valid = declaration_read(model, given, codes, &declared, why)
                      ? find_declared(&start, codes, found)
-                     : refuse_scheme(model, codes, why);
+                     : refuse_scheme(codes, why);
     declaration_free(&declared);
     return valid;
 }

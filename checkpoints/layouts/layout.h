@@ -50,6 +50,11 @@ typedef struct declaration {
     const block *given;   /* the user's block size, which overrules the config's; or NULL */
     format formats[MAX_FORMATS];
     size_t format_count;
+
+    /* What GPTQ and AWQ add. The last two say whether any layer's groups may be out of order, and
+     * whether any may lack the tensor that orders them. */
+    zero_order zero_order;
+    bool allows_g_idx, allows_no_g_idx;
 } declaration;
 
 bool add_format(declaration *d, format added, problem *why);
@@ -120,14 +125,19 @@ struct layout {
     const char *side_file;      /* a file that may hold its config instead */
     const char *scale_name;     /* its own name for "X.weight_scale", without the "X." */
     bool (*declare)(declaration *d, problem *why); /* optional */
+    /* Optional: claims the tensors that its quantiser adds, and that the float model lacks. */
+    bool (*claim_fillers)(const candidate *c);
     /* Optional: whether a weight is marked as this layout's, whatever the model declares. */
     bool (*marks)(const candidate *c);
     bool (*recognise)(candidate *c);
 };
 
-extern const layout awq_layout, comfy_layout, compressed_tensors_layout, described_layout,
-    flatquant_layout, fp8_layout, gpt_oss_layout, gptq_layout, mistral_layout, modelopt_layout,
-    own_layout, quark_layout, undeclared_layout;
+extern const layout auto_round_layout, awq_layout, comfy_layout, compressed_tensors_layout,
+    described_layout, flatquant_layout, fp8_layout, gpt_oss_layout, gptq_layout, mistral_layout,
+    modelopt_layout, own_layout, quark_layout, undeclared_layout;
+
+/* Refuses a model from a quantiser whose layout we know, but can't read. */
+bool check_not_foreign(const checkpoint *model, problem *why);
 
 /* The metadata entry that holds ComfyUI's markers. */
 #define MARKERS_KEY "_quantization_metadata"

@@ -15,6 +15,8 @@ static bool declare_layer(declaration *d, const json_t *layer, problem *why) {
     }
     if (!same_text(type, "fp8_e4m3")) return refuse_setting(spec, "dtype", why);
     if (same_text(scheme, "per_tensor")) return add_format(d, PER_TENSOR, why);
+    if (same_text(scheme, "per_block"))
+        return add_format(d, (format){.block = block_from(json_member(spec, "block_size"))}, why);
     if (!same_text(scheme, "per_channel")) return refuse_setting(spec, "qscheme", why);
     const json_t *axis = json_member(spec, "ch_axis");
     if (axis && (!json_is_integer(axis) || json_integer_value(axis) != 0))

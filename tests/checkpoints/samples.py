@@ -179,6 +179,32 @@ def awq(rng, n, k):
     return Sample(values.T, parts, documents={"quant_config.json": side})
 
 
+def relabelled(made, **config):
+    made.config, made.documents = config, {}
+    return made
+
+
+def gptq_dynamic(rng, n, k):
+    own = {r"+:.*\.up_proj": {"bits": 8, "group_size": 32, "sym": False}, "-:lm_head": {}}
+    made = gptq(rng, n, k, bits=8, size=32)
+    return relabelled(made, quant_method="gptq", bits=4, group_size=128, sym=True, dynamic=own)
+
+
+def auto_gptq(rng, n, k):
+    made = gptq(rng, n, k, symmetric=True)
+    made.parts["bias"] = tensor("F16", np.zeros(n))
+    return made
+
+
+def auto_round(made, packing_format, **settings):
+    made.parts.pop("g_idx", None)
+    config = {"quant_method": "auto-round", "packing_format": packing_format, "bits": 4}
+    config["extra_config"] = {"lm_head": {"bits": 16, "data_type": "float"}}
+    made.config = config | settings
+    made.documents = {"quantization_config.json": made.config}
+    return made
+
+
 def gpt_oss(rng, n, k):
     values, packed, scales = mx(rng, 2, n, k)
     parts = {
@@ -187,6 +213,19 @@ def gpt_oss(rng, n, k):
     }
     name = "mlp.experts.down_proj"
     return Sample(values.swapaxes(1, 2), parts, {"quant_method": "mxfp4"}, layer=name, name=name)
+
+
+def gpt_oss_original(rng, n, k):
+    made, name = gpt_oss(rng, n, k), "block.0.mlp.mlp1_weight"
+    parts = {".blocks": made.parts["_blocks"], ".scales": made.parts["_scales"]}
+    return Sample(made.values.swapaxes(1, 2), parts, layer=name, name=name)
+
+
+def stacked_fp8(rng, n, k):
+    codes, scale, name = e4m3(rng, 2, n, k), floats(rng, "BF16", 2, 1, 1), "experts.gate_up_proj"
+    parts = {"": codes, "_scale_inv": scale, "_activation_scale": floats(rng, "BF16", 2)}
+    config = {"quant_method": "fp8", "activation_scheme": "static", "weight_block_size": None}
+    return Sample(codes.values * scale.values, parts, config, layer=name, name=name)
 
 
 def deepseek_fp4(rng, n, k):
@@ -219,6 +258,47 @@ def modelopt_blocks(rng, n, k):
     values = scaled(codes.values, scale.values[:, 0, :, 0], (128, 128))
     config = {"quant_method": "modelopt", "quant_algo": "FP8_PB_WO"}
     return Sample(values, {"weight": codes, "weight_scale": scale}, config)
+
+
+def quark_blocks(rng, n, k):
+    codes, scale = e4m3(rng, n, k), floats(rng, "F32", -(-n // 64), -(-k // 128))
+    spec = {"dtype": "fp8_e4m3", "qscheme": "per_block", "block_size": [64, 128]}
+    config = {"quant_method": "quark", "global_quant_config": {"weight": spec}}
+    values = scaled(codes.values, scale.values, (64, 128))
+    return Sample(values, {"weight": codes, "weight_scale": scale}, config)
+
+
+def modelopt_flat_blocks(rng, n, k):
+    made = modelopt_blocks(rng, n, k)
+    made.parts["weight_scale"] = tensor("F32", made.parts["weight_scale"].values[:, 0, :, 0])
+    return relabelled(made, quant_method="modelopt", quant_algo="fp8_pb_wo")
+
+
+def modelopt_mxfp8(rng, n, k):
+    codes, (stored, scale) = e4m3(rng, n, k), powers(rng, n, k // 32)
+    parts = {"weight": codes, "weight_scale": tensor("U8", stored)}
+    config = {"quant_method": "modelopt", "quantization": {"quant_algo": "MXFP8"}}
+    return Sample(scaled(codes.values, scale, (1, 32)), parts, config)
+
+
+def modelopt_mixed(rng, n, k):
+    codes, scale = e4m3(rng, n, k), floats(rng, "F32")
+    layers = {LAYER: {"quant_algo": "W8A16_FP8"}, "other": {"quant_algo": "nvfp4"}}
+    config = {"quant_method": "modelopt_mixed", "quant_algo": "mixed_precision"}
+    config["quantized_layers"] = layers
+    return Sample(codes.values * scale.values, {"weight": codes, "weight_scale": scale}, config)
+
+
+def modelopt_nvfp4(rng, n, k):
+    values, packed, scale = nv(rng, n, k)
+    parts = {"weight": tensor("U8", packed), "weight_scale": scale}
+    parts["weight_scale_2"] = tensor("F32", 0.75)
+    return Sample(values * 0.75, parts, {"quantization": {"quant_algo": "NVFP4"}})
+
+
+def expert_among_fp8(maker, **settings):
+    config = {"quant_method": "fp8", "weight_block_size": [128, 128]} | settings
+    return lambda *given: relabelled(maker(*given), **config)
 
 
 def modelopt_awq(rng, n, k):
@@ -318,12 +398,39 @@ SAMPLES = {
     "gptq-g-idx": partial(gptq, size=32, shuffled=True),
     "gptq-v2-int8": partial(gptq, bits=8, version=2),
     "gptq-int8-g-idx": partial(gptq, bits=8, shuffled=True),
+    "gptq-dynamic": gptq_dynamic,
+    "auto-gptq": auto_gptq,
+    "auto-round": lambda *given: auto_round(
+        gptq(*given, symmetric=True), "auto_round:auto_gptq", sym=True, group_size=128
+    ),
+    "auto-round-zeros": lambda *given: auto_round(
+        gptq(*given, version=2), "auto_round", sym=False, group_size=128
+    ),
+    "auto-round-awq": lambda *given: auto_round(
+        awq(*given), "auto_round:auto_awq", sym=False, group_size=32
+    ),
     "awq": awq,
     "gpt-oss": gpt_oss,
+    "gpt-oss-original": gpt_oss_original,
+    "stacked-fp8": stacked_fp8,
+    "mxfp4-expert": expert_among_fp8(quark_mxfp4, store_dtype="mxfp4"),
+    "nvfp4-expert": expert_among_fp8(modelopt_nvfp4, moe_quant_algo="NVFP4"),
+    "ct-nvfp4-expert": expert_among_fp8(
+        ct_nvfp4,
+        quant_method="mxfp8",
+        weight_block_size=[1, 32],
+        moe_quant_algo="NVFP4",
+        moe_quant_format="nvfp4-pack-quantized",
+    ),
     "deepseek-fp4": deepseek_fp4,
     "mistral": mistral,
     "quark-mxfp4": quark_mxfp4,
     "modelopt-blocks": modelopt_blocks,
+    "quark-blocks": quark_blocks,
+    "modelopt-flat-blocks": modelopt_flat_blocks,
+    "modelopt-mxfp8": modelopt_mxfp8,
+    "modelopt-mixed": modelopt_mixed,
+    "modelopt-nvfp4": modelopt_nvfp4,
     "modelopt-awq": modelopt_awq,
     "comfy-nvfp4": comfy_nvfp4,
     "comfy-mxfp8": comfy_mxfp8,

@@ -19,6 +19,7 @@ from support import (
     succeed,
     tensor,
     write,
+    write_folder,
 )
 
 CHECK_TILES = os.environ.get("CHECK_TILES", COMMAND.parents[1] / "tests/checkpoints/check-tiles")
@@ -74,6 +75,7 @@ def test_a_missing_or_misshapen_part_is_never_a_wrong_weight(layout):
     optional = {"g_idx", "weight_g_idx", "pre_quant_scale", "channel_scale", "clip_ratio"}
     optional |= {"weight_shift", "weight_tensor_scale"}
     unused = {"input_global_scale", "qscale_act", "k_scale", "weight_offset"}
+    unused |= {"bias", "_activation_scale"}
     for name in sample(layout).parts.keys() - unused:
         made = sample(layout)
         dtype, shape, data = made.parts.pop(name)
@@ -101,7 +103,19 @@ SETTINGS = [
     ("gptq", {"group_size": 16}, "scales is F16 [1, 16], but"),
     ("gptq", {"checkpoint_format": "marlin"}, "marlin"),
     ("gptq", {"is_marlin_format": True}, "is_marlin_format"),
-    ("gptq", {"dynamic": {"+:.*up_proj": {"bits": 8}}}, "`dynamic` changes the bits"),
+    ("gptq", {"dynamic": {"+:.*up_proj": {"bits": 3}}}, "+:.*up_proj: bits is 3"),
+    ("gptq-g-idx", {"dynamic": {"+:.*up_proj": {"group_size": 48}}}, "size of model"),
+    ("gptq", {"sym": True}, "has zero points, but the model is symmetric"),
+    ("gptq-symmetric", {"format": "gptq_v2"}, "model whose checkpoint_format is gptq\n"),
+    ("gptq-g-idx", {"desc_act": False}, "reorders the groups, but desc_act is false"),
+    ("awq", {"zero_point": False}, "has zero points, but the model is symmetric"),
+    ("auto-round", {"packing_format": "auto_round:llm_compressor"}, "packing_format is"),
+    ("auto-round", {"packing_format": "auto_round"}, "contradicts config.json"),
+    ("auto-round", {"data_type": "mx_fp"}, "mx_fp"),
+    ("auto-round", {"spinquant_config": {"r4": True}}, "spinquant_config"),
+    ("modelopt-mxfp8", {"quant_algo": "FP8"}, "quant_algo is ambiguous"),
+    ("nvfp4-expert", {"moe_quant_algo": None}, "doesn't declare"),
+    ("mxfp4-expert", {"store_dtype": None}, "doesn't declare"),
     ("gptq", {"quant_method": "awq", "version": "gemv"}, "gemv"),
     ("gptq", {"quant_method": "hqq"}, "hqq"),
     ("gptq-v2-int8", {"checkpoint_format": "gptq"}, "checkpoint_format is ambiguous"),
@@ -150,6 +164,93 @@ def test_parts_that_we_cannot_decode(layout, parts, reason):
     made.parts |= parts
     message = refuse("dequantize", made.write(), "out")
     assert LAYER in message and reason in message
+
+
+@pytest.mark.parametrize("sym", [True, None])
+@pytest.mark.parametrize(("bits", "byte"), [(4, 0x88), (8, 0x80)])
+def test_symmetric_gptq_whose_zeros_are_not_stored_less_one(sym, bits, byte):
+    made = SAMPLES["gptq"](np.random.default_rng(0), 16, 64, bits=bits)
+    dtype, shape, data = made.parts["qzeros"]
+    made.parts["qzeros"] = Tensor(dtype, shape, bytes([byte]) * len(data))
+    made.config["sym"] = sym
+    assert f"{LAYER}.qzeros contradicts config.json" in refuse("dequantize", made.write(), "out")
+
+
+def test_desc_act_needs_a_g_idx_unless_the_groups_are_static():
+    made = sample("gptq", k=256)
+    del made.parts["g_idx"]
+    made.config["desc_act"] = True
+    assert "g_idx, which desc_act needs" in refuse("dequantize", made.write("reordered"), "out")
+    made.config["static_groups"] = True
+    assert_decodes(made, source=made.write())
+
+
+def test_gptq_keeps_the_biases_that_the_float_model_has():
+    made, zeros = sample("gptq"), tensor("F16", np.zeros(16))
+    ones = tensor("F16", np.ones(16))
+    layers = {f"{layer}.{name}": part for layer in "ab" for name, part in made.parts.items()}
+    # Only a model in which every layer has a bias can have been given some that it doesn't need.
+    for case, (stored, kept) in enumerate(
+        [({"a.bias": ones, "b.bias": zeros}, {"a.bias"}), ({"b.bias": zeros}, {"b.bias"})]
+    ):
+        write_folder(f"in{case}", layers | stored, quantization_config=made.config)
+        succeed("dequantize", f"in{case}", f"out{case}")
+        assert read(f"out{case}").keys() == {"a.weight", "b.weight"} | kept
+
+
+CODES = tensor("F8_E4M3", np.full((4, 8), 0x38))
+
+
+@pytest.mark.parametrize(
+    ("codes", "scale", "shape"),
+    [
+        ("a.weight", "a.alpha", ()),
+        ("a.weight", "a.w_sf", (4, 1)),
+        ("a.weight", "a.quantizer.amax", (4,)),
+        ("a.weight.data", "a.weight.step", (2, 2)),
+        ("a.weight.data", "a.step", (1,)),
+        ("a.kernel", "a.gain", (8,)),
+        ("w", "s", ()),
+    ],
+)
+def test_fp8_is_no_plain_cast_beside_what_could_be_its_scale(codes, scale, shape):
+    write("in", {codes: CODES, scale: tensor("F32", np.ones(shape))})
+    message = refuse("dequantize", "in", "out")
+    assert codes in message and f"{scale} may be its scale" in message
+
+
+def test_fp8_is_a_plain_cast_beside_biases_and_other_modules():
+    small = tensor("BF16", np.ones(4))
+    casts = dict.fromkeys(["a.weight", "b.in_proj_weight", "c.modulation"], CODES)
+    others = dict.fromkeys(["a.bias", "b.in_proj_bias", "c.norm.weight", "logit_scale"], small)
+    write("in", casts | others)
+    succeed("dequantize", "in", "out")
+    assert read("out") == others | dict.fromkeys(casts, tensor("BF16", np.ones((4, 8))))
+
+
+ONE, WORDS = tensor("BF16", [[1]]), Tensor("U32", (1, 1), bytes(4))
+FOREIGN = [
+    ("MLX", {"weight": WORDS, "scales": ONE, "biases": ONE}, {"bits": 4, "group_size": 64}),
+    ("bitsandbytes", {"weight": ONE, "weight.absmax": ONE}, {"load_in_4bit": True}),
+    ("bitsandbytes", {"weight": tensor("I8", [[1]]), "SCB": ONE}, {"load_in_8bit": True}),
+    ("torchao", {"_weight_qdata": CODES, "_weight_scale": ONE}, {"quant_method": "torchao"}),
+    ("quanto", {"weight._data": CODES, "weight._scale": ONE}, {"quant_method": "quanto"}),
+]
+
+
+@pytest.mark.parametrize(("maker", "parts", "config"), FOREIGN)
+def test_other_quantisers_are_refused_by_name(maker, parts, config):
+    tensors = {"lm_head.weight": ONE} | {f"{LAYER}.{name}": part for name, part in parts.items()}
+    write("alone", tensors)
+    for source in ("alone", write_folder("in", tensors, quantization_config=config)):
+        message = refuse("dequantize", source, "out")
+        assert maker in message and LAYER in message and "lm_head" not in message
+
+
+def test_a_float_tensor_is_not_blamed_for_the_config():
+    write_folder("in", {"lm_head.weight": ONE}, quantization_config={"quant_method": "torchao"})
+    message = refuse("dequantize", "in", "out")
+    assert "torchao" in message and "lm_head" not in message
 
 
 def test_modelopt_in_comfyui_is_read_only_if_the_shape_tells_the_tiling():

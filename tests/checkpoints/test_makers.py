@@ -6,6 +6,7 @@ import json
 import sys
 import types
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import pytest
 import torch
@@ -13,8 +14,14 @@ from compressed_tensors.compressors import ModelCompressor
 from compressed_tensors.quantization import QuantizationConfig, apply_quantization_config
 from compressed_tensors.quantization.utils import calculate_qparams, generate_gparam
 from safetensors.torch import load_file, save_file
-from support import succeed
-from transformers import AutoModelForCausalLM, CompressedTensorsConfig, LlamaConfig
+from support import refuse, succeed
+from tokenizers import Tokenizer, models
+from transformers import (
+    AutoModelForCausalLM,
+    CompressedTensorsConfig,
+    LlamaConfig,
+    PreTrainedTokenizerFast,
+)
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize
 from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
@@ -57,11 +64,15 @@ def assert_same(got, want, of_largest=0.0):
     torch.testing.assert_close(got, want, rtol=2**-21, atol=of_largest * want.abs().max().item())
 
 
-def compress(preset):
-    """Rounds a small Llama to the nearest, and saves it as `in`."""
+def small_llama():
     sizes = {"vocab_size": 64, "hidden_size": 256, "intermediate_size": 384}
     config = LlamaConfig(**sizes, num_hidden_layers=1, num_attention_heads=4)
-    model = AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+    return AutoModelForCausalLM.from_config(config, dtype=torch.bfloat16)
+
+
+def compress(preset):
+    """Rounds a small Llama to the nearest, and saves it as `in`."""
+    model = small_llama()
     settings = QuantizationConfig(config_groups={preset: ["Linear"]}, ignore=["lm_head"])
     apply_quantization_config(model, settings)
     for layer in model.modules():
@@ -113,6 +124,47 @@ def test_auto_gptq(bits, shuffled):
     assert_same(ours(layer.state_dict(), config), layer(torch.eye(K)).T)
 
 
+MIXED = {
+    "model.layers.0.mlp.up_proj": {"bits": 8, "group_size": 32},
+    "model.layers.0.mlp.gate_proj": {"bits": 16},
+    "k_proj": {"group_size": 64},
+}
+
+
+@pytest.mark.parametrize(
+    ("export", "settings"),
+    [
+        ("auto_round", {}),
+        ("auto_round", {"sym": False}),
+        ("auto_round", {"layer_config": MIXED, "sym": False}),
+        ("auto_round:gptqmodel", {"sym": False}),
+        ("auto_gptq", {"layer_config": MIXED}),
+        ("auto_awq", {}),
+    ],
+)
+def test_auto_round(export, settings, monkeypatch):
+    # Rounding to the nearest needs no sample text, so that large package is not installed.
+    monkeypatch.setitem(sys.modules, "datasets", MagicMock(__spec__=None))
+    monkeypatch.setattr("gc.collect", lambda: 0)  # It would spend most of its time there.
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=Tokenizer(models.BPE()))
+
+    def rounder():
+        torch.manual_seed(0)
+        options = {"iters": 0, "disable_opt_rtn": True, "device_map": "cpu"} | settings
+        return importlib.import_module("auto_round").AutoRound(small_llama(), tokenizer, **options)
+
+    # Without saving, each layer is left with the values that its codes stand for.
+    want = rounder().quantize()[0].state_dict()
+    rounder().quantize_and_save("in", format=export)
+    (config,) = Path("in").rglob("config.json")
+    assert "Decoded 0" not in succeed("dequantize", config.parent, "out", "--dtype", "bf16")
+    decoded = load_file("out/model.safetensors")
+    assert decoded.keys() == want.keys()
+    assert not list(Path("out").glob("quant*.json"))
+    for name, got in decoded.items():
+        torch.testing.assert_close(got.bfloat16(), want[name], rtol=2**-6, atol=0)
+
+
 def test_autoawq():
     packing = lone_module("awq.utils.packing_utils")
     codes, zeros = (torch.randint(-(2**31), 2**31, (rows, N // 8)).int() for rows in (K, K // 64))
@@ -132,6 +184,30 @@ def test_modelopt():
     assert_same(ours(parts, {"quant_method": "modelopt", "quant_algo": "NVFP4"}), want)
 
 
+def test_modelopt_mxfp8():
+    importlib.import_module("modelopt")
+    root = "modelopt.torch.quantization"
+    mxfp8 = lone_module(f"{root}.qtensor.mxfp8_tensor", f"{root}.backends").MXFP8QTensor
+    codes, scale = mxfp8.quantize(weight())
+    parts = {"weight": codes._quantized_data, "weight_scale": scale}
+    got = ours(parts, {"quant_method": "modelopt", "quant_algo": "MXFP8"})
+    assert_same(got, codes.dequantize(torch.float32, scale=scale))
+
+
+def test_quark_blocks(monkeypatch):
+    settings = "quark.torch.quantization"
+    lone_module("quark.torch.utils.pack", settings, f"{settings}.config")
+    # Only its other kernels need these, and importing them would compile C++.
+    for unused in ("quark.torch.kernel.hw_emulation.extensions", "quark.torch.utils"):
+        monkeypatch.setitem(sys.modules, unused, MagicMock(unsafe=True))
+    kernels = lone_module("quark.torch.kernel.hw_emulation.hw_emulation_interface")
+    codes, scale = (torch.randn(N, K) * 50).to(torch.float8_e4m3fn), torch.rand(N // 32, K // 128)
+    spec = {"dtype": "fp8_e4m3", "qscheme": "per_block", "block_size": [32, 128]}
+    config = {"quant_method": "quark", "global_quant_config": {"weight": spec}}
+    want = kernels.dequantize_fp8_per_block_impl(codes, scale, (32, 128))
+    assert_same(ours({"weight": codes, "weight_scale": scale}, config), want)
+
+
 def test_quark():
     settings = "quark.torch.quantization"
     packing = lone_module("quark.torch.utils.pack", settings, f"{settings}.config")
@@ -149,6 +225,38 @@ def test_gpt_oss_in_transformers():
     name = "mlp.experts.gate_up_proj"
     got = ours({"_blocks": blocks, "_scales": scales}, {"quant_method": "mxfp4"}, name, name)
     assert_same(got, convert_moe_packed_tensors(blocks, scales, dtype=torch.float32))
+
+
+def quantised_by_torchao(layer):
+    from torchao.prototype.safetensors.safetensors_support import flatten_tensor_state_dict
+    from torchao.quantization import Float8WeightOnlyConfig, quantize_
+
+    quantize_(layer, Float8WeightOnlyConfig())
+    return flatten_tensor_state_dict(layer.state_dict(prefix="layer."))[0]
+
+
+def quantised_by_quanto(layer):
+    from optimum.quanto import freeze, qfloat8, quantize
+
+    model = torch.nn.Sequential(layer)
+    quantize(model, weights=qfloat8)
+    freeze(model)
+    return model.state_dict()
+
+
+def quantised_by_bitsandbytes(layer):
+    from bitsandbytes.nn import Linear4bit
+
+    packed = Linear4bit(K, N, bias=False, quant_type="nf4", quant_storage=torch.bfloat16)
+    packed.load_state_dict(layer.state_dict())
+    return packed.to("cpu").state_dict(prefix="layer.")
+
+
+@pytest.mark.parametrize("maker", ["torchao", "quanto", "bitsandbytes"])
+def test_those_that_we_refuse_by_name(maker):
+    layer = torch.nn.Linear(K, N, bias=False, dtype=torch.bfloat16)
+    save_file(globals()[f"quantised_by_{maker}"](layer), "in")
+    assert f"{maker} quantised this model" in refuse("dequantize", "in", "out")
 
 
 @pytest.mark.parametrize("kind", ["blocks", "mxfp8", "fp4"])

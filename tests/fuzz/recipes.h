@@ -48,6 +48,20 @@ static const char *const recipes[] = {
     "a.qzeros I32 2 2\n"
     "a.scales F16 2 16\n",
 
+    "#config.json {\"quantization_config\":{\"quant_method\":\"auto-round\",\"bits\":4,"
+    "\"group_size\":8,\"packing_format\":\"auto_round\",\"extra_config\":{\"a\":{\"bits\":8}}}}\n"
+    "a.qweight I32 4 8\n"
+    "a.qzeros I32 2 2\n"
+    "a.scales F16 2 8\n",
+
+    "#config.json "
+    "{\"quantization_config\":{\"quant_method\":\"fp8\",\"moe_quant_algo\":\"NVFP4\"}}\n"
+    "a.weight U8 3 16\n"
+    "a.weight_scale F8_E4M3 3 2\n"
+    "a.weight_scale_2 F32\n"
+    "b_weight.blocks U8 2 3 2 16\n"
+    "b_weight.scales U8 2 3 2\n",
+
     "#config.json {\"quantization_config\":{\"quant_method\":\"mxfp4\"}}\n"
     "experts.down_proj_blocks U8 2 9 2 16\n"
     "experts.down_proj_scales U8 2 9 2\n",
