@@ -1,4 +1,4 @@
-# The reader of checkpoints, which the command and Python share.
+# The reader and writer of checkpoints, which the command and Python share.
 checkpoints_dep = dependency('', required: false)
 jansson = dependency('jansson', required: tool)
 # Files are little-endian, and their bytes go to the library as they are.
@@ -45,9 +45,27 @@ checkpoints = static_library(
   'layouts/quark.c',
   'layouts/settings.c',
   'layouts/undeclared.c',
+  'output/commit.c',
+  'output/extras.c',
+  'output/files.c',
+  'output/leftovers.c',
+  'output/output.c',
+  'output/permissions.c',
+  'output/replaced.c',
+  'output/twins.c',
+  'write/choose.c',
+  'write/configs.c',
+  'write/encode.c',
+  'write/experts.c',
+  'write/ignored.c',
+  'write/loaders.c',
+  'write/names.c',
+  'write/plan.c',
+  'write/schemes.c',
+  'write/shards.c',
   c_args: checkpoints_args,
   include_directories: checkpoints_include,
-  dependencies: [jansson, lanequant_dep],
+  dependencies: [jansson, lanequant_dep, dependency('threads')],
   gnu_symbol_visibility: 'hidden',
   pic: true,
 )

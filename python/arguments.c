@@ -8,7 +8,7 @@ static bool read_integer(PyObject *object, int64_t *value) {
 }
 
 /* PyArg_ParseTuple would take several times as long, which a small layer notices. */
-static bool read_tensor(PyObject *view, lq_tensor *tensor) {
+bool read_tensor(PyObject *view, lq_tensor *tensor) {
     if (!PyTuple_Check(view) || PyTuple_GET_SIZE(view) < 4 ||
         !PyTuple_Check(PyTuple_GET_ITEM(view, 2))) {
         PyErr_SetString(PyExc_TypeError, "a tensor is (address, type, shape, row_stride)");
@@ -126,4 +126,17 @@ PyObject *new_shape(int rank, const int64_t *shape) {
 void append_new(PyObject **list, PyObject *item) {
     if (*list && (!item || PyList_Append(*list, item) < 0)) Py_CLEAR(*list);
     Py_XDECREF(item);
+}
+
+PyObject *raise_problem(const problem *why) {
+    if (why->error_number == ENOMEM) return PyErr_NoMemory();
+    PyObject *text = PyUnicode_DecodeUTF8(why->message, strlen(why->message), "replace");
+    if (!text) return NULL;
+    /* OSError picks its subclass, such as FileNotFoundError, by the number. */
+    PyObject *error = why->error_number
+                          ? PyObject_CallFunction(PyExc_OSError, "iN", why->error_number, text)
+                          : PyObject_CallFunction(PyExc_ValueError, "N", text);
+    if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
+    Py_XDECREF(error);
+    return NULL;
 }

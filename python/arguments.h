@@ -6,9 +6,13 @@
 #include <Python.h>
 
 #include "catalogue/call.h"
+#include "checkpoints/files/problem.h"
+
+/* Reads (address, type, shape, row_stride, ...). */
+bool read_tensor(PyObject *view, lq_tensor *tensor);
 
 /* Fills in a call from an operator's name, a dict of tensors, a dict of attributes and the name of
- * a back end. A tensor is (address, type, shape, row_stride, ...). None leaves a default. */
+ * a back end. None leaves a default. */
 bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject *isa,
                op_call *call);
 
@@ -18,5 +22,8 @@ PyObject *new_shape(int rank, const int64_t *shape);
 /* Appends an item and gives up the reference to it. If that fails or the item is NULL, it frees the
  * list and sets it to NULL, so that later calls do nothing. */
 void append_new(PyObject **list, PyObject *item);
+
+/* Raises ValueError, or OSError if the system failed. Returns NULL. */
+PyObject *raise_problem(const problem *why);
 
 #endif

@@ -12,19 +12,6 @@ typedef struct opened {
     weights found;
 } opened;
 
-static PyObject *raise_problem(const problem *why) {
-    if (why->error_number == ENOMEM) return PyErr_NoMemory();
-    PyObject *text = PyUnicode_DecodeUTF8(why->message, strlen(why->message), "replace");
-    if (!text) return NULL;
-    /* OSError picks its subclass, such as FileNotFoundError, by the number. */
-    PyObject *error = why->error_number
-                          ? PyObject_CallFunction(PyExc_OSError, "iN", why->error_number, text)
-                          : PyObject_CallFunction(PyExc_ValueError, "N", text);
-    if (error) PyErr_SetObject((PyObject *)Py_TYPE(error), error);
-    Py_XDECREF(error);
-    return NULL;
-}
-
 static void close_opened(opened *self) {
     weights_free(&self->found);
     checkpoint_close(&self->model);

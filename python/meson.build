@@ -10,7 +10,7 @@ python = import('python').find_installation(pure: false)
 
 python.extension_module(
   '_native',
-  files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'pool.c'),
+  files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'pool.c', 'schemes.c', 'writing.c'),
   dependencies: [
     catalogue_dep,
     checkpoints_dep,

@@ -3,6 +3,8 @@
 #include "catalogue/catalogue.h"
 #include "checkpoint.h"
 #include "parallel.h"
+#include "schemes.h"
+#include "writing.h"
 
 static PyObject *refusal(const lq_error *error) {
     PyErr_SetString(PyExc_ValueError, error->message);
@@ -152,6 +154,13 @@ static PyMethodDef methods[] = {
     METHOD(read_weight),
     METHOD(read_linear_operands),
     METHOD(read_flat_factors),
+    METHOD(list_schemes),
+    METHOD(scheme_block),
+    METHOD(encode_weight),
+    METHOD(choose_layers),
+    METHOD(write_folder),
+    METHOD(begin_output),
+    METHOD(end_output),
     {0},
 };
 

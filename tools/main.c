@@ -83,7 +83,7 @@ static void run_command(const command *chosen, options *given) {
 
 int main(int argc, char **argv) {
     options given;
-    start_json();
+    prepare_for_limits();
     options_parse(argc, argv, &given);
     if (given.version)
         printf("lanequant %s\n", lq_version());

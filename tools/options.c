@@ -17,7 +17,7 @@ static const struct {
 } known[] = {
     {'s', "scheme", "NAME", SCHEME_NAMES " (default: fp8)"},
     {'b', "block-size", "N|RxC",
-     "elements for each scale of fp8, hif8 (up to 128x128) or int4 (32)"},
+     "elements for each scale of fp8, hif8 (up to 128x128), int8 or int4 (32)"},
     {'p', "pow2-scales", NULL, "round the scales of fp8 and hif8 up to powers of two"},
     {'m', "importance", "FILE",
      "each layer's mean squared inputs, for more accurate 4-bit weights"},
@@ -35,13 +35,6 @@ static const struct {
     {'V', "version", NULL, NULL},
 };
 
-static block block_option(const char *name, const char *text, int64_t least_side) {
-    block size;
-    if (!parse_block(text, &size) || least(size.rows, size.cols) < least_side)
-        die_of_usage("--%s is '%s', not a size such as 128 or 1x128", name, text);
-    return size;
-}
-
 static int32_t thread_count(const char *text) {
     char *end;
     long count = strtol(text, &end, 10);
@@ -50,36 +43,38 @@ static int32_t thread_count(const char *text) {
     return (int32_t)count;
 }
 
-static void append(const char **patterns, const char *pattern) {
+static void append(const char *const *patterns, const char *pattern) {
     while (*patterns) patterns++;
-    *patterns = pattern;
+    *(const char **)patterns = pattern;
 }
 
-static void take(options *given, char letter, const char *name, const char *value) {
+static void take(options *given, char letter, const char *value) {
     static block input_block;
     switch (letter) {
     case 's':
-        given->scheme = scheme_named(value);
-        if (!given->scheme) die_of_usage("--scheme is '%s', not " SCHEME_NAMES, value);
+        given->asked.scheme = scheme_named(value);
+        if (!given->asked.scheme) die_of_usage("--scheme is '%s', not " SCHEME_NAMES, value);
         break;
     case 'd':
-        given->dtype = lq_type_from_name(value);
-        if (!is_float(given->dtype)) die_of_usage("--dtype is '%s', not bf16, f16 or f32", value);
+        given->asked.dtype = lq_type_from_name(value);
+        if (!is_float(given->asked.dtype))
+            die_of_usage("--dtype is '%s', not bf16, f16 or f32", value);
         break;
     case 'i':
         if (!lq_isa_from_name(value, &given->context.isa))
             die_of_usage("--isa is '%s', which names no back end: see lanequant info", value);
         break;
     case 'B':
-        input_block = block_option(name, value, 0);
+        if (!parse_block(value, &input_block))
+            die_of_usage("--input-block-size is '%s', not a size such as 128 or 1x128", value);
         given->input_block = &input_block;
         break;
     case 'b': given->block_text = value; break;
     case 'm': given->importance = value; break;
     case 't': given->context.threads = thread_count(value); break;
-    case 'o': append(given->only, value); break;
-    case 'k': append(given->skip, value); break;
-    case 'p': given->pow2_scales = true; break;
+    case 'o': append(given->asked.only, value); break;
+    case 'k': append(given->asked.skip, value); break;
+    case 'p': given->asked.pow2_scales = true; break;
     case 'n': given->dry_run = true; break;
     case 'f': given->force = true; break;
     case 'j': given->json = true; break;
@@ -90,33 +85,30 @@ static void take(options *given, char letter, const char *name, const char *valu
 
 /* These depend on the scheme, which may come later on the command line. */
 static void settle_scheme(options *given) {
-    const char *block_text = given->block_text;
-    const scheme *s = given->scheme;
-    if (given->pow2_scales && s->block_choice != ANY_BLOCK)
+    const scheme *s = given->asked.scheme;
+    if (given->asked.pow2_scales && !has_square_block(s))
         die_of_usage("--pow2-scales is for fp8 and hif8, not %s", s->name);
     if (given->importance && !is_four_bit(s))
         die_of_usage("--importance is for mxfp4, nvfp4 and int4, not %s", s->name);
-    if (!block_text) return;
-    if (s->block_choice == FIXED_BLOCK)
-        die_of_usage("--block-size is for fp8, hif8 and int4, not %s", s->name);
+    if (!given->block_text) return;
 
-    block size = block_option("block-size", block_text, 1);
-    if (s->block_choice == ANY_WIDTH && !strpbrk(block_text, "x,")) size.rows = 1;
-    if (s->block_choice == ANY_WIDTH && (size.rows != 1 || size.cols % codes_per_item(s)))
-        die_of_usage("--block-size for %s is a multiple of %d, such as 128", s->name,
-                     codes_per_item(s));
-    if (size.rows * size.cols > MAX_BLOCK_ELEMENTS || size.cols % 2)
-        die_of_usage("--block-size needs an even width and at most %d elements",
-                     MAX_BLOCK_ELEMENTS);
-    given->block = size;
+    static block size;
+    problem why;
+    if (!parse_scheme_block(s, given->block_text, &size, &why))
+        die_of_usage("--block-size %s", why.message);
+    /* A block must fit a thread's buffers. */
+    if (size.rows * size.cols < 1 || size.rows * size.cols > MAX_BLOCK_ELEMENTS)
+        die_of_usage("--block-size is '%s', but a block has at least 1 and at most %d elements",
+                     given->block_text, MAX_BLOCK_ELEMENTS);
+    given->asked.block = &size;
 }
 
 void options_parse(int argc, char **argv, options *given) {
     *given = (options){.context = LQ_CONTEXT_DEFAULTS,
-                       .scheme = scheme_named("fp8"),
-                       .dtype = LQ_BF16,
-                       .only = (const char **)allocate(argc, sizeof(char *)),
-                       .skip = (const char **)allocate(argc, sizeof(char *))};
+                       .asked = {.scheme = scheme_named("fp8"),
+                                 .dtype = LQ_BF16,
+                                 .only = (const char **)allocate(argc, sizeof(char *)),
+                                 .skip = (const char **)allocate(argc, sizeof(char *))}};
     given->context.threads = omp_get_max_threads();
     struct option table[COUNT(known) + 1] = {0};
     for (size_t i = 0; i < COUNT(known); i++)
@@ -127,7 +119,7 @@ void options_parse(int argc, char **argv, options *given) {
         for (size_t i = 0; i < COUNT(known); i++) {
             if (known[i].letter != letter) continue;
             given->seen |= 1U << i;
-            take(given, known[i].letter, known[i].name, optarg);
+            take(given, known[i].letter, optarg);
         }
     }
     settle_scheme(given);
@@ -153,6 +145,6 @@ void options_print(const char *const *names) {
 }
 
 void options_free(options *given) {
-    free((void *)given->only);
-    free((void *)given->skip);
+    free((void *)given->asked.only);
+    free((void *)given->asked.skip);
 }

@@ -13,7 +13,7 @@ from . import _native, _types
 from ._arrays import Shape, stored_shape
 from ._types import TypeLike
 
-_SAFETENSORS_DTYPES = {
+SAFETENSORS_DTYPES = {
     "BOOL": np.bool_,
     "U8": np.uint8,
     "I8": np.int8,
@@ -99,6 +99,6 @@ def _array(name: str, data: bytearray, held: str, shape: Shape) -> NDArray[Any]:
     """The library's names for types are in lower case, and safetensors' in upper case."""
     if held.islower():
         return np.frombuffer(data, _types.numpy_dtype(held)).reshape(stored_shape(shape, held))
-    if held not in _SAFETENSORS_DTYPES:
+    if held not in SAFETENSORS_DTYPES:
         raise ValueError(f"{name} is {held}, for which NumPy has no type")
-    return np.frombuffer(data, _SAFETENSORS_DTYPES[held]).reshape(shape)
+    return np.frombuffer(data, SAFETENSORS_DTYPES[held]).reshape(shape)

@@ -76,6 +76,11 @@ def view(array: Any, held: str) -> View:
     return View(_address(array), held, element_shape(array, held), row_stride, array)
 
 
+def dense_view(array: Any, held: str) -> View:
+    """The same, with no gaps between rows."""
+    return view(array if _row_stride(array) == 0 else _dense_copy(array), held)
+
+
 def new_view(held: str, shape: Shape, as_tensor: bool = False) -> View:
     stored = stored_shape(shape, held)
     if as_tensor:

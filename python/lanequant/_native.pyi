@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 # (address, type, shape in elements, row_stride). Further items are ignored.
@@ -7,6 +7,11 @@ _Tensor: TypeAlias = tuple[Any, ...]
 _Parameters: TypeAlias = list[tuple[str, str]]
 # Bytes, the library's or safetensors' name for their type, and a shape in elements.
 _Array: TypeAlias = tuple[bytearray, str, tuple[int, ...]]
+_Block: TypeAlias = tuple[int, int]
+# A tensor's name, safetensors' name for its type, its shape, its shard's number, and its data. That
+# is an address, or for a quantised weight a function that gives (codes, scales, tensor scale).
+# Lists of them are sorted by name.
+_Stored: TypeAlias = tuple[str, str, tuple[int, ...], int, Any]
 
 def run(
     name: str,
@@ -47,3 +52,42 @@ def read_linear_operands(handle: object, name: str, /) -> tuple[list[Any], int, 
 
 def read_flat_factors(handle: object, name: str, /) -> list[_Array | None]:
     """The left and right factors, the clip ratio and the channel scale."""
+
+def list_schemes() -> list[tuple[str, tuple[str, bool]]]:
+    """Each scheme's name, and the fields of its `_schemes.Scheme`."""
+
+def scheme_block(scheme: str, text: str | None, /) -> _Block:
+    """Reads a block size as --block-size does. None gives the scheme's own."""
+
+def encode_weight(
+    scheme: str,
+    block: _Block,
+    x: _Tensor,
+    importance: _Tensor | None,
+    amax: float,
+    search: bool,
+    threads: int,
+    allocate: Callable[[str, tuple[int, ...]], _Tensor],
+    /,
+) -> list[Any]:
+    """The codes, the scales and any tensor scale, each from allocate(type, shape)."""
+
+def choose_layers(
+    scheme: str,
+    block: _Block | None,
+    tensors: list[_Stored],
+    skip: tuple[str, ...],
+    source: bytes,
+    /,
+) -> tuple[_Block, list[tuple[str, tuple[Any, ...]]]]:
+    """The block, and each weight's name with the fields of its `_schemes.Layer`."""
+
+def begin_output(path: bytes, source: bytes, force: bool, /) -> tuple[object, bytes]:
+    """A handle, and the path of the draft. `source` may be empty."""
+
+def write_folder(
+    handle: object, scheme: str, block: _Block, tensors: list[_Stored], shards: int, /
+) -> None:
+    """Fills the draft with the tensors, the source's config and its other files."""
+
+def end_output(handle: object, commit: bool, /) -> None: ...

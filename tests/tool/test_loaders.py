@@ -188,13 +188,17 @@ def test_llama_4_gets_its_stacks_back():
     assert stacks(True).items() <= read("same").items()
 
 
-def test_experts_that_loaders_stack_have_global_scales_of_one():
-    write_folder("in", square("h.0.experts.0.w1", "h.0.q_proj"))
+@pytest.mark.parametrize("size", [1, 0.01])
+def test_experts_have_real_global_scales(size):
+    values = {f"h.0.experts.{i}.w1.weight": gaussian(32, 128).values * size / 4**i for i in (0, 1)}
+    write_folder("in", {name: tensor("BF16", x) for name, x in values.items()})
     succeed("quantize", "in", "out", "--scheme=nvfp4")
-    assert read("out")["h.0.experts.0.w1.weight_global_scale"].values == 1
+    for name, x in values.items():
+        assert read("out")[name + "_global_scale"].values == pytest.approx(
+            2688 / abs(x).max(), 0.01
+        )
+        assert read("out")[name + "_scale"].values.min() >= 2**-6  # Marlin reads less as zero
     assert report("compare", "in", "out")[0]["relative_error"] < 0.1
-    write_folder("tiny", {"h.0.experts.0.w1.weight": tensor("BF16", gaussian(32, 32).values / 100)})
-    assert "too small" in refuse("quantize", "tiny", "refused", "--scheme=nvfp4")
 
 
 @pytest.mark.parametrize(
@@ -212,7 +216,21 @@ def test_transformers_is_asked_to_decode_at_once_only_where_it_must(model_type, 
     assert quantization_config("out").get("dequantize", False) == asked
 
 
-def test_the_summary_says_what_transformers_cannot_load():
+@pytest.mark.parametrize(
+    ("options", "refusing"),
+    [
+        ("fp8", set()),
+        ("int4", set()),
+        ("mxfp4", set()),
+        ("int8", {"transformers"}),
+        ("nvfp4", {"transformers"}),
+        ("int4 --skip=experts", {"transformers"}),
+        ("fp8 --block-size=64", {"vLLM and SGLang"}),
+        ("int4 --block-size=8", {"vLLM and SGLang"}),
+    ],
+)
+def test_the_summary_says_which_loaders_will_refuse(options, refusing):
     write_folder("in", square("h.0.experts.0.w1", "h.0.q_proj"), model_type="mixtral")
-    assert "can't load experts in int8" in succeed("quantize", "in", "int8", "--scheme=int8")
-    assert "can't load" not in succeed("quantize", "in", "int4", "--scheme=int4")
+    summary = succeed("quantize", "in", "out", "--scheme", *options.split())
+    assert set(re.findall("^(.*) will refuse it", summary, re.MULTILINE)) == refusing
+    assert ("from_pretrained" in summary) == ("transformers" not in refusing)

@@ -4,17 +4,15 @@
 #include <omp.h>
 #include <stdlib.h>
 
+#include "checkpoints/output/commit.h"
+#include "checkpoints/output/replaced.h"
+#include "checkpoints/write/choose.h"
+#include "checkpoints/write/experts.h"
 #include "commands.h"
-#include "convert/choose.h"
-#include "convert/configs.h"
-#include "convert/experts.h"
-#include "convert/global_scales.h"
 #include "convert/importance.h"
-#include "convert/replaced.h"
 #include "convert/summary.h"
 #include "io/console.h"
 #include "io/models.h"
-#include "io/output.h"
 
 typedef struct conversion {
     const options *given;
@@ -23,23 +21,34 @@ typedef struct conversion {
     size_t count;
     checkpoint importance;
     extras files;
+    output out;
+    problem why;
 } conversion;
 
 /* ---- Planning ------------------------------------------------------------------------------ */
 
-static void open_models(conversion *c, const scheme *used) {
+static void open_models(conversion *c, const request *asked) {
     c->input = open_parts(c->given->operands[0]);
     find_weights(&c->input, c->given->input_block);
     c->count = c->input.count;
     c->plans = allocate(c->count, sizeof(plan));
     for (size_t i = 0; i < c->count; i++) {
-        c->plans[i] = plan_new(c->given, used, &c->input.items[i]);
-        list_entries(&c->plans[i]);
+        const model_part *part = &c->input.items[i];
+        plan *p = &c->plans[i];
+        require(plan_start(p, asked, &part->model, &part->weights, &c->why) &&
+                    list_entries(p, &c->why),
+                &c->why);
+        p->folder = part->folder;
     }
 }
 
+static void check_patterns(const conversion *c, const char *option, const char *const *patterns) {
+    const char *unmatched = unmatched_pattern(c->plans, c->count, patterns);
+    if (unmatched) die_of_usage("%s '%s' matches no tensor", option, unmatched);
+}
+
 static bool has_work(plan *p, problem *why) {
-    if (p->scheme) return choose_weights(p, why);
+    if (p->scheme) return choose_weights(p, why) && check_choice(p, why);
     return p->weights->quantised > 0 ||
            refuse(why, "nothing to dequantise: it has no quantised weights");
 }
@@ -53,7 +62,8 @@ static void choose_models(conversion *c) {
         refused += !has_work(&c->plans[i], &refusals[i]);
         if (c->plans[i].model->bytes > c->plans[largest].model->bytes) largest = i;
     }
-    bool mostly_float = c->plans->scheme && *refusals[largest].message && !has_patterns(c->given);
+    bool mostly_float =
+        c->plans->scheme && *refusals[largest].message && !has_patterns(&c->given->asked);
     if (refused == c->count || mostly_float)
         die("%s: %s", c->plans[largest].model->path, refusals[largest].message);
 
@@ -74,28 +84,31 @@ static void choose_models(conversion *c) {
 }
 
 static void mark_converted(conversion *c, const plan *p, const char *name) {
-    char *path = new_text("%s%s", p->folder, name);
-    set_add(c->files.converted, path);
-    free(path);
+    set_add(c->files.converted, text_of("%s%s", p->folder, name).text);
 }
 
 static void find_files(conversion *c) {
-    json_t *folders = json_object();
     for (const plan *p = c->plans; p < c->plans + c->count; p++) {
         for (size_t i = 0; i < p->model->shard_count; i++)
             mark_converted(c, p, p->model->shards[i].name);
         if (p->model->index) mark_converted(c, p, p->model->index_name);
         if (p->model->config) mark_converted(c, p, CONFIG_NAME);
         if (p->model->params) mark_converted(c, p, PARAMS_NAME);
-        set_add(folders, p->folder);
     }
-    extras_find(&c->files, c->given->operands[0], folders);
-    json_decref(folders);
+    require(extras_find(&c->files, &c->out, &c->why), &c->why);
+}
+
+/* The set of files that --force would remove. Dies if OUT holds any that it must not. */
+static json_t *find_replaced(conversion *c) {
+    json_t *written = json_copy(c->files.converted), *going = json_object();
+    json_object_update(written, c->files.copied);
+    require(!c->given->force || check_replaceable(c->out.given.text, written, going, &c->why),
+            &c->why);
+    json_decref(written);
+    return going;
 }
 
 /* ---- Writing ------------------------------------------------------------------------------- */
-
-static bool reads_twice(const plan *p) { return p->scheme && has_global_scale(p->scheme); }
 
 static void write_output(conversion *c) {
     double start = omp_get_wtime();
@@ -104,21 +117,17 @@ static void write_output(conversion *c) {
         bytes_in += p->model->bytes;
         to_read += p->model->bytes * (1 + reads_twice(p));
     }
-    output_begin();
-    extras_copy(&c->files, c->given->operands[0]);
+    require(output_begin(&c->out, &c->why) && extras_copy(&c->files, &c->out, &c->why), &c->why);
     crew team = crew_start(&c->given->context, to_read);
-    written *totals = allocate(c->count, sizeof(written));
+    errors *totals = allocate(c->count, sizeof(errors));
     for (size_t i = 0; i < c->count; i++) {
-        write_configs(&c->plans[i]);
-        if (reads_twice(&c->plans[i])) find_global_scales(&c->plans[i], &team);
-        totals[i] = write_shards(&c->plans[i], &team);
-        bytes_out += totals[i].bytes;
+        totals[i] = convert_model(&c->plans[i], &c->out, &team);
+        bytes_out += c->plans[i].bytes_written;
     }
     int threads = team.count;
     crew_finish(&team);
-    /* Files may have arrived since the first look, as a conversion can take hours. */
-    if (c->given->force) json_decref(replaced_files(c->given->operands[1], &c->files));
-    output_commit();
+    require(output_commit(&c->out, &c->why), &c->why);
+    output_close(&c->out);
 
     double seconds = omp_get_wtime() - start;
     for (size_t i = 0; i < c->count; i++) print_result(&c->plans[i], &totals[i]);
@@ -126,28 +135,30 @@ static void write_output(conversion *c) {
     print_speed(c->given, bytes_in, bytes_out, seconds, threads);
     const plan *main_plan = c->plans; /* the first that quantises, if any does */
     while (!main_plan->scheme && main_plan < c->plans + c->count - 1) main_plan++;
-    print_next_step(main_plan);
+    print_next_step(c->given, main_plan);
     free(totals);
 }
 
 /* ---- The commands -------------------------------------------------------------------------- */
 
-static void convert(const options *given, const scheme *used) {
+static void convert(const options *given, const request *asked) {
     conversion c = {.given = given, .files = extras_new()};
-    open_models(&c, used);
-    output_prepare(given->operands[1], given->operands[0], given->force);
-    check_patterns(c.plans, c.count);
+    open_models(&c, asked);
+    require(output_prepare(&c.out, given->operands[1], given->operands[0], given->force, &c.why),
+            &c.why);
+    check_patterns(&c, "--only", asked->only);
+    check_patterns(&c, "--skip", asked->skip);
     choose_models(&c);
     if (given->importance) {
         open_checkpoint(&c.importance, given->importance);
-        output_protect(given->importance);
+        require(output_protect(&c.out, given->importance, &c.why), &c.why);
     }
     for (plan *p = c.plans; p < c.plans + c.count; p++) {
-        check_tensor_count(p);
+        require(check_tensor_count(p, &c.why), &c.why);
         if (given->importance) attach_importance(p, &c.importance);
     }
     if (c.plans->model->is_folder) find_files(&c);
-    json_t *replaced = given->force ? replaced_files(given->operands[1], &c.files) : NULL;
+    json_t *replaced = find_replaced(&c);
 
     if (given->dry_run) {
         for (size_t i = 0; i < c.count; i++) print_plan(&c.plans[i]);
@@ -165,6 +176,10 @@ static void convert(const options *given, const scheme *used) {
     close_parts(&c.input);
 }
 
-void command_quantize(const options *given) { convert(given, given->scheme); }
+void command_quantize(const options *given) { convert(given, &given->asked); }
 
-void command_dequantize(const options *given) { convert(given, NULL); }
+void command_dequantize(const options *given) {
+    request asked = given->asked;
+    asked.scheme = NULL;
+    convert(given, &asked);
+}

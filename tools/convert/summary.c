@@ -5,29 +5,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "convert/configs.h"
-#include "convert/global_scales.h"
-#include "convert/loaders.h"
+#include "checkpoints/write/configs.h"
+#include "checkpoints/write/loaders.h"
 #include "io/console.h"
 
 /* ---- Weights ------------------------------------------------------------------------------- */
 
-static bool has_unit_global_scales(const plan *p) {
-    for (const entry *e = p->entries; e < p->entries + p->count; e++)
-        if (e->verdict == CHOSEN && needs_unit_global_scale(p, e)) return true;
-    return false;
-}
-
 static void print_scheme_remarks(const plan *p) {
     const scheme *s = p->scheme;
-    if (s->block_choice == ANY_BLOCK && !p->given->block.rows)
+    if (has_square_block(s) && !p->asked->block)
         print_line("Blocks: %" PRId64 "x%" PRId64 "%s", p->block.rows, p->block.cols,
                    p->block.rows < s->block.rows ? ", the largest that fit this model" : "");
     if (changes_type_to_bf16(p))
         print_line("The model's type is now bfloat16, which is what transformers decodes %s to",
                    s->name);
-    if (has_global_scale(s) && has_unit_global_scales(p))
-        print_line("The experts' global scales are 1, since transformers ignores them");
 }
 
 static void print_remarks(const plan *p) {
@@ -90,7 +81,7 @@ static void print_left_alone(const plan *p) {
     json_decref(groups);
 }
 
-void print_result(const plan *p, const written *total) {
+void print_result(const plan *p, const errors *total) {
     const char *in = *p->folder ? " in " : "";
     if (p->scheme) {
         print_line("Quantised %zu of %zu tensors%s%s to %s%s", p->chosen, p->count, in, p->folder,
@@ -139,21 +130,19 @@ void print_speed(const options *given, int64_t bytes_in, int64_t bytes_out, doub
                lq_isa_name(given->context.isa), threads, threads > 1 ? "s" : "");
 }
 
-void print_next_step(const plan *p) {
-    const char *out = p->given->operands[1];
-    bool for_transformers = p->for_loaders && json_object_size(p->model_types) > 0 && !*p->folder;
-    if (!p->scheme)
+void print_next_step(const options *given, const plan *p) {
+    const char *out = given->operands[1];
+    if (!p->scheme) {
         print_line("Next: load %s as any float model", out);
-    else if (for_transformers && transformers_fault(p))
-        print_line("Next: run %s with lanequant.torch.load, or another engine; transformers 5.27 "
-                   "can't load %s",
-                   out, transformers_fault(p));
-    else if (for_transformers)
-        print_line("Next: load %s with transformers' from_pretrained, or run it on a CPU with "
-                   "lanequant.torch.load",
-                   out);
-    else
+    } else if (p->for_loaders && json_object_size(p->model_types) > 0 && !*p->folder) {
+        const char *fault = transformers_fault(p), *engines = engines_fault(p);
+        if (fault) print_line("transformers will refuse it, as it misreads %s", fault);
+        if (engines) print_line("vLLM and SGLang will refuse it, as they take no %s", engines);
+        print_line("Next: run %s on a CPU with lanequant.torch.load%s", out,
+                   fault ? "" : ", or load it with transformers' from_pretrained");
+    } else {
         print_line("Next: see each weight's error with `lanequant compare %s %s`, or get floats "
                    "back with `lanequant dequantize`",
-                   p->given->operands[0], out);
+                   given->operands[0], out);
+    }
 }

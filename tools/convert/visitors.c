@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "checkpoints/decode/reorder.h"
-#include "convert/encode.h"
-#include "convert/experts.h"
+#include "checkpoints/write/encode.h"
+#include "checkpoints/write/experts.h"
 #include "io/console.h"
 
 /* In a transposed stack, each column of an expert's tile takes a system call. So those tiles are
@@ -62,7 +62,8 @@ void copy_visitor(const worker *self, const job *work, tile part, tally *sums) {
     (void)sums;
     const target *t = work->settings;
     read_tile(&work->source->data, work->shape, part, self->codes);
-    write_tile(&t->data, work->shape, part, self->codes);
+    problem why;
+    require(try_write_tile(&t->data, work->shape, part, self->codes, &why), &why);
 }
 
 void decode_visitor(const worker *self, const job *work, tile part, tally *sums) {
@@ -84,7 +85,8 @@ void decode_visitor(const worker *self, const job *work, tile part, tally *sums)
         values = transposed(&values, self->other_values);
         part = tile_in_stack(s, part);
     }
-    write_tile(&t->data, grid_of(t->data.tensor), part, values.data);
+    problem why;
+    require(try_write_tile(&t->data, grid_of(t->data.tensor), part, values.data, &why), &why);
 }
 
 void amax_visitor(const worker *self, const job *work, tile part, tally *sums) {
@@ -101,17 +103,38 @@ void amax_visitor(const worker *self, const job *work, tile part, tally *sums) {
 static void quantise(const worker *self, const job *work, tile part, float scale_floor,
                      tally *sums) {
     const target *t = work->settings;
-    lq_tensor values = load(self, t->entry, part, LQ_F32);
-    encode_tile(self, t->plan, t->entry, &values, part.col, scale_floor, sums);
-    require_finite(work->source, sums);
-    if (!isfinite(sums->noise)) die("%s has values too large for its scales", t->entry->name);
+    const entry *e = t->entry;
+    lq_tensor values = load(self, e, part, LQ_F32);
+    lq_weight w = parts_for(t->plan, e, &values);
+    float tensor_scale = e->tensor_scale;
+    w.codes.data = self->codes;
+    w.scale.data = self->scales;
+    w.tensor_scale.data = &tensor_scale;
 
-    grid codes = work->shape;
-    codes.bits = lq_type_bits(t->plan->scheme->codes);
-    block size = block_within(t->plan->block, codes.rows, codes.cols);
-    write_tile(&t->data, codes, part, self->codes);
-    write_tile(&t->scale, scale_grid(codes, size, scale_type(t->plan, t->entry)),
-               scale_tile(part, size), self->scales);
+    /* Scales that need spare room are narrow, and far fewer than the values. */
+    encoder how = {&self->context,
+                   t->plan->scheme,
+                   true,
+                   NULL,
+                   t->plan->asked->pow2_scales,
+                   scale_floor,
+                   (float *)self->scales + self->capacity / 2};
+    lq_tensor importance = lq_vector(self->other_values, LQ_F32, part.cols);
+    if (e->importance) {
+        read_tile(e->importance, grid_of(e->importance->tensor),
+                  (tile){0, 0, part.col, 1, part.cols}, importance.data);
+        how.importance = &importance;
+    }
+    problem why;
+    if (!encode(&how, &values, &w, &why)) die("%s: %s", e->name, why.message);
+
+    lq_tensor decoded = lq_matrix(self->other_values, LQ_F32, part.rows, part.cols);
+    lq_error error;
+    if (lq_weight_decode(&self->context, &w, &decoded, &error)) die("%s", error.message);
+    add_differences(sums, &self->context, &values, &decoded);
+    require_finite(work->source, sums);
+    if (!isfinite(sums->noise)) die("%s has values too large for its scales", e->name);
+    require(write_codes(t, part, &w, &why), &why);
 }
 
 /* Quantises a row in pieces, none with a scale under the floor. Returns the largest scale. */

@@ -2,15 +2,8 @@
 #ifndef LANEQUANT_VISITORS_H
 #define LANEQUANT_VISITORS_H
 
-#include "convert/plan.h"
+#include "checkpoints/write/shards.h"
 #include "stream/sweep.h"
-
-/* An entry, and the tensors of the output that it goes to. */
-typedef struct target {
-    const plan *plan;
-    entry *entry;
-    stored data, scale;
-} target;
 
 visitor copy_visitor;     /* moves bytes */
 visitor decode_visitor;   /* moves floats, which it may decode or take from or to a stack */

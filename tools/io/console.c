@@ -1,13 +1,14 @@
 #include "io/console.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-static void (*death_hook)(void);
+#include "checkpoints/output/leftovers.h"
 
 static void print_escaped(FILE *stream, const char *format, va_list values) {
     char line[8192];
@@ -52,7 +53,7 @@ static void last_words(const char *format, va_list values) {
     fflush(stdout);
     fputs(isatty(STDERR_FILENO) ? "\r\033[Klanequant: " : "lanequant: ", stderr);
     print_escaped(stderr, format, values);
-    if (death_hook) death_hook();
+    leftovers_remove_all();
 }
 
 void die(const char *format, ...) {
@@ -72,8 +73,6 @@ void die_of_usage(const char *format, ...) {
 }
 
 void die_of_errno(const char *path) { die("%s: %s", path, strerror(errno)); }
-
-void on_death(void (*clean_up)(void)) { death_hook = clean_up; }
 
 void *allocate(size_t count, size_t size) {
     void *memory = calloc(count ? count : 1, size);
@@ -99,4 +98,11 @@ char *new_text(const char *format, ...) {
 
 static void *allocate_json(size_t size) { return reallocate(NULL, size, 1); }
 
-void start_json(void) { json_set_alloc_funcs(allocate_json, free); }
+void prepare_for_limits(void) {
+    json_set_alloc_funcs(allocate_json, free); /* so that building a value can't fail */
+    signal(SIGXFSZ, SIG_IGN);                  /* a write then fails, as on a full disk */
+    static char spare_stack[1 << 16];          /* for the signal that the usual stack is full */
+    stack_t stack;
+    if (sigaltstack(NULL, &stack) == 0 && stack.ss_flags & SS_DISABLE)
+        sigaltstack(&(stack_t){.ss_sp = spare_stack, .ss_size = sizeof spare_stack}, NULL);
+}

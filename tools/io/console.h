@@ -20,19 +20,23 @@ typedef struct size_text {
 /* "269.1 MB" */
 size_text format_size(int64_t bytes);
 
-/* Print a message and exit, from any thread: with status 1, or 2 for a wrong command line. */
+/* Print a message, remove an unfinished output and exit, from any thread: with status 1, or 2 for a
+ * wrong command line. */
 PRINTF_LIKE(1) _Noreturn void die(const char *format, ...);
 PRINTF_LIKE(1) _Noreturn void die_of_usage(const char *format, ...);
 /* Dies with the path and errno's message. */
 _Noreturn void die_of_errno(const char *path);
-/* Sets the one function that runs after the message, or none. */
-void on_death(void (*clean_up)(void));
+/* Dies with the problem's message unless a step succeeded. */
+static inline void require(bool succeeded, const problem *why) {
+    if (!succeeded) die("%s", why->message);
+}
 
 /* These die when memory runs out. The caller frees the result. */
 void *allocate(size_t count, size_t size);                 /* zeroed */
 void *reallocate(void *memory, size_t count, size_t size); /* not zeroed; `memory` may be NULL */
 PRINTF_LIKE(1) char *new_text(const char *format, ...);
-/* Makes Jansson die when memory runs out too, so that building a value can't fail. */
-void start_json(void);
+
+/* Makes the limits on memory, stack and file size end the command as other errors do. */
+void prepare_for_limits(void);
 
 #endif

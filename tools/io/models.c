@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/resource.h>
 
+#include "checkpoints/output/files.h"
 #include "io/console.h"
-#include "io/paths.h"
 
 /* All shards stay open, and some models have more than the usual soft limit of 1024. */
 static void allow_many_files(void) {
@@ -23,9 +23,7 @@ void open_checkpoint(checkpoint *model, const char *path) {
 static void add_part(model_parts *parts, const char *root, const char *name) {
     model_part *added = &parts->items[parts->count++];
     added->folder = new_text("%s%s", name, *name ? "/" : "");
-    char *path = path_join(root, name);
-    open_checkpoint(&added->model, path);
-    free(path);
+    open_checkpoint(&added->model, path_in(root, name).text);
     parts->tensor_count += added->model.tensor_count;
     parts->shard_count += added->model.shard_count;
     parts->bytes += added->model.bytes;

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "catalogue/catalogue.h"
+#include "checkpoints/output/commit.h"
 #include "commands.h"
 #include "io/console.h"
-#include "io/output.h"
 
 /* Packed buffers are no file format, so operators that take or give one are not offered. */
 static bool is_offered(const op_description *op) {
@@ -52,9 +52,10 @@ static void read_attributes(op_call *call, char **assignments, int count) {
 
 static void read_inputs(op_call *call, const char *path) {
     const op_description *op = call->op;
-    file source = file_open(path);
+    file source;
     header contents;
     problem why;
+    require(try_open(path, &source, &why), &why);
     if (!header_read(&source, &contents, &why)) die("%s: %s", path, why.message);
     for (size_t i = 0; i < contents.count; i++) {
         const tensor *found = &contents.tensors[i];
@@ -66,10 +67,10 @@ static void read_inputs(op_call *call, const char *path) {
             die("%s is %s, which no operator takes", found->name, found->dtype->name);
         lq_tensor *view = op_tensor(call, input);
         *view = tensor_view(found, allocate(found->bytes, 1));
-        file_read(&source, view->data, found->bytes, found->offset);
+        require(try_read(&source, view->data, found->bytes, found->offset, &why), &why);
     }
     header_free(&contents);
-    file_close(&source);
+    close_input(&source);
     for (const op_parameter *input = op->inputs; input->name; input++)
         if (input->required && op_tensor(call, input)->type == LQ_NO_TYPE)
             die_of_usage("%s needs the tensor %s", op->name, input->name);
@@ -79,8 +80,8 @@ static void read_inputs(op_call *call, const char *path) {
 static void run_step(op_call *call, const op_description *step) {
     lq_error error;
     if (step->shape_outputs(call, &error)) die("%s: %s", call->op->name, error.message);
-    for (const op_parameter *output = step->outputs; output->name; output++) {
-        lq_tensor *view = op_tensor(call, output);
+    for (const op_parameter *result = step->outputs; result->name; result++) {
+        lq_tensor *view = op_tensor(call, result);
         int64_t bytes = lq_tensor_bytes(view);
         /* A negative size means a bad shape, for which the operator has the better message. */
         view->data = allocate(bytes < 0 ? 0 : bytes, 1);
@@ -91,7 +92,7 @@ static void run_step(op_call *call, const op_description *step) {
     free(call->workspace.data);
 }
 
-static void write_outputs(op_call *call) {
+static void write_outputs(op_call *call, output *out) {
     const op_parameter *outputs = call->op->outputs;
     header contents = {.metadata = json_object()};
     while (outputs[contents.count].name) contents.count++;
@@ -101,14 +102,15 @@ static void write_outputs(op_call *call) {
         contents.tensors[i] =
             tensor_from_view(new_text("%s", outputs[i].name), dtype_for(view->type), view);
     }
-    output_begin();
-    file target = output_create(NULL);
-    header_write(&target, &contents);
-    for (size_t i = 0; i < contents.count; i++)
-        file_write(&target, op_tensor(call, &outputs[i])->data, contents.tensors[i].bytes,
-                   contents.tensors[i].offset);
-    file_finish(&target);
-    output_commit();
+    file target;
+    problem why;
+    bool written = output_begin(out, &why) && output_create(out, "", &target, &why) &&
+                   header_write(&target, &contents, &why);
+    for (size_t i = 0; written && i < contents.count; i++)
+        written = try_write(&target, op_tensor(call, &outputs[i])->data, contents.tensors[i].bytes,
+                            contents.tensors[i].offset, &why);
+    require(written && finish_file(&target, true, &why) && output_commit(out, &why), &why);
+    output_close(out);
     header_free(&contents);
 }
 
@@ -131,11 +133,13 @@ void command_run(const options *given) {
     call.context.parallel_for = parallel_for;
     call.context.pool = &call.context;
     read_attributes(&call, given->operands + 3, given->operand_count - 3);
-    output_prepare(out, in, given->force);
+    output result;
+    problem why;
+    require(output_prepare(&result, out, in, given->force, &why), &why);
     read_inputs(&call, in);
     if (op->packer) run_step(&call, op->packer);
     run_step(&call, op);
-    write_outputs(&call);
+    write_outputs(&call, &result);
 
     free_tensors(&call, op->inputs);
     free_tensors(&call, op->outputs);

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "io/console.h"
-#include "io/files.h"
 
 worker worker_new(const lq_context *context, int64_t capacity, int threads) {
     /* The buffers aren't zeroed, so pages that no tile reaches take no memory. */
@@ -31,13 +30,6 @@ void worker_free(worker *self) {
 void read_tile(const stored *source, grid shape, tile part, void *data) {
     problem why;
     if (!try_read_tile(source, shape, part, data, &why)) die("%s", why.message);
-}
-
-void write_tile(const stored *target, grid shape, tile part, const void *data) {
-    runs r = locate_tile(target->tensor, shape, part);
-    for (int64_t i = 0; i < r.count; i++)
-        file_write(&target->shard->file, (const char *)data + i * r.bytes, r.bytes,
-                   r.offset + i * r.stride);
 }
 
 lq_tensor load_tile(decoder *reader, const weight *w, tile part, lq_type type, void *values) {

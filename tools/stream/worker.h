@@ -19,7 +19,6 @@ void worker_free(worker *self);
 
 /* In memory, a tile's rows have no gaps. */
 void read_tile(const stored *source, grid shape, tile part, void *data);
-void write_tile(const stored *target, grid shape, tile part, const void *data);
 
 /* A tile of weight_grid(w): decoded to `type` if the weight is quantised, and as stored if not. */
 lq_tensor load_tile(decoder *reader, const weight *w, tile part, lq_type type, void *values);

@@ -1,0 +1,32 @@
+/* Which weights the loaders, transformers and vLLM, can take quantised. A wrong guess here gives a
+ * model that loads and computes garbage, since they fill in what they miss with random numbers. */
+#ifndef LANEQUANT_LOADERS_H
+#define LANEQUANT_LOADERS_H
+
+#include "checkpoints/write/plan.h"
+
+/* What holds for a whole model in one scheme. */
+typedef struct loader_rules {
+    const plan *p;
+    bool has_blocks;
+    uint64_t exceptions; /* a bit for each one that applies */
+} loader_rules;
+loader_rules loader_rules_for(const plan *p);
+
+/* CHOSEN, or why the matrix or stack must stay float. */
+verdict judge_for_loaders(const loader_rules *rules, const entry *e, const char *module);
+
+/* Loaders give some float modules names that no tensor has. This adds regular
+ * expressions for the ends of those names to a set. */
+bool add_hidden_float_modules(const plan *p, json_t *endings, problem *why);
+
+/* transformers decodes a compressed-tensors model at its first use. Some load only if it does so at
+ * once, which config.json can ask for. */
+bool needs_decoding_on_load(const plan *p);
+
+/* What transformers gets wrong in this folder, though it is valid, or NULL. */
+const char *transformers_fault(const plan *p);
+/* The same for the kernels of vLLM and SGLang, which then refuse it. */
+const char *engines_fault(const plan *p);
+
+#endif
