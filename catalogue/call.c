@@ -25,6 +25,7 @@ op_call op_new_call(const op_description *op) {
         .linear_unpack = LQ_LINEAR_UNPACK_DEFAULTS,
         .linear = LQ_LINEAR_DEFAULTS,
         .matmul = LQ_MATMUL_DEFAULTS,
+        .attention = LQ_ATTENTION_DEFAULTS,
     };
 }
 

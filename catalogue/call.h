@@ -26,6 +26,7 @@ typedef struct op_call {
     lq_tensor x, x_scale, a, a_scale, w, w_scale, w_shift, w_tensor_scale, packed, bias, expert_ids;
     lq_tensor y, scale, offset, tensor_scale, amax, group_list, importance;
     lq_tensor kronecker_p1, kronecker_p2, channel_scale, offset_w, deq_scale;
+    lq_tensor q, k, v, k_scale, v_scale, cells, mask, sinks;
 
     /* Attributes that the library has in no options struct. It reads the first two from y, which
      * shape_outputs makes from them. */
@@ -52,6 +53,7 @@ typedef struct op_call {
     lq_linear_unpack_options linear_unpack;
     lq_linear_options linear;
     lq_matmul_options matmul;
+    lq_attention_options attention;
 } op_call;
 
 /* What a parameter's field holds. */

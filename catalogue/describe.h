@@ -5,8 +5,8 @@
 #include "catalogue/call.h"
 
 /* The families. Each list ends with NULL. */
-extern const op_description *const op_blocks[], *const op_scaled[], *const op_flat[],
-                                                                        *const op_products[];
+typedef const op_description *const op_family[];
+extern op_family op_blocks, op_scaled, op_flat, op_products, op_attention;
 
 // clang-format off
 #define LIST(...) (const op_parameter[]){__VA_ARGS__, {0}}

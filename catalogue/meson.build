@@ -2,7 +2,7 @@
 catalogue_dep = declare_dependency(
   link_with: static_library(
     'catalogue',
-    files('blocks.c', 'call.c', 'catalogue.c', 'flat.c', 'products.c', 'scaled.c'),
+    files('attention.c', 'blocks.c', 'call.c', 'catalogue.c', 'flat.c', 'products.c', 'scaled.c'),
     include_directories: '..',
     dependencies: lanequant_dep,
     gnu_symbol_visibility: 'hidden',

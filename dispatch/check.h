@@ -72,7 +72,11 @@ typedef struct lq_arg {
 lq_status lq_check_tensor(const char *name, const lq_tensor *tensor, unsigned types, int least_rank,
                           int most_rank, lq_arg *arg, lq_error *error);
 
-/* lq_check_tensor for a shape that follows from the arguments named in `source`. */
+/* Checks a shape that follows from the arguments named in `source`. */
+lq_status lq_check_shape(const lq_arg *arg, int rank, const int64_t *shape, const char *source,
+                         lq_error *error);
+
+/* lq_check_tensor, and then lq_check_shape. */
 lq_status lq_check_shaped(const char *name, const lq_tensor *tensor, unsigned types, int rank,
                           const int64_t *shape, const char *source, lq_arg *arg, lq_error *error);
 

@@ -1,5 +1,5 @@
 /* The names that a call can report. This file alone refers to every family of kernels. */
-#include "dispatch/backend.h"
+#include "dispatch/attention/call.h"
 
 /* Counts through names until it has passed `index` of them. */
 typedef struct {
@@ -44,5 +44,8 @@ const char *lq_kernel_name(lq_isa isa, int index) {
     offer_microkernels(&s, best_tier(lq_integer_tiers, features));
     offer_microkernels(&s, best_tier(lq_float_tiers, features));
     offer_microkernels(&s, best_tier(lq_bf16_pair_tiers, features));
+    const lq_attention_kernel *attention = best_tier(lq_attention_tiers, features);
+    offer(&s, attention->few.name);
+    offer(&s, attention->many.name);
     return s.found;
 }

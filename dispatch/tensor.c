@@ -94,14 +94,19 @@ int64_t lq_tensor_bytes(const lq_tensor *tensor) {
     return lq_check_tensor("", tensor, TYPES_ANY, 1, LQ_MAX_RANK, &arg, NULL) ? -1 : arg.bytes;
 }
 
+lq_status lq_check_shape(const lq_arg *arg, int rank, const int64_t *shape, const char *source,
+                         lq_error *error) {
+    if (arg->rank == rank && memcmp(arg->shape, shape, (size_t)rank * sizeof *shape) == 0)
+        return LQ_OK;
+    return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s; it must be %s to match %s", arg->name,
+                   lq_format_shape(arg->rank, arg->shape).text, lq_format_shape(rank, shape).text,
+                   source);
+}
+
 lq_status lq_check_shaped(const char *name, const lq_tensor *tensor, unsigned types, int rank,
                           const int64_t *shape, const char *source, lq_arg *arg, lq_error *error) {
     LQ_TRY(lq_check_tensor(name, tensor, types, 1, LQ_MAX_RANK, arg, error));
-    if (arg->rank == rank && memcmp(arg->shape, shape, (size_t)rank * sizeof *shape) == 0)
-        return LQ_OK;
-    return lq_fail(error, LQ_BAD_SHAPE, "%s has shape %s; it must be %s to match %s", name,
-                   lq_format_shape(arg->rank, arg->shape).text, lq_format_shape(rank, shape).text,
-                   source);
+    return lq_check_shape(arg, rank, shape, source, error);
 }
 
 lq_status lq_check_same_type(const char *name, const lq_tensor *tensor, const lq_arg *other,

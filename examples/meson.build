@@ -9,6 +9,7 @@ examples = {
   'readme': readme_example,
   'int8_layer': 'int8_layer.c',
   'flatten_outliers': 'flatten_outliers.c',
+  'hif8_cache': 'hif8_cache.c',
   'linear_layer': ['linear_layer.c', 'thread_pool.c'],
 }
 foreach name, sources : examples

@@ -18,7 +18,8 @@
  *
  * Arithmetic is IEEE f32 in the order written here, whatever rounding or flush-to-zero mode the
  * calling thread has set. Outputs are the same bytes on every back end and at every thread count,
- * apart from a NaN's sign and payload and the sums of FlatQuant, lq_matmul and lq_linear.
+ * apart from a NaN's sign and payload and the sums of FlatQuant, lq_matmul, lq_linear and
+ * lq_attention.
  *
  * encode(v) rounds once and saturates; NaN stays NaN, or becomes 0 in a format without one.
  * encode0(v) turns NaN into code 0, and is used where another output shows
@@ -681,6 +682,64 @@ LQ_API lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const 
                            const lq_tensor *w, const lq_tensor *w_scale,
                            const lq_tensor *group_list, const lq_tensor *y, lq_buffer workspace,
                            const lq_matmul_options *options, lq_error *error);
+
+/* ---- Attention ----------------------------------------------------------------------------- */
+
+/* A view with a stride for each axis, like a tensor of ggml or PyTorch. A stride of 0 repeats an
+ * input along its axis. The last axis has no gaps and its stride is not read, except in scales. */
+typedef struct lq_strided {
+    void *data;
+    lq_type type;
+    int32_t rank;       /* 1 to 4 */
+    int64_t shape[4];   /* in elements */
+    int64_t strides[4]; /* in bytes; not negative */
+} lq_strided;
+
+/* The same elements as `tensor`. If that is invalid or has over four axes, the strides are -1. */
+LQ_API lq_strided lq_strided_view(lq_tensor tensor);
+
+#define LQ_MAX_HEAD_SIZE 1024
+
+/* A cell is one cached position. All of these tensors are optional. */
+typedef struct lq_attention_options {
+    size_t struct_size;
+    /* f32 [S, G], for a cache in int8, e4m3 or hif8: what lq_block_quant gives for whole rows. */
+    const lq_strided *k_scale, *v_scale;
+    /* int32 [C]: the cells to use, in this order. A negative one is closed. Without it, C is S. */
+    const lq_strided *cells;
+    const lq_strided *mask;  /* float [T, C], added to the scores; -infinity closes a cell */
+    const lq_strided *sinks; /* f32 [H] */
+    float scale;             /* 0 is 1 / sqrt(D) */
+    float soft_cap;          /* 0 is off */
+    bool causal;             /* also closes, for token t, the entries after number C - T + t */
+} lq_attention_options;
+
+#define LQ_ATTENTION_DEFAULTS \
+    {sizeof(lq_attention_options), NULL, NULL, NULL, NULL, NULL, 0, 0, false}
+
+/* The workspace that lq_attention needs, or 0 with an error. It grows with the context's threads
+ * and the heads' sizes, but is enough for any number of sequences, tokens, heads and cells. */
+LQ_API size_t lq_attention_workspace_size(const lq_context *context, int64_t k_head_size,
+                                          int64_t v_head_size, lq_error *error);
+
+/* Scaled dot-product attention, over a cache that is read where it lies:
+ *
+ *     score = scale * (q . k);  with a cap, soft_cap * tanh(score / soft_cap);  then + mask
+ *     y = sum(exp(score) * v) / (sum(exp(score)) + exp(sink)),  over the open cells
+ *
+ * q is float [T, H, D], and y is float [T, H, Dv]. k is [S, G, D] and v is [S, G, Dv], each float,
+ * q8_0, q4_0, int8, e4m3 or hif8. G divides H, and query head h uses cache head h / (H / G). D and
+ * Dv are multiples of 8. For a batch of sequences, every tensor but `sinks` has a first axis B.
+ *
+ * A token with no open cell gets zeros, and a closed cell has no effect, whatever it holds. A NaN
+ * or infinity in q or in an open cell turns the rows of y that depend on it into NaN.
+ *
+ * The products run in 16-bit integers, which costs about as much accuracy as a cache in f16. A
+ * token's result has the same bytes alone, in any batch, at any thread count and on every back end
+ * but the portable one. Closed cells after its last open one don't change them either. */
+LQ_API lq_status lq_attention(const lq_context *context, const lq_strided *q, const lq_strided *k,
+                              const lq_strided *v, const lq_strided *y, lq_buffer workspace,
+                              const lq_attention_options *options, lq_error *error);
 
 #ifdef __cplusplus
 }

@@ -85,6 +85,7 @@ subdir('products')
 subdir('gemv')
 subdir('flat')
 subdir('search')
+subdir('attention')
 
 kernel_objects = []
 foreach name, family : families

@@ -10,6 +10,7 @@ is_emulated = cc.cmd_array()[0].endswith('emulated-x86/cc')
 has_usual_frames = get_option('b_sanitize') == 'none' and not is_emulated
 support = static_library(
   'support',
+  'reference/attention.c',
   'reference/formats.c',
   'reference/gguf.c',
   'reference/linear.c',
@@ -18,6 +19,7 @@ support = static_library(
   'reference/search.c',
   'support/call.c',
   'support/check.c',
+  'support/frozen_attention.c',
   'support/frozen_calls.c',
   'support/host.c',
   'support/invoke.c',
@@ -41,6 +43,7 @@ support_dep = declare_dependency(
 
 # The tests that ThreadSanitizer runs.
 threaded_tests = {
+  'attention': 'threads*',
   'back_ends': 'concurrent*',
   'flat_quant': '*',
   'linear': 'every_row_count',
@@ -57,6 +60,7 @@ suites = [
   'extreme_sums',
   'large',
   'linear',
+  'attention',
   'matmul',
   'flat_quant',
   'gguf',
@@ -66,6 +70,7 @@ suites = [
   'weights',
   'digests',
   'known_faults',
+  'attention_faults',
   'linear_faults',
   'linear_packing',
   'binary_compatibility',

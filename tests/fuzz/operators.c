@@ -25,10 +25,10 @@ static int64_t take_integer(void) {
 
 static void edit_attribute(call *c) {
     int64_t *integers[] = {&c->row_block, &c->col_block, &c->a_col_block, c->ksize, c->ksize + 1};
-    float *reals[] = {&c->min_scale, &c->dst_type_max, &c->scale_floor, &c->clip_ratio,
-                      &c->scale,     &c->offset,       &c->tensor_scale};
-    bool *flags[] = {&c->saturate, &c->pow2_scale, &c->sqrt_mode,
-                     &c->search,   &c->precise,    &c->no_struct_size};
+    float *reals[] = {&c->min_scale, &c->dst_type_max, &c->scale_floor,  &c->clip_ratio,
+                      &c->scale,     &c->offset,       &c->tensor_scale, &c->soft_cap};
+    bool *flags[] = {&c->saturate, &c->pow2_scale,     &c->sqrt_mode, &c->search,
+                     &c->precise,  &c->no_struct_size, &c->causal};
     uint64_t which = take(1), index = which / 8;
     if (c->null_options) return;
     switch (which % 8) {
@@ -80,6 +80,23 @@ static void allocate(call *c, const call *original) {
     }
 }
 
+/* Gives one of attention's inputs any stride on one axis, and exactly the memory that it spans. */
+static void restride(call *c, uint64_t where, int64_t stride) {
+    static lq_strided views[SLOTS];
+    const slot s = where % Y;
+    if (c->op != ATTENTION || !c->t[s].data || lq_tensor_bytes(&c->t[s]) <= 0 || c->t[s].rank > 4)
+        return;
+    c->views = memset(views, 0, sizeof views);
+    lq_strided *view = &views[s];
+    *view = lq_strided_view(c->t[s]);
+    view->strides[where / Y % view->rank] = stride;
+    const bool has_rows = s != KEY_SCALE && s != VALUE_SCALE;
+    double bytes = has_rows ? (double)row_bytes(&c->t[s]) : sizeof(float);
+    for (int axis = 0; axis < view->rank - has_rows; axis++)
+        bytes += (double)(view->shape[axis] - 1) * (double)view->strides[axis];
+    view->data = bytes > 0 && bytes <= MOST_BYTES ? scratch((int64_t)bytes) : NULL;
+}
+
 static bool is_untouched(const lq_tensor *t) {
     const uint8_t *bytes = t->data;
     int64_t size = lq_tensor_bytes(t);
@@ -88,7 +105,9 @@ static bool is_untouched(const lq_tensor *t) {
 
 /* The reference loops over empty axes, takes no strides, and bounds no sum that overflows. */
 static bool suits_reference(const call *c) {
-    if (is_product(c->op) || c->ksize[0] > MOST_BYTES || c->ksize[1] > MOST_BYTES) return false;
+    if (is_product(c->op) || c->op == ATTENTION || c->ksize[0] > MOST_BYTES ||
+        c->ksize[1] > MOST_BYTES)
+        return false;
     if (c->search && c->op != BLOCK_QUANT && c->op != MX_QUANT && c->op != NV_QUANT) return false;
     call usual = typical_call(c->op, 1, 2);
     for (slot s = 0; s < SLOTS; s++) {
@@ -107,8 +126,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     uint64_t setting = take(1);
     seed(take(4));
     call original = random_call(op, (int64_t)(setting % 4) * 60), c = original;
+    const uint64_t strided = op == ATTENTION ? take(1) : 0;
+    const int64_t stride = strided ? take_integer() : 0;
     while (input < input_end) edit(&c, &original);
     allocate(&c, &original);
+    if (strided) restride(&c, strided, stride);
 
     host h = {SHUFFLED, (int)(setting / 4 % 3) + 1, USUAL_MODE};
     lq_isa isa = setting / 16 % (LQ_ISA_NEON + 1);

@@ -4,7 +4,7 @@
 
 #include "support/call.h"
 
-/* Fills the outputs of any call but matmul and linear. FlatQuant's sums are fused, and `search` is
+/* Fills the outputs of any call but matmul, linear and attention. FlatQuant's sums are fused, and `search` is
  * ignored. */
 void compute_reference(const call *c);
 
@@ -39,5 +39,15 @@ void put_exact_sums(const call *c);
 
 /* Whether the f32 result of the call is as close to its exact sum as promised. */
 bool is_within_bound(const call *c, exact_sum exact, double result);
+
+/* Attention's y in f64, and how far each row of an f32 result may be from it, as a length. */
+typedef struct exact_attention {
+    double *y, *slack;
+} exact_attention;
+
+exact_attention attend_exactly(const call *c);
+
+/* -1 if every row of the f32 y is near enough, or is all NaN where the exact one isn't finite. */
+int64_t first_row_out_of_bound(exact_attention exact, const lq_tensor *y);
 
 #endif

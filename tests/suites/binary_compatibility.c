@@ -187,7 +187,7 @@ static void old_context_struct(operator_id op) {
         assert_int_equal(lq_isa_in_use(context, &in_use, NULL), LQ_OK);
         assert_int_equal(in_use, isa);
 
-        call c = frozen_call(op, 3000);
+        call c = random_call(op, 3000);
         invoke_plainly(&c, isa);
         const lq_context today = context_of((host){SHUFFLED, 2, USUAL_MODE}, isa);
         call staged = stage(&c, &c, (layout){0}, &today);

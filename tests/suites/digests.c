@@ -1,8 +1,9 @@
 /* The same bytes on every CPU. A digest is a hash of the outputs of many seeded calls, and each back
  * end on each machine must give those below. Sums that may differ are left out: matmul's, linear's
- * with 8-bit or 16-bit float weights, and those of every product on the portable back end. */
+ * with 8-bit or 16-bit float weights, and those of every product and of attention on the portable back end. */
 #include <inttypes.h>
 
+#include "support/frozen_attention.h"
 #include "support/suite.h"
 
 static call with_search(operator_id op, int64_t elements) {
@@ -39,6 +40,11 @@ static call with_gguf_blocks(operator_id op, int64_t elements) {
     return random_gguf_linear(type, m, between(1, elements / 300), k);
 }
 
+static call any_attention(operator_id op, int64_t elements) {
+    (void)op;
+    return frozen_attention(elements);
+}
+
 typedef struct record {
     const char *name;
     operator_id op;
@@ -72,6 +78,7 @@ static record records[] = {
     {"nv_quant/search", NV_QUANT, with_search, 0xB5BCEFDBEFD2B301},
     {"linear", LINEAR, with_integer_weights, 0x0BD15DC9AA6EAA6C},
     {"linear/gguf", LINEAR, with_gguf_blocks, 0xFC31DF6D2D14849C},
+    {"attention", ATTENTION, any_attention, 0xE21D66EC51150C70},
 };
 
 /* FNV-1a over elements rather than bytes, so that byte order doesn't count. All NaNs are one. */
@@ -103,13 +110,15 @@ static void check_digest(const record *r, lq_isa isa) {
 
 static void check_record(void *data) {
     const record *r = data;
-    if (r->draw != with_search && r->op != LINEAR) check_digest(r, LQ_ISA_AUTO);
+    if (r->draw != with_search && r->op != LINEAR && r->op != ATTENTION)
+        check_digest(r, LQ_ISA_AUTO);
     FOR_EACH_BACK_END (isa) {
         lq_context context = plain_context(isa);
         lq_isa in_use;
         assert_int_equal(lq_isa_in_use(&context, &in_use, NULL), LQ_OK);
         assert_int_equal(in_use, isa);
-        if (!is_product(r->op) || isa != LQ_ISA_PORTABLE) check_digest(r, isa);
+        const bool has_sums = is_product(r->op) || r->op == ATTENTION;
+        if (!has_sums || isa != LQ_ISA_PORTABLE) check_digest(r, isa);
     }
 }
 

@@ -11,7 +11,8 @@ static void check_random(operator_id op, int64_t elements, conditions how) {
 
 /* The products take far longer for each element. */
 static int64_t repeats(operator_id op, int64_t count) {
-    return ceil_div(by_effort(count, 8 * count, 100 * count), is_product(op) ? 4 : 1);
+    return ceil_div(by_effort(count, 8 * count, 100 * count),
+                    is_product(op) || op == ATTENTION ? 4 : 1);
 }
 
 static layout any_layout(void) {
@@ -64,6 +65,10 @@ static void endless_empty_rows(operator_id op) {
     if (has_weights(op)) {
         c = typical_call(op, 0, 0);
         c.t[X].shape[0] = c.t[Y].shape[0] = (int64_t)1 << 60;
+    }
+    if (op == ATTENTION) {
+        c.t[X] = c.t[Y] = TENSOR(LQ_F32, (int64_t)1 << 60, 0, 16);
+        c.t[KEYS] = c.t[VALUES] = c.t[X];
     }
     check_outputs(&c, &c, (conditions){.host = {SHUFFLED, 3, USUAL_MODE}});
 }

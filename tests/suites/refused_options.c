@@ -139,7 +139,7 @@ static void amct_attributes(void) {
 }
 
 static void workspaces(void) {
-    FOR_EACH (operator_id, op, FLAT_QUANT, FLAT_TRANSFORM, MATMUL) {
+    FOR_EACH (operator_id, op, FLAT_QUANT, FLAT_TRANSFORM, MATMUL, ATTENTION) {
         REFUSES(op, spoilt.workspace.size--, LQ_BAD_BUFFER, "workspace");
         REFUSES(op, spoilt.workspace.data = NULL, LQ_BAD_POINTER, "workspace");
         REFUSES(op,

@@ -13,7 +13,7 @@ static void null_pointers(operator_id op) {
         const char *name = argument_name(op, s);
         REFUSES(op, spoilt.t[s].data = NULL, LQ_BAD_POINTER, name);
         bool optional = s == P2 || s == CHANNEL_SCALE || s == IMPORTANCE || s == W_SHIFT ||
-                        s == W_TENSOR_SCALE || s == BIAS ||
+                        s == W_TENSOR_SCALE || s == BIAS || (s >= KEY_SCALE && s <= SINKS) ||
                         (s == OFFSET && op != AMCT_WEIGHT_QUANT) ||
                         (s == GROUPS && op != GROUPED_QUANT_MAX);
         if (!optional && s != EXPERT_IDS) /* refused_linear.c has that one */
@@ -27,7 +27,10 @@ static void null_pointers(operator_id op) {
 static bool may_have_type(operator_id op, slot s, lq_type type) {
     bool wide = is_float(type), quantised = is_integer(type) || is_fp8(type) || type == LQ_E2M1;
     if (s == GROUPS || s == EXPERT_IDS) return type == LQ_INT32 || type == LQ_INT64;
-    if (s == W_SHIFT || s == BIAS) return wide;
+    if (s == W_SHIFT || s == BIAS || s == MASK) return wide;
+    if (s == KEYS || s == VALUES)
+        return wide || type == LQ_Q8_0 || type == LQ_Q4_0 || type == LQ_INT8 || type == LQ_E4M3 ||
+               type == LQ_HIF8;
     /* refused_linear.c has the types that disagree with another tensor's. */
     if (s == W && op == LINEAR)
         return quantised || type == LQ_F16 || type == LQ_BF16 || is_gguf(type);
@@ -44,6 +47,8 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     case ARGUMENT(MX_QUANT, X):
     case ARGUMENT(NV_QUANT, X):
     case ARGUMENT(AMAX, X):
+    case ARGUMENT(ATTENTION, X):
+    case ARGUMENT(ATTENTION, Y):
     case ARGUMENT(LINEAR, Y):
     case ARGUMENT(QUANT, X):
     case ARGUMENT(BLOCK_DEQUANT, Y):
@@ -109,11 +114,14 @@ static void sizes_that_overflow(operator_id op) {
         for (slot s = 0; s < SLOTS; s++)
             for (int axis = 0; axis < spoilt.t[s].rank; axis++)
                 if (spoilt.t[s].shape[axis] == 6) spoilt.t[s].shape[axis] += (int64_t)1 << bits;
-        expect_refusal(LQ_BAD_SHAPE, has_weights(op) || converts_weight(op) ? "w" : "x");
+        expect_refusal(LQ_BAD_SHAPE, op == ATTENTION                          ? "k"
+                                     : has_weights(op) || converts_weight(op) ? "w"
+                                                                              : "x");
     }
 }
 
 static void row_strides(operator_id op) {
+    if (op == ATTENTION) skip(); /* its views have other strides, which attention_faults.c spoils */
     FOR_EACH_TENSOR (s, op) {
         const char *name = argument_name(op, s);
         int64_t bytes = row_bytes(&spoilt.t[s]);

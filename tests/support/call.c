@@ -43,6 +43,9 @@ void add_outputs(call *c, lq_type y_type) {
         }
         y.shape[y.rank - 1] = t[W].shape[t[W].rank - 2];
         t[Y] = tensor_like(&y, y_type);
+    } else if (c->op == ATTENTION) {
+        x.shape[x.rank - 1] = cols_of(&t[VALUES]);
+        t[Y] = tensor_like(&x, y_type);
     } else if (c->op == AMAX) {
         t[Y] = TENSOR(y_type, 1);
     } else if (c->op == FLAT_QUANT && y_type == LQ_E2M1) {
@@ -89,6 +92,11 @@ call plain_call(operator_id op, lq_type x_type, lq_type y_type, int64_t rows, in
         if (!is_float(x_type)) t[W_SCALE] = filled(new_block_scale(&t[W], NULL, 1, 128, LQ_F32), 1);
         t[X] = TENSOR(LQ_BF16, 1, cols);
         break;
+    case ATTENTION:
+        t[X] = TENSOR(LQ_BF16, 20, 1, cols);
+        t[KEYS] = TENSOR(x_type, rows, 1, cols);
+        t[VALUES] = TENSOR(x_type, rows, 1, cols);
+        break;
     default: break;
     }
     add_outputs(&c, y_type);
@@ -108,6 +116,7 @@ call typical_call(operator_id op, int64_t rows, int64_t cols) {
     case AMCT_QUANT:
     case AMCT_ANTI_QUANT:
     case AMCT_DEQUANT:
+    case ATTENTION:
     case FLAT_TRANSFORM: return plain_call(op, LQ_F16, LQ_F16, rows, cols);
     case FLAT_QUANT: return plain_call(op, LQ_BF16, LQ_INT4, rows, cols);
     case MATMUL: return plain_call(op, LQ_E4M3, LQ_F32, rows, cols);
@@ -135,7 +144,8 @@ const char *operator_name(operator_id op) {
                                                  "nv_quant",
                                                  "amax",
                                                  "weight_decode",
-                                                 "weight_encode"};
+                                                 "weight_encode",
+                                                 "attention"};
     return names[op];
 }
 
@@ -154,6 +164,13 @@ const char *argument_name(operator_id op, slot s) {
                                              "kronecker_p2",
                                              "channel_scale",
                                              "importance",
+                                             "k",
+                                             "v",
+                                             "k_scale",
+                                             "v_scale",
+                                             "cells",
+                                             "mask",
+                                             "sinks",
                                              "y",
                                              "scale",
                                              "tensor_scale"};
@@ -163,6 +180,7 @@ const char *argument_name(operator_id op, slot s) {
         [AMCT_DEQUANT] = {[SCALE] = "deq_scale"},
         [MATMUL] = {[X] = "a", [SCALE] = "a_scale"},
         [LINEAR] = {[SCALE] = "x_scale"},
+        [ATTENTION] = {[X] = "q"},
         [AMAX] = {[Y] = "amax"},
         [WEIGHT_DECODE] = {[X] = "w"},
         [WEIGHT_ENCODE] = {[Y] = "w"},
@@ -193,6 +211,6 @@ void print_call(const call *c) {
     SHOW(ksize[1]), SHOW(min_scale), SHOW(dst_type_max), SHOW(scale_floor), SHOW(clip_ratio);
     SHOW(scale), SHOW(offset), SHOW(saturate), SHOW(pow2_scale), SHOW(sqrt_mode);
     SHOW(p1_transposed), SHOW(tensor_scale), SHOW(search), SHOW(precise);
-    SHOW(null_options), SHOW(prepacked);
+    SHOW(soft_cap), SHOW(causal), SHOW(null_options), SHOW(prepacked);
     fprintf(stderr, "\n");
 }

@@ -24,6 +24,7 @@ typedef enum operator_id {
     AMAX,
     WEIGHT_DECODE, /* the codes are in X */
     WEIGHT_ENCODE, /* the codes are in Y */
+    ATTENTION,     /* q is in X */
     OPERATORS
 } operator_id;
 
@@ -43,6 +44,13 @@ typedef enum slot {
     P2,
     CHANNEL_SCALE,
     IMPORTANCE,
+    KEYS,
+    VALUES,
+    KEY_SCALE,
+    VALUE_SCALE,
+    CELLS,
+    MASK,
+    SINKS,
     Y,       /* also lq_amax's output */
     Y_SCALE, /* also grouped_quant_max's amax */
     Y_TENSOR_SCALE,
@@ -62,8 +70,8 @@ typedef struct call {
     int64_t row_block, col_block; /* in a product, those of w */
     int64_t a_col_block;          /* also linear's x_col_block_size */
     int64_t ksize[2];
-    float min_scale, dst_type_max, scale_floor, clip_ratio, scale, offset, tensor_scale;
-    bool saturate, pow2_scale, sqrt_mode, p1_transposed, search, precise;
+    float min_scale, dst_type_max, scale_floor, clip_ratio, scale, offset, tensor_scale, soft_cap;
+    bool saturate, pow2_scale, sqrt_mode, p1_transposed, search, precise, causal;
 
     /* How the call is made. */
     bool null_options;       /* pass NULL, which must mean new_call's values */
@@ -71,6 +79,7 @@ typedef struct call {
     const void *own_options; /* pass these instead of the attributes above */
     bool prepacked;          /* FlatQuant: go through lq_flat_pack */
     bool already_packed;     /* `packed` is ready, so skip the packing */
+    const lq_strided *views; /* attention: for each slot, one to pass instead if it has a type */
     lq_buffer workspace, packed;
 } call;
 
@@ -79,7 +88,8 @@ call new_call(operator_id op);
 
 /* A call with the default attributes on rows x cols zeros. It has only the tensors that it needs,
  * one group, and scales and factors of all ones. A FlatQuant token is a row, as 4 x cols / 4. For
- * matmul and linear the sizes are those of w, x_type is w's type, and x is one row of bf16. */
+ * matmul and linear the sizes are those of w, x_type is w's type, and x is one row of bf16. For
+ * attention they are those of k and v, x_type is their type, and q is one head of 20 tokens. */
 call plain_call(operator_id op, lq_type x_type, lq_type y_type, int64_t rows, int64_t cols);
 
 /* plain_call with the operator's most usual types. */
@@ -112,6 +122,18 @@ static inline bool is_product(operator_id op) { return is_flat(op) || has_weight
 static inline bool multiplies_integers(const call *c) {
     return c->op == LINEAR &&
            (is_integer(c->t[W].type) || c->t[W].type == LQ_E2M1 || is_gguf(c->t[W].type));
+}
+
+typedef struct attention_sizes {
+    int64_t sequences, tokens, heads, cache_heads;
+    int64_t cached, used; /* cells */
+} attention_sizes;
+
+static inline attention_sizes sizes_of_attention(const call *c) {
+    const int axis = c->t[X].rank - 3;
+    const int64_t *q = c->t[X].shape + axis, *k = c->t[KEYS].shape + axis;
+    const int64_t used = is_present(&c->t[CELLS]) ? cols_of(&c->t[CELLS]) : k[0];
+    return (attention_sizes){axis ? q[-1] : 0, q[0], q[1], k[1], k[0], used};
 }
 
 /* What the library takes for the slot: NULL if it is empty. */

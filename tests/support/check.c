@@ -112,6 +112,20 @@ static lq_tensor adopt_sums(const call *c, lq_isa isa, const exact_sum *exact) {
     return *y;
 }
 
+/* Likewise for attention. */
+static lq_tensor adopt_attention(const call *c, lq_isa isa, exact_attention exact) {
+    call wide = *c;
+    add_outputs(&wide, LQ_F32);
+    invoke_plainly(&wide, isa);
+    const lq_tensor *y = &wide.t[Y];
+    const int64_t row = first_row_out_of_bound(exact, y);
+    if (row >= 0)
+        FAIL_CALL(&wide, "on %s, row %" PRId64 " starts with %.9g, and is too far from %.9g",
+                  lq_isa_name(isa), row, get(y, row * cols_of(y)), exact.y[row * cols_of(y)]);
+    for (int64_t i = 0, count = count_of(y); i < count; i++) put(&c->t[Y], i, get(y, i));
+    return *y;
+}
+
 /* Takes the expected outputs from the portable back end, once they keep the search's rules. */
 static void adopt_search(const call *c) {
     invoke_plainly(c, LQ_ISA_PORTABLE);
@@ -121,20 +135,22 @@ static void adopt_search(const call *c) {
 
 /* Where a call's bytes may differ between back ends, each back end's own sums give its outputs. */
 static bool has_own_sums(operator_id op, lq_isa isa) {
-    return has_weights(op) || (is_flat(op) && isa == LQ_ISA_PORTABLE);
+    return has_weights(op) || op == ATTENTION || (is_flat(op) && isa == LQ_ISA_PORTABLE);
 }
 
 void check(const call *c, conditions how) {
     const exact_sum *exact = is_product(c->op) ? exact_sums(c) : NULL;
+    const exact_attention attended = c->op == ATTENTION ? attend_exactly(c) : (exact_attention){0};
     bool has_outputs = false;
     lq_tensor integer_sums = {0}; /* which all vector back ends must agree on */
     FOR_EACH_BACK_END (isa) {
         if (how.only_on && isa != how.only_on) continue;
         if (has_own_sums(c->op, isa)) {
-            lq_tensor sums = adopt_sums(c, isa, exact);
+            lq_tensor sums = exact ? adopt_sums(c, isa, exact) : adopt_attention(c, isa, attended);
             if (is_present(&integer_sums) && first_difference(&sums, &integer_sums) >= 0)
                 FAIL_CALL(c, "%s differs from the vector back end before it", lq_isa_name(isa));
-            if (multiplies_integers(c) && isa != LQ_ISA_PORTABLE) integer_sums = sums;
+            if ((multiplies_integers(c) || c->op == ATTENTION) && isa != LQ_ISA_PORTABLE)
+                integer_sums = sums;
         } else if (!has_outputs) {
             if (c->search)
                 adopt_search(c);

@@ -49,9 +49,14 @@ static size_t linear_workspace_size(const call *c, const lq_context *context) {
     return size;
 }
 
+static int64_t head_size(const lq_tensor *t) { return t->shape[t->rank == 4 ? 3 : 2]; }
+
 size_t workspace_size(const call *c, const lq_context *context) {
     if (is_flat(c->op)) return lq_flat_workspace_size(context, c->t[X].shape[1], c->t[X].shape[2]);
     if (c->op == LINEAR) return linear_workspace_size(c, context);
+    if (c->op == ATTENTION)
+        return lq_attention_workspace_size(context, head_size(&c->t[X]), head_size(&c->t[VALUES]),
+                                           NULL);
     return c->op == MATMUL ? lq_matmul_workspace_size(context) : 0;
 }
 
@@ -81,6 +86,19 @@ static lq_status invoke_on_weight(const call *c, const lq_context *context, lq_e
                          c->col_block};
     return encodes ? lq_weight_encode(context, argument(c, X), &w, error)
                    : lq_weight_decode(context, &w, argument(c, Y), error);
+}
+
+static lq_status invoke_attention(const call *c, const lq_context *context, lq_error *error) {
+    lq_strided views[SLOTS];
+    const lq_strided *t[SLOTS];
+    for (slot s = 0; s < SLOTS; s++) {
+        views[s] = c->views && c->views[s].type ? c->views[s] : lq_strided_view(c->t[s]);
+        t[s] = is_present(&c->t[s]) ? &views[s] : NULL;
+    }
+    return lq_attention(context, t[X], t[KEYS], t[VALUES], t[Y], c->workspace,
+                        OPTIONS(attention, t[KEY_SCALE], t[VALUE_SCALE], t[CELLS], t[MASK],
+                                t[SINKS], c->scale, c->soft_cap, c->causal),
+                        error);
 }
 
 lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
@@ -141,6 +159,7 @@ lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
     case LINEAR:
         return lq_linear(context, t[X], t[SCALE], c->packed, t[BIAS], t[EXPERT_IDS], t[Y],
                          c->workspace, LINEAR_OPTIONS, error);
+    case ATTENTION: return invoke_attention(c, context, error);
     default: return invoke_flat(c, context, t, error);
     }
 }

@@ -2,6 +2,7 @@
 
 #include <float.h>
 
+#include "support/frozen_attention.h"
 #include "support/random.h"
 
 call random_linear(int64_t m, int64_t n, int64_t k) {
@@ -60,11 +61,15 @@ static call weight_call(operator_id op, call blocks) {
 }
 
 call random_call(operator_id op, int64_t elements) {
+    if (op == ATTENTION) return frozen_attention(elements);
     if (converts_weight(op)) return weight_call(op, frozen_call(BLOCK_DEQUANT, elements));
     return with_further_options(frozen_call(op, elements));
 }
 
 call random_call_of(operator_id op, int64_t rows, int64_t cols) {
+    if (op == ATTENTION) /* the columns are the mask's */
+        return random_attention((attention_sizes){0, rows, 1, 1, cols, cols}, 8 + cols % 17 * 8,
+                                8 + cols % 9 * 8);
     if (converts_weight(op)) return weight_call(op, frozen_call_of(BLOCK_DEQUANT, rows, cols));
     return with_further_options(frozen_call_of(op, rows, cols));
 }

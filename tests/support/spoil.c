@@ -34,6 +34,16 @@ call full_call(operator_id op) {
         t[BIAS] = TENSOR(LQ_F32, 3, 6);
         t[EXPERT_IDS] = TENSOR(LQ_INT64, 10, 4);
     }
+    if (op == ATTENTION) {
+        t[X] = TENSOR(LQ_F32, 5, 12, 16);
+        t[KEYS] = TENSOR(LQ_INT8, 9, 3, 16);
+        t[VALUES] = TENSOR(LQ_HIF8, 9, 3, 24);
+        t[KEY_SCALE] = TENSOR(LQ_F32, 9, 3);
+        t[VALUE_SCALE] = TENSOR(LQ_F32, 9, 3);
+        t[CELLS] = TENSOR(LQ_INT32, 7);
+        t[MASK] = TENSOR(LQ_F16, 5, 7);
+        t[SINKS] = TENSOR(LQ_F32, 12);
+    }
     if (converts_weight(op)) {
         t[W_SHIFT] = TENSOR(LQ_F32, 6, 2);
         t[W_TENSOR_SCALE] = TENSOR(LQ_F32, 6);
