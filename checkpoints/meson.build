@@ -27,6 +27,7 @@ checkpoints = static_library(
   'files/document.c',
   'files/file.c',
   'files/json.c',
+  'files/printable.c',
   'files/problem.c',
   'files/safetensors.c',
   'files/tensor.c',

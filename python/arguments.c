@@ -1,6 +1,7 @@
 #include "arguments.h"
 
 #include "catalogue/catalogue.h"
+#include "checkpoints/files/printable.h"
 
 static bool read_integer(PyObject *object, int64_t *value) {
     *value = PyLong_AsLongLong(object);
@@ -130,7 +131,9 @@ void append_new(PyObject **list, PyObject *item) {
 
 PyObject *raise_problem(const problem *why) {
     if (why->error_number == ENOMEM) return PyErr_NoMemory();
-    PyObject *text = PyUnicode_DecodeUTF8(why->message, strlen(why->message), "replace");
+    char shown[4 * sizeof why->message];
+    make_printable(why->message, shown);
+    PyObject *text = PyUnicode_FromString(shown);
     if (!text) return NULL;
     /* OSError picks its subclass, such as FileNotFoundError, by the number. */
     PyObject *error = why->error_number

@@ -5,12 +5,14 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "checkpoints/files/text.h"
 #include "checkpoints/output/replaced.h"
+#include "checkpoints/output/twins.h"
 
 enum { MAX_LINKS = 40 };
 
@@ -34,6 +36,21 @@ static bool follow_links(output *out, problem *why) {
     return refuse_for_errno(why, out->given.text);
 }
 
+/* Whoever names the output after another format expects to get that. */
+static bool check_ending(const output *out, problem *why) {
+    const char *given = out->given.text, *dot = strrchr(file_name(out->place.text), '.');
+    if (dot && strcasecmp(dot, ".gguf") == 0)
+        return refuse(why,
+                      "%s would hold safetensors, not GGUF. For a GGUF file, run llama.cpp's "
+                      "convert_hf_to_gguf.py on the float model, and then its llama-quantize",
+                      given);
+    bool is_foreign = dot && is_listed(dot, LIST(".onnx", ".tflite", ".h5"));
+    if (out->is_folder ? *weights_family(out->place.text).text : is_foreign)
+        return refuse(why, "%s would be %s, so give it a name without that ending", given,
+                      out->is_folder ? "a folder" : "a safetensors file");
+    return true;
+}
+
 bool output_prepare(output *out, const char *path, const char *input, bool force, problem *why) {
     *out = (output){.given = text_of("%s", path),
                     .input = text_of("%s", input ? input : ""),
@@ -43,7 +60,7 @@ bool output_prepare(output *out, const char *path, const char *input, bool force
     if (!input && is_folder(path) && realpath(path, out->place.text)) {
         out->staging = path_in(out->place.text, ".model" STAGING_SUFFIX);
     } else {
-        if (!follow_links(out, why)) return false;
+        if (!follow_links(out, why) || !check_ending(out, why)) return false;
         const char *place = out->place.text, *name = file_name(place);
         out->staging = text_of("%.*s.%.200s" STAGING_SUFFIX, (int)(name - place), place, name);
     }

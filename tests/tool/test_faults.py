@@ -66,6 +66,31 @@ def test_a_file_cut_anywhere_is_called_truncated():
         assert "in: the file is truncated" in refuse("inspect", "in")
 
 
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        (b"\x1b[2J", r"\x1b[2J"),
+        (b"\x9b2J", r"\x9b2J"),
+        (b"\xe0\x80\x9b\xed\xa0\x80\xff\xc3", r"\xe0\x80\x9b\xed\xa0\x80\xff\xc3"),
+        ("\x9b\u202e\u2066\u200f\u2028".encode(), r"\x9b\u202e\u2066\u200f\u2028"),
+        ("größe 模型 🦙".encode(), "größe 模型 🦙"),
+    ],
+)
+def test_a_terminal_gets_names_as_text(name, shown):
+    file = os.fsdecode(name)
+    assert f" {shown}: No such file" in refuse("inspect", file)
+    (write_folder("in", {"0." + UP: gaussian(32, 32)}) / file).touch()
+    assert f"Copied: {shown} (" in succeed("quantize", "in", "out")
+    if r"\x" not in shown or "u202e" in shown:  # JSON can hold it
+        write("lone", {file: gaussian(2, 2)})
+        assert shown in succeed("inspect", "lone") and shown in succeed("compare", "lone", "lone")
+
+
+def test_a_name_past_the_limit():
+    write("in", {"a" * 501: gaussian(2, 2), UP: gaussian(2, 2)})
+    assert "limit of 500 bytes" in refuse("quantize", "in", "out")
+
+
 def test_files_of_other_kinds():
     (write_folder("model", llama()[0]) / "model.safetensors").write_text(LFS_POINTER)
     assert "model.safetensors: this is a Git LFS pointer" in refuse("quantize", "model", "out")

@@ -1,6 +1,8 @@
 """A user's files: what is copied, left out and replaced, and who may read the result."""
 
+import json
 import os
+import struct
 from pathlib import Path
 
 import pytest
@@ -64,6 +66,10 @@ def test_trainers_checkpoints_are_left_out_by_name():
         ["pytorch_model.bin", "model.safetensors"],
         ["tokenizer.json"],
         ["extra/notes.txt"],
+        ["model-1000.safetensors", "model.safetensors"],
+        ["model.safetensors.20261231", "model.safetensors"],
+        ["model.fp16.safetensors", "model.safetensors"],
+        ["model-00001-of-00003.safetensors", INDEX],
     ],
 )
 def test_force_deletes_no_foreign_file(foreign):
@@ -86,6 +92,17 @@ def test_force_replaces_a_model_and_what_is_written_anew():
     assert files("out") == files("in")
 
 
+def test_a_models_own_shards_are_those_that_its_index_names():
+    write_folder("in", llama()[0])
+    add_files(".", ["out/first.safetensors", "out/model-2000.safetensors", "outside.safetensors"])
+    named = {"a": "first.safetensors", "b": "../outside.safetensors", "c": "absent.safetensors"}
+    Path("out", INDEX).write_text(json.dumps({"weight_map": named}))
+    assert "holds model-2000.safetensors, which" in refuse("quantize", "in", "out", "--force")
+    Path("out/model-2000.safetensors").unlink()
+    succeed("quantize", "in", "out", "--force")
+    assert files("out") == files("in") and Path("outside.safetensors").exists()
+
+
 def test_no_output_is_more_open_than_its_input():
     add_files(write_folder("in", *llama()), [".env", "README.md", "keys/a", "run.sh"])
     shard = "model-00002-of-00002.safetensors"
@@ -106,6 +123,46 @@ def test_a_private_output_stays_private_when_it_is_replaced():
     Path("out").mkdir(0o700)
     succeed("quantize", "in", "out", "--force", umask=0)
     assert mode("out") == 0o700
+
+
+def test_private_weights_stay_private_when_other_shards_replace_them():
+    write_folder("in", *llama())
+    (write_folder("out", llama()[0]) / "model.safetensors").chmod(0o600)
+    succeed("quantize", "in", "out", "--force", umask=0)
+    assert {mode(path) for path in Path("out").glob("*.safetensors")} == {0o600}
+
+
+def set_acl(path, *, user, group, others, kind="access"):
+    """Gives these rights to one more user, to the file's group and to all others."""
+    entries = [(1, 7, -1), (2, user, 54321), (4, group, -1), (16, user | group, -1), (32, others, -1)]
+    acl = struct.pack("<i", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    try:
+        os.setxattr(path, f"system.posix_acl_{kind}", acl)
+    except (AttributeError, OSError):
+        pytest.skip("needs a file system with Linux's ACLs")
+
+
+@pytest.mark.parametrize(
+    ("user", "group", "others", "expected"),
+    [(4, 0, 0, 0o700), (0, 4, 4, 0o700), (6, 4, 0, 0o740), (6, 4, 4, 0o744)],
+)
+@pytest.mark.parametrize("holder", ["in", "out"])
+def test_an_acl_opens_the_output_to_nobody_new(holder, user, group, others, expected):
+    for name in ("in", "out"):
+        write(name, llama()[0])
+        Path(name).chmod(0o777)
+    set_acl(holder, user=user, group=group, others=others)
+    succeed("quantize", "in", "out", "--force", umask=0)
+    assert mode("out") == expected
+
+
+def test_an_inherited_acl_gains_nothing_from_the_groups_rights():
+    write("in", llama()[0])
+    Path("in").chmod(0o640)
+    Path("shared").mkdir()
+    set_acl("shared", user=7, group=7, others=0, kind="default")
+    succeed("quantize", "in", "shared/out")
+    assert mode("shared/out") == 0o600  # the group's bits limit the named user too
 
 
 def test_a_group_gains_no_access():

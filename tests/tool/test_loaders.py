@@ -109,10 +109,13 @@ def test_float_modules_are_ignored_under_the_names_that_loaders_give_them(scheme
         assert not is_ignored("out", module)
 
 
-def test_a_name_in_a_pattern_stays_text():
-    write_folder("in", square("h.0.a(b|c", "h.0.up_proj", "h.0.c"))
-    succeed("quantize", "in", "out", "--scheme=int8", "--skip=a(b")
-    assert is_ignored("out", "model.h.0.a(b|c") and not is_ignored("out", "model.h.0.c")
+@pytest.mark.parametrize("scheme", ["fp8", "int8"])
+@pytest.mark.parametrize("name", ["a(b", "a|h", "re:.*", ".*", "a[0]+\\", "h.0.a(b|c", "h.0.re:.*"])
+def test_a_name_stays_text(scheme, name):
+    write_folder("in", square(name, "h.0.up_proj", "h.0.c"))
+    succeed("quantize", "in", "out", "--scheme", scheme, "--only=up_proj", "--only=0.c")
+    assert is_ignored("out", name) and is_ignored("out", f"model.{name}")
+    assert not is_ignored("out", "h.0.c") and not is_ignored("out", "h.0.up_proj")
 
 
 @pytest.mark.parametrize(

@@ -91,6 +91,16 @@ def test_other_places_that_are_refused():
 
 
 @pytest.mark.usefixtures("_model")
+def test_a_name_that_promises_another_format_is_refused():
+    for name in ("x.gguf", "X.GGUF", "x.gguf/"):
+        assert "convert_hf_to_gguf.py" in refuse("quantize", "in", name)
+    assert "without that ending" in refuse("quantize", "in", "x.onnx")
+    if Path("in").is_dir():
+        assert "would be a folder" in refuse("quantize", "in", "x.safetensors")
+    succeed("quantize", "in", "x-1.5")
+
+
+@pytest.mark.usefixtures("_model")
 def test_running_out_of_room_keeps_the_old_output():
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))

@@ -8,20 +8,14 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "checkpoints/files/printable.h"
 #include "checkpoints/output/leftovers.h"
 
 static void print_escaped(FILE *stream, const char *format, va_list values) {
-    char line[8192];
+    char line[8192], shown[4 * sizeof line];
     vsnprintf(line, sizeof line, format, values);
-    for (const unsigned char *c = (const unsigned char *)line; *c; c++) {
-        bool c1_control = c[0] == 0xC2 && c[1] >= 0x80 && c[1] < 0xA0; /* U+0080 to U+009F */
-        c += c1_control;
-        if (c1_control || *c < ' ' || *c == 0x7F)
-            fprintf(stream, "\\x%02x", *c);
-        else
-            fputc(*c, stream);
-    }
-    fputc('\n', stream);
+    make_printable(line, shown);
+    fprintf(stream, "%s\n", shown);
 }
 
 void print_line(const char *format, ...) {

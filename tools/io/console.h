@@ -9,7 +9,7 @@
 
 #include "checkpoints/files/problem.h"
 
-/* Prints one line. Control characters, which names in a file may hold, appear as \xNN. */
+/* Prints one line. Control characters, which names in a file may hold, are spelt out. */
 PRINTF_LIKE(1) void print_line(const char *format, ...);
 /* Prints a value on one line without a newline, as ASCII, and frees it. */
 void print_json(json_t *value);
