@@ -4,8 +4,8 @@
 
 #include "catalogue/describe.h"
 
-static const op_description *const *const families[] = {op_blocks,   op_scaled,    op_flat,
-                                                        op_products, op_attention, NULL};
+static const op_description *const *const families[] = {
+    op_blocks, op_scaled, op_flat, op_products, op_attention, op_ascend, NULL};
 
 const op_description *op_at(int index) {
     for (int i = 0; families[i]; i++)

@@ -1,5 +1,6 @@
 /* Finds the description of an operator. Each has the name of its function in the library, without
- * "lq_". The exception is lq_linear, which is "linear_packed": "linear" packs its weights first. */
+ * "lq_". The exception is lq_linear, which is "linear_packed": "linear" packs its weights first.
+ * "flat_dequant" and Ascend's names, such as "FlatQuant", have no function of their own. */
 #ifndef LANEQUANT_CATALOGUE_CATALOGUE_H
 #define LANEQUANT_CATALOGUE_CATALOGUE_H
 

@@ -6,7 +6,7 @@
 
 /* The families. Each list ends with NULL. */
 typedef const op_description *const op_family[];
-extern op_family op_blocks, op_scaled, op_flat, op_products, op_attention;
+extern op_family op_blocks, op_scaled, op_flat, op_products, op_attention, op_ascend;
 
 // clang-format off
 #define LIST(...) (const op_parameter[]){__VA_ARGS__, {0}}
@@ -21,6 +21,8 @@ extern op_family op_blocks, op_scaled, op_flat, op_products, op_attention;
 #define OPTION(options, name, kind) {#name, offsetof(op_call, options.name), kind, false}
 #define REQUIRED(name, field, kind) {name, offsetof(op_call, field), kind, true}
 #define Y_TYPE(name) {name, offsetof(op_call, y_type), OP_TYPE, false}
+#define SCALE_AND_OFFSET \
+    REQUIRED("scale", amct.scale, OP_REAL), REQUIRED("offset", amct.offset, OP_REAL)
 // clang-format on
 
 /* The library takes NULL for an absent tensor. */

@@ -1,4 +1,6 @@
 /* FlatQuant, with its factors as they are stored or packed beforehand. */
+#include <stdio.h>
+
 #include "catalogue/describe.h"
 
 #define FACTORS TENSOR(kronecker_p1), OPTIONAL(kronecker_p2)
@@ -35,6 +37,40 @@ static const op_description flat_quant = {
     .shape_outputs = shape_flat_quant,
     .workspace_size = flat_workspace_size,
     .run = run_flat_quant,
+};
+
+/* lq_block_dequant, with flat_quant's scales seen in the shape that it wants. */
+static lq_status run_flat_dequant(const op_call *c, lq_error *error) {
+    lq_block_dequant_options options = LQ_BLOCK_DEQUANT_DEFAULTS;
+    const lq_tensor *s = &c->scale;
+    const int64_t tokens = c->x.shape[0],
+                  blocks = (int64_t)(((uint64_t)length_from_end(&c->x, 1) + 31) / 32);
+    lq_tensor scale;
+    if (c->x.type == LQ_INT4 && c->x.rank == 3 && s->rank == 1 && s->shape[0] == tokens) {
+        options.row_block_size = options.col_block_size = 0;
+        scale = lq_view(s->data, s->type, 3, (int64_t[]){tokens, 1, 1});
+    } else if (c->x.type == LQ_E2M1 && s->type == LQ_E8M0 && s->rank == 3 && !s->row_stride &&
+               s->shape[0] == tokens && s->shape[1] == (blocks + 1) / 2 && s->shape[2] == 2) {
+        options.col_block_size = 32;
+        scale = lq_matrix(s->data, s->type, tokens, blocks);
+        scale.row_stride = 2 * s->shape[1];
+    } else {
+        snprintf(error->message, sizeof error->message,
+                 "x and scale must be as flat_quant gives them: int4 [K, M, N] and f32 [K], or "
+                 "e2m1 [K, M*N] and e8m0 [K, ceil(M*N/64), 2] without gaps");
+        return LQ_BAD_SHAPE;
+    }
+    return lq_block_dequant(&c->context, &c->x, &scale, NULL, &c->y, &options, error);
+}
+
+static const op_description flat_dequant = {
+    .name = "flat_dequant",
+    .inputs = LIST(TENSOR(x), TENSOR(scale)),
+    .outputs = LIST(TENSOR(y)),
+    .attributes = LIST(Y_TYPE("dst_type")),
+    .y_type = LQ_F32,
+    .shape_outputs = y_has_x_shape,
+    .run = run_flat_dequant,
 };
 
 static lq_status run_flat_transform(const op_call *c, lq_error *error) {
@@ -110,5 +146,6 @@ static const op_description flat_transform_packed = {
     .run = run_flat_transform_packed,
 };
 
-const op_description *const op_flat[] = {&flat_quant,        &flat_transform,        &flat_pack,
-                                         &flat_quant_packed, &flat_transform_packed, NULL};
+const op_description *const op_flat[] = {&flat_quant, &flat_dequant,      &flat_transform,
+                                         &flat_pack,  &flat_quant_packed, &flat_transform_packed,
+                                         NULL};

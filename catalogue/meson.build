@@ -2,7 +2,16 @@
 catalogue_dep = declare_dependency(
   link_with: static_library(
     'catalogue',
-    files('attention.c', 'blocks.c', 'call.c', 'catalogue.c', 'flat.c', 'products.c', 'scaled.c'),
+    files(
+      'ascend.c',
+      'attention.c',
+      'blocks.c',
+      'call.c',
+      'catalogue.c',
+      'flat.c',
+      'products.c',
+      'scaled.c',
+    ),
     include_directories: '..',
     dependencies: lanequant_dep,
     gnu_symbol_visibility: 'hidden',

@@ -58,9 +58,6 @@ static lq_status y_has_x_shape_and_type(op_call *c, lq_error *error) {
     return y_has_x_shape(c, error);
 }
 
-#define AMCT_SCALE_AND_OFFSET \
-    REQUIRED("scale", amct.scale, OP_REAL), REQUIRED("offset", amct.offset, OP_REAL)
-
 static lq_status run_amct_quant(const op_call *c, lq_error *error) {
     return lq_amct_quant(&c->context, &c->x, c->amct.scale, c->amct.offset, &c->y, &c->amct_quant,
                          error);
@@ -70,7 +67,7 @@ static const op_description amct_quant = {
     .name = "amct_quant",
     .inputs = LIST(TENSOR(x)),
     .outputs = LIST(TENSOR(y)),
-    .attributes = LIST(AMCT_SCALE_AND_OFFSET, OPTION(amct_quant, dst_type, OP_TYPE),
+    .attributes = LIST(SCALE_AND_OFFSET, OPTION(amct_quant, dst_type, OP_TYPE),
                        OPTION(amct_quant, quant_bits, OP_INT32)),
     .shape_outputs = y_has_x_shape_and_type,
     .run = run_amct_quant,
@@ -99,7 +96,7 @@ static const op_description amct_anti_quant = {
     .name = "amct_anti_quant",
     .inputs = LIST(TENSOR(x)),
     .outputs = LIST(TENSOR(y)),
-    .attributes = LIST(AMCT_SCALE_AND_OFFSET),
+    .attributes = LIST(SCALE_AND_OFFSET),
     .shape_outputs = y_has_x_shape_and_type,
     .run = run_amct_anti_quant,
 };

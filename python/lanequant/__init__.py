@@ -10,9 +10,9 @@ int4 and e2m1 go two to a byte. Codes for which there is no dtype come back as u
 `src_type` says what a uint8 input holds. A refused call raises ValueError and writes nothing.
 """
 
-from . import _native, _types
+from . import _native, _types, ascend
 from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant
-from ._flat import PackedFactors, flat_pack, flat_quant, flat_transform
+from ._flat import PackedFactors, flat_dequant, flat_pack, flat_quant, flat_transform
 from ._numbers import amct_deq_scale, nv_tensor_scale
 from ._products import PackedWeights, linear, linear_pack, matmul
 from ._scaled import (
@@ -35,9 +35,11 @@ __all__ = [
     "amct_quant",
     "amct_weight_quant",
     "anti_quant",
+    "ascend",
     "block_dequant",
     "block_quant",
     "cast",
+    "flat_dequant",
     "flat_pack",
     "flat_quant",
     "flat_transform",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from ._arrays import Array, ArrayT, Operand, operand, optional
+from ._arrays import Array, ArrayT, Operand, block_scales, operand, optional
 from ._call import call
 from ._types import TypeLike
 
@@ -52,6 +52,22 @@ def flat_quant(
     factors = kronecker_p1, kronecker_p2, p1_transposed
     arguments = _flat_call("flat_quant", x, *factors, channel_scale, attributes)
     return call(*arguments, threads, isa, out)
+
+
+def flat_dequant(
+    x: ArrayT,
+    scale: Array,
+    *,
+    dst_type: TypeLike = "f32",
+    threads: int = 1,
+    isa: str = "auto",
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """Decodes the two results of `flat_quant`: int4 to [K, M, N], and MXFP4 to [K, M * N]."""
+    scales = block_scales("scale", scale)
+    held = "e2m1" if scales and scales.type == "e8m0" else "int4"
+    inputs = {"x": operand("x", x, held, "the type that goes with this scale"), "scale": scales}
+    return call("flat_dequant", inputs, {"dst_type": dst_type}, threads, isa, out)
 
 
 def flat_transform(

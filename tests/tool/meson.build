@@ -19,6 +19,7 @@ if not tool_python.found()
 endif
 
 foreach name : [
+  'ascend',
   'convert',
   'decode',
   'faults',

@@ -151,6 +151,6 @@ void print_operators(void) {
     const op_description *op;
     for (int i = 0; (op = op_at(i)); i++)
         if (is_offered(op))
-            printf("  %-18s %s\n  %-18s %s\n", op->name, format_names(op->inputs).text, "",
+            printf("  %-24s %s\n  %-24s %s\n", op->name, format_names(op->inputs).text, "",
                    format_names(op->attributes).text);
 }
