@@ -22,7 +22,7 @@ static lq_plan plan_for(const lq_linear_call *c, const lq_operand *x) {
     const lq_operand *w = &c->packed.w;
     const int64_t rows = divide_up(c->y_rows, max_i64(c->packed.experts, 1));
     lq_plan plan = lq_plan_product(&c->runner, x, w, w->values.type, rows, w->cols, c->precise);
-    plan.has_heads = c->packed.layout.heads.widen;
+    plan.has_heads = c->packed.layout.head.bytes;
     return plan;
 }
 

@@ -15,10 +15,10 @@ static void aim_prefetch(const lq_product *p, const lq_blocking *b, int64_t firs
     const int64_t here = column_offset(l, first + i, col);
     int64_t next = column_offset(l, first + panels, 0);
     if (b->streams)
-        next = here + l->heads.whole.bytes + STREAM_AHEAD;
+        next = here + l->head.bytes + STREAM_AHEAD;
     else if (i + 1 < panels)
         next = here + l->codes.panel_bytes;
-    else if (col + b->kc < l->cols)
+    else if (b->kc < l->cols - col)
         next = column_offset(l, first, col + b->kc);
     call->ahead = p->upcoming ? p->upcoming + (uintptr_t)(here - l->codes.offset)
                               : (uintptr_t)p->matrix + (uintptr_t)next;
@@ -32,7 +32,7 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
     for (int64_t col = 0; col < cols; col += b->kc) {
         for (int64_t i = 0; i < panels; i++) {
             lq_microkernel_call call =
-                lq_load_panel(p, first + i, col, min_i64(b->kc, cols - col), b->expands, s);
+                lq_load_panel(p, first + i, col, min_i64(b->kc, cols - col), b, s);
             call.x = p->x;
             call.rows = p->rows * p->plan->planes;
             call.sums = sums + i * nr;
@@ -43,20 +43,19 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
     }
 }
 
-/* The same with the one-row variant, which takes each panel whole. */
-static void multiply_row(const lq_product *p, int64_t first, int64_t panels, float *sums) {
-    const lq_panel_layout *l = p->layout;
-    lq_microkernel_call call = {.x = p->x,
-                                .rows = 1,
-                                .cols = padded_cols(p->plan, l->cols),
-                                .run = p->plan->run,
-                                .blocks = cursor_at(0, l->block.width, p->plan->run),
-                                .is_first = true,
-                                .heads = &l->heads};
-    for (int64_t i = 0; i < panels; i++) {
-        call.codes = column_at(p, first + i, 0);
-        call.sums = sums + i * l->kernels->nr;
-        p->plan->microkernel->one_row.multiply(&call);
+/* The same for a few rows and panels with heads. Each call takes a whole panel, so a small layer's
+ * calls are short, and are set up only once. */
+static void stream_panels(const lq_product *p, const lq_blocking *b, int64_t first, int64_t panels,
+                          lq_product_scratch *s) {
+    lq_microkernel_call call = lq_load_panel(p, first, 0, p->layout->cols, b, s);
+    call.x = p->x;
+    call.rows = p->rows * p->plan->planes;
+    call.is_first = true;
+    call.ahead_end = UINTPTR_MAX;
+    for (int64_t i = 0; i < panels; i++, call.codes += p->layout->codes.panel_bytes) {
+        call.sums = s->sums + i * p->plan->panels->nr;
+        call.ahead = (uintptr_t)call.codes + STREAM_AHEAD;
+        b->variant->multiply(&call);
     }
 }
 
@@ -96,8 +95,8 @@ void lq_multiply_outputs(lq_product *p, int64_t first, int64_t count, uint8_t *s
         for (int64_t row = 0; written < read && row < rows; row++)
             memset(s->sums + row * SUMS_STRIDE + written, 0,
                    (size_t)bytes_of(LQ_F32, read - written));
-        if (blocking.variant == &p->plan->microkernel->one_row) {
-            multiply_row(p, first / nr, panels, s->sums);
+        if (blocking.streams && blocking.reads_heads) {
+            stream_panels(p, &blocking, first / nr, panels, s);
         } else {
             for (int64_t i = 0; i < panels; i += blocking.panels)
                 multiply_panels(p, &blocking, first / nr + i, min_i64(blocking.panels, panels - i),

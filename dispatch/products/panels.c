@@ -35,10 +35,10 @@ static lq_head head_for(const lq_panel_layout *l, int64_t cols) {
 
 static void place_with_heads(lq_panel_layout *l) {
     const int64_t nr = l->kernels->nr, before_last = (l->cols - 1) / STRETCH;
-    l->heads = (lq_heads){l->kernels->widen_head, head_for(l, STRETCH),
-                          head_for(l, l->cols - before_last * STRETCH)};
+    l->head = head_for(l, STRETCH);
+    l->last_head = head_for(l, l->cols - before_last * STRETCH);
     l->codes.panel_bytes =
-        before_last * l->heads.whole.bytes + l->heads.last.bytes + nr * l->codes.padded_bytes;
+        before_last * l->head.bytes + l->last_head.bytes + nr * l->codes.padded_bytes;
     l->codes.offset = reserve(&l->bytes, divide_up(l->rows, nr), l->codes.panel_bytes);
 }
 
@@ -95,7 +95,8 @@ static int64_t start_in_stretch(const lq_panel_layout *l, const lq_section *sect
 static void move_section(const lq_panel_layout *l, const lq_section *section, bool packs,
                          lq_panel_rows *rows, int64_t panel, uint8_t *matrix) {
     if (is_gguf(section->type)) {
-        lq_gguf_rows blocks = {.cols = l->cols, .heads = &l->heads, .form = l->form};
+        lq_gguf_rows blocks = {
+            .cols = l->cols, .head = &l->head, .last_head = &l->last_head, .form = l->form};
         memcpy((void *)blocks.rows, (void *)rows->rows, sizeof blocks.rows);
         if (packs)
             l->kernels->pack_gguf(&blocks, matrix + panel_offset(section, panel));
@@ -106,20 +107,19 @@ static void move_section(const lq_panel_layout *l, const lq_section *section, bo
     rows->unit = section->unit;
     rows->flip = section->flip;
     int64_t offset = panel_offset(section, panel);
-    if (l->heads.widen) {
+    if (l->head.bytes) {
         /* The last stretch goes apart, as its head may be shorter than the others. */
-        const lq_heads *heads = &l->heads;
         const int64_t before_last = (l->cols - 1) / STRETCH;
         const int64_t piece =
-            bytes_of(section->type, section == &l->codes ? STRETCH : heads->whole.blocks);
+            bytes_of(section->type, section == &l->codes ? STRETCH : l->head.blocks);
         const int64_t first = column_offset(l, panel, 0);
         rows->piece_shift = __builtin_ctzll(piece);
         rows->gap = column_offset(l, panel, STRETCH) - first - piece * l->kernels->nr;
         rows->bytes = rows->padded_bytes = before_last * piece;
-        move_bytes(l, packs, rows, matrix + first + start_in_stretch(l, section, &heads->whole));
+        move_bytes(l, packs, rows, matrix + first + start_in_stretch(l, section, &l->head));
         rows->start = rows->bytes;
         offset = column_offset(l, panel, before_last * STRETCH) +
-                 start_in_stretch(l, section, &heads->last);
+                 start_in_stretch(l, section, &l->last_head);
     }
     rows->bytes = section->row_bytes - rows->start;
     rows->padded_bytes = section->padded_bytes - rows->start;

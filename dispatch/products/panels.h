@@ -25,8 +25,8 @@ typedef struct lq_panel_layout {
     /* Where this lies in a larger matrix, whose corner the blocks start from. */
     int64_t first_row, first_col;
     lq_section scale, shift, codes;
-    lq_heads heads;
-    int64_t bytes; /* INT64_MAX if they overflow */
+    lq_head head, last_head; /* without bytes if there are none. The last stretch may be short. */
+    int64_t bytes;           /* INT64_MAX if they overflow */
 } lq_panel_layout;
 
 /* Lays out `part` of w from byte `start` on. The part begins on a whole run. Panels that are used
@@ -49,13 +49,12 @@ static inline int64_t panel_offset(const lq_section *section, int64_t panel) {
 
 /* Where a column's codes start, or with heads its stretch. */
 static inline int64_t column_offset(const lq_panel_layout *l, int64_t panel, int64_t col) {
-    return panel_offset(&l->codes, panel) +
-           (int64_t)((uint64_t)col / STRETCH) * l->heads.whole.bytes +
+    return panel_offset(&l->codes, panel) + (int64_t)((uint64_t)col / STRETCH) * l->head.bytes +
            (col * l->kernels->nr >> 3) * l->form.bits;
 }
 
 static inline const lq_head *head_at(const lq_panel_layout *l, int64_t col) {
-    return col + STRETCH < l->cols ? &l->heads.whole : &l->heads.last;
+    return col + STRETCH < l->cols ? &l->head : &l->last_head;
 }
 
 #endif

@@ -84,21 +84,22 @@ lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w) {
 }
 
 lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows) {
-    enum { STREAMING_ROWS = 4, X_IN_CACHE = 256 << 10 };
+    enum { X_IN_CACHE = 256 << 10 };
     const lq_microkernel *kernel = plan->microkernel;
     const int nr = plan->panels->nr;
     lq_blocking b = {&kernel->direct, .expands = kernel->expand && rows >= kernel->expand_from};
     b.streams = !b.expands && rows <= STREAMING_ROWS;
+    b.reads_heads =
+        !b.expands && plan->has_heads && plan->runs_together == 1 && kernel->usual_runs & plan->run;
+    if (b.expands) b.variant = &kernel->expanded;
+    if (b.reads_heads && rows == 1) b.variant = &kernel->one_row;
+
     /* The weights that several tiles use must stay in the level-1 cache. */
     const int64_t column_bytes = b.expands ? nr * kernel->expanded_bytes : nr * plan->form.bits / 8;
-    if (b.expands || !plan->has_heads)
-        b.kc = b.streams ? MOST_KC : min_i64(EXPANDED_BYTES / column_bytes, MOST_KC);
-    else
-        b.kc = STRETCH;
-    if (b.expands) b.variant = &kernel->expanded;
-    if (rows == 1 && plan->has_heads && plan->runs_together == 1 &&
-        kernel->one_row_runs & plan->run)
-        b.variant = &kernel->one_row;
+    b.kc = min_i64(EXPANDED_BYTES / column_bytes, MOST_KC);
+    if (b.reads_heads) b.kc -= b.kc % STRETCH;
+    if (b.streams) b.kc = MOST_KC;
+    if (plan->has_heads && !b.reads_heads && !b.expands) b.kc = STRETCH;
     b.panels = rows * plan->x_stride <= X_IN_CACHE ? 1 : NC / nr;
     return b;
 }

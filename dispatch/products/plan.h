@@ -63,10 +63,11 @@ lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w);
 /* How some prepared rows are multiplied. None of this changes a result. */
 typedef struct lq_blocking {
     const lq_variant *variant;
-    bool expands;   /* the codes are decoded once, for all rows */
-    bool streams;   /* each weight is used once, as it comes from memory */
-    int64_t kc;     /* columns at a time */
-    int64_t panels; /* that take turns, kc columns each, while those columns of x are in cache */
+    bool expands;     /* the codes are decoded once, for all rows */
+    bool streams;     /* each weight is used once, as it comes from memory */
+    bool reads_heads; /* the microkernel widens them itself */
+    int64_t kc;       /* columns at a time */
+    int64_t panels;   /* that take turns, kc columns each, while those columns of x are in cache */
 } lq_blocking;
 
 lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows);

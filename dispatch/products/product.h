@@ -49,9 +49,8 @@ static inline int64_t padded_cols(const lq_plan *plan, int64_t cols) {
     return (cols + step - 1) & -step;
 }
 
-/* The weights' side of a call of the microkernel, for some columns of a panel. Unless it `expands`
- * them, a panel with heads is taken a stretch at a time. */
+/* The weights' side of a call of the microkernel, for some columns of a panel. */
 lq_microkernel_call lq_load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
-                                  bool expands, lq_product_scratch *s);
+                                  const lq_blocking *b, lq_product_scratch *s);
 
 #endif

@@ -42,7 +42,7 @@ void lq_quantise_panel(lq_isa isa, const lq_panel_layout *l, lq_grid values, int
         lq_weight w = LQ_WEIGHT_DEFAULTS;
         w.col_block_size = l->block.width;
         w.codes = lq_matrix(stretch + head_at(l, col)->bytes, l->codes.type, rows, cols);
-        w.scale = lq_matrix(l->heads.widen ? stretch : matrix + panel_offset(&l->scale, panel),
+        w.scale = lq_matrix(l->head.bytes ? stretch : matrix + panel_offset(&l->scale, panel),
                             l->scale.type, rows, divide_up(cols, l->block.width));
         quantise(isa, &x, &w);
         pack_in_place(l, &l->scale, &w.scale, 1, w.scale.data);

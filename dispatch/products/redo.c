@@ -5,7 +5,7 @@
 /* The sums of one run, without any scale. Floats that overflow even so are shrunk first. */
 static void sum_run(const lq_plan *plan, const lq_variant *variant, const lq_microkernel_call *w,
                     const uint8_t *x, int64_t cols, double *sums) {
-    static const float zeros[MOST_NR];
+    float zeros[MOST_NR] = {0};
     const int nr = plan->panels->nr;
     struct {
         lq_run_header header;
@@ -28,8 +28,8 @@ static void sum_run(const lq_plan *plan, const lq_variant *variant, const lq_mic
                                     .run = plan->run,
                                     .runs_together = 1,
                                     .codes = w->codes,
-                                    .scales = (const uint8_t *)ones,
-                                    .shifts = w->shifts ? (const uint8_t *)zeros : NULL,
+                                    .scales = ones,
+                                    .shifts = w->shifts ? zeros : NULL,
                                     .blocks = {0, 1, 1},
                                     .sums = found};
         variant->multiply(&call);
@@ -52,8 +52,7 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
     const lq_blocking b = lq_plan_blocking(p->plan, MC);
     const int64_t bits = b.expands ? 8 * p->plan->microkernel->expanded_bytes : p->plan->form.bits;
     for (int64_t col = 0; col < cols && wanted; col += b.kc) {
-        lq_microkernel_call w =
-            lq_load_panel(p, panel, col, min_i64(b.kc, cols - col), b.expands, s);
+        lq_microkernel_call w = lq_load_panel(p, panel, col, min_i64(b.kc, cols - col), &b, s);
         for (int64_t i = 0, block = 0; i * run < w.cols && wanted; i++) {
             lq_run_header header;
             double sums[MOST_NR];
@@ -62,10 +61,9 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
             w.codes += run * nr * bits / 8;
             if (i % w.runs_together == 0) block = next_block(&w.blocks);
             for (int64_t j = 0; j < nr; j++) {
-                totals[j] += sums[j] * f32_at(w.scales, block * nr + j) * header.scale;
+                totals[j] += sums[j] * w.scales[block * nr + j] * header.scale;
                 if (w.shifts)
-                    totals[j] +=
-                        (double)f32_at(w.shifts, block * nr + j) * header.sum * header.scale;
+                    totals[j] += (double)w.shifts[block * nr + j] * header.sum * header.scale;
                 if (!isfinite(totals[j])) wanted &= ~(UINT32_C(1) << j);
             }
             x += run_bytes(p->plan->run, p->plan->form.value_bytes);

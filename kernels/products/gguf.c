@@ -64,12 +64,12 @@ static void move_arrays(gguf_direction direction, const lq_head *head, lq_operan
 }
 
 INLINE void move_panel(gguf_direction direction, const lq_gguf_rows *g, uint8_t *panel) {
-    const lq_type type = g->heads->whole.weights;
+    const lq_type type = g->head->weights;
     stretch_scratch s;
     memset(&s, 0, sizeof s);
     for (int64_t col = 0; col < g->cols; col += STRETCH) {
         const int64_t cols = min_i64(STRETCH, g->cols - col), at = stored_bytes(type, col);
-        const lq_head *head = col + STRETCH < g->cols ? &g->heads->whole : &g->heads->last;
+        const lq_head *head = col + STRETCH < g->cols ? g->head : g->last_head;
         if (direction == JOIN) move_arrays(JOIN, head, g->form, cols, &s, panel);
         for (int i = 0; i < NR; i++) {
             if (direction == SPLIT) /* the rows are too many for the CPU's own prefetching */

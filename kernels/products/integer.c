@@ -2,59 +2,123 @@
 #include "kernels/products/integer_any.h"
 #include "kernels/products/integer_prepare.h"
 #include "kernels/products/integer_row.h"
+#include "kernels/products/integer_usual.h"
 
-/* The loops that are compiled for some codes. The first four are the usual loop, for runs of each
- * length, and ANY is integer_any.h. All give the same bytes. */
-enum { LONG = 1, SHIFTED_LONG = 2, SHORT = 4, SHIFTED_SHORT = 8, ANY = 16 };
-
-INLINE int loop_for(int run, bool has_shifts) {
-    return (run == LONG_RUN ? LONG : SHORT) << has_shifts;
-}
-
-INLINE tile_form form_of(lq_codes codes, int loop) {
-    return (tile_form){.codes = codes,
-                       .run = loop & (LONG | SHIFTED_LONG) ? LONG_RUN : SHORT_RUN,
-                       .has_shifts = loop & (SHIFTED_LONG | SHIFTED_SHORT),
-                       .held_rows = DOT_HELD_ROWS};
-}
-
-/* The usual call scales each run on its own, and has blocks of 2^n runs. Its loop needs next to no
- * bookkeeping, which would otherwise take half of a low tile's time. This returns n, or -1 for any
- * other call. */
-static inline int usual_block_shift(const lq_microkernel_call *call) {
-    const int64_t runs = call->blocks.runs_per_block;
-    if (call->runs_together > 1) return -1;
-    /* A call that lies within one block can take that block as vast. */
-    if (call->blocks.runs_left >= call->cols / SHORT_RUN >> (call->run == LONG_RUN)) return 31;
-    return call->blocks.runs_left == runs && !(runs & (runs - 1)) ? __builtin_ctzll(runs) : -1;
-}
-
-INLINE void multiply_usual_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
-    tile t = start_tile(call, row, rows, form);
-    multiply_runs(&t, call->cols / form.run, usual_block_shift(call));
-    end_tile(&t, call);
-}
+/* ---- The loops ---- */
 
 /* Packed codes take tiles of four rows, as many rows are expanded first. */
-INLINE void multiply(lq_microkernel_call *call, lq_codes codes, int loops) {
-    const bool is_packed = code_bits(codes) < 8;
-    const int tall = is_packed ? 4 : DOT_HELD_ROWS > 4 ? DOT_HELD_ROWS : DOT_TILE_ROWS;
-    const int wanted = usual_block_shift(call) < 0 ? ANY : loop_for(call->run, call->shifts);
-    UNROLLED_FOR (int i = 0; i < 4; i++) {
-        if (!(loops & wanted & 1 << i)) continue;
-        multiply_tiles(call, multiply_usual_tile, form_of(codes, 1 << i), tall);
-        return;
+#define TALL(codes, rows) (code_bits(codes) < 8 ? 4 : (rows))
+#define FORM(kind, length, shifted)                                                           \
+    (tile_form) {                                                                             \
+        .codes = (kind), .run = (length), .has_shifts = (shifted), .held_rows = DOT_HELD_ROWS \
     }
-    if (loops & ANY)
-        multiply_tiles(call, multiply_any_tile, form_of(codes, ANY), is_packed ? 4 : DOT_TILE_ROWS);
+
+/* Defines the usual loop `name`, and name_row, which takes only the call's last row. */
+#define USUAL(name, codes, run, has_shifts)                                                     \
+    static void name##_row(lq_microkernel_call *call) {                                         \
+        multiply_usual_tile(call, call->rows - 1, 1, FORM(codes, run, has_shifts));             \
+    }                                                                                           \
+    static void name(lq_microkernel_call *call) {                                               \
+        const int tall = TALL(codes, DOT_HELD_ROWS > 4 ? DOT_HELD_ROWS : DOT_TILE_ROWS);        \
+        if (multiply_row_pairs(call, multiply_usual_tile, FORM(codes, run, has_shifts), tall) < \
+            call->rows)                                                                         \
+            name##_row(call);                                                                   \
+    }
+
+#define ANY(name, codes)                                               \
+    static void name(lq_microkernel_call *call) {                      \
+        multiply_tiles(call, multiply_any_tile, FORM(codes, 0, false), \
+                       TALL(codes, DOT_TILE_ROWS));                    \
+    }
+
+USUAL(int8_long, CODES_INT8, LONG_RUN, false)
+USUAL(int8_shifted, CODES_INT8, LONG_RUN, true)
+USUAL(int6_short, CODES_INT6, SHORT_RUN, false)
+USUAL(int5_long, CODES_INT5, LONG_RUN, false)
+USUAL(uint5_shifted, CODES_UINT5, LONG_RUN, true)
+USUAL(int4_long, CODES_INT4, LONG_RUN, false)
+USUAL(int4_shifted, CODES_INT4, LONG_RUN, true)
+USUAL(uint4_shifted, CODES_UINT4, LONG_RUN, true)
+USUAL(int3_short, CODES_INT3, SHORT_RUN, false)
+USUAL(uint2_shifted, CODES_UINT2, SHORT_RUN, true)
+USUAL(e2m1_long, CODES_E2M1, LONG_RUN, false)
+USUAL(e2m1_short, CODES_E2M1, SHORT_RUN, false)
+USUAL(iq4_long, CODES_IQ4, LONG_RUN, false)
+USUAL(bytes_long, CODES_SMALL_BYTES, LONG_RUN, false)
+USUAL(bytes_shifted, CODES_SMALL_BYTES, LONG_RUN, true)
+USUAL(bytes_short, CODES_SMALL_BYTES, SHORT_RUN, false)
+USUAL(bytes_short_shifted, CODES_SMALL_BYTES, SHORT_RUN, true)
+USUAL(uint5_bytes_shifted, CODES_UINT5_BYTES, LONG_RUN, true)
+ANY(int8_any, CODES_INT8)
+ANY(int4_any, CODES_INT4)
+ANY(e2m1_any, CODES_E2M1)
+ANY(bytes_any, CODES_SMALL_BYTES)
+
+/* ---- Codes that have several loops ---- */
+
+static inline bool is_usual(const lq_microkernel_call *call, int run) {
+    return call->run == run && usual_block_shift(call) >= 0;
 }
 
-INLINE void multiply_one_row(lq_microkernel_call *call, lq_codes codes, int loops) {
-    const int wanted = loop_for(call->run, call->heads->whole.shift_type);
-    UNROLLED_FOR (int i = 0; i < 4; i++) {
-        if (loops & wanted & 1 << i) multiply_row(call, form_of(codes, 1 << i));
-    }
+static void int8_all(lq_microkernel_call *call) {
+    (!is_usual(call, LONG_RUN) ? int8_any : call->shifts ? int8_shifted : int8_long)(call);
 }
+
+static void int4_all(lq_microkernel_call *call) {
+    (!is_usual(call, LONG_RUN) ? int4_any : call->shifts ? int4_shifted : int4_long)(call);
+}
+
+static void e2m1_all(lq_microkernel_call *call) {
+    (is_usual(call, LONG_RUN)    ? e2m1_long
+     : is_usual(call, SHORT_RUN) ? e2m1_short
+                                 : e2m1_any)(call);
+}
+
+/* Returns from the function if integer_row.h has taken the call. */
+#define TRY_PLAIN_ROW(codes, run, scales)                          \
+    if (is_plain_row(call, run, scales)) {                         \
+        multiply_plain_row(call, FORM(codes, run, false), scales); \
+        return;                                                    \
+    }
+
+static void int8_all_row(lq_microkernel_call *call) {
+    TRY_PLAIN_ROW(CODES_INT8, LONG_RUN, LQ_F16)
+    (call->shifts ? int8_shifted_row : int8_long_row)(call);
+}
+
+static void int4_all_row(lq_microkernel_call *call) {
+    TRY_PLAIN_ROW(CODES_INT4, LONG_RUN, LQ_F16)
+    TRY_PLAIN_ROW(CODES_INT4, LONG_RUN, LQ_BF16)
+    (call->shifts ? int4_shifted_row : int4_long_row)(call);
+}
+
+static void e2m1_all_row(lq_microkernel_call *call) {
+    TRY_PLAIN_ROW(CODES_E2M1, LONG_RUN, LQ_E8M0)
+    TRY_PLAIN_ROW(CODES_E2M1, LONG_RUN, LQ_GGUF_MXFP4)
+    TRY_PLAIN_ROW(CODES_E2M1, SHORT_RUN, LQ_E4M3)
+    TRY_PLAIN_ROW(CODES_E2M1, SHORT_RUN, LQ_GGUF_NVFP4)
+    (call->run == LONG_RUN ? e2m1_long_row : e2m1_short_row)(call);
+}
+
+/* Unless sums have 16 bits, small bytes are like any others. The loops that are then never called
+ * take no time to compile. */
+static void bytes_all(lq_microkernel_call *call) {
+    if (is_usual(call, SHORT_RUN))
+        (call->shifts ? bytes_short_shifted : bytes_short)(call);
+    else if (!adds_in_16_bits(true))
+        int8_all(call);
+    else
+        (!is_usual(call, LONG_RUN) ? bytes_any : call->shifts ? bytes_shifted : bytes_long)(call);
+}
+
+static void uint5_bytes(lq_microkernel_call *call) {
+    if (adds_in_16_bits(true))
+        uint5_bytes_shifted(call);
+    else
+        int8_shifted(call);
+}
+
+/* ---- The descriptors ---- */
 
 INLINE void expand(lq_codes codes, const uint8_t *packed, int64_t cols, uint8_t *to) {
     for (int64_t col = 0; col < cols; col += LONG_RUN, packed += packed_bytes(codes, LONG_RUN)) {
@@ -64,56 +128,49 @@ INLINE void expand(lq_codes codes, const uint8_t *packed, int64_t cols, uint8_t 
     }
 }
 
-static void multiply_small_bytes(lq_microkernel_call *call) {
-    multiply(call, CODES_SMALL_BYTES, LONG | SHIFTED_LONG | SHORT | SHIFTED_SHORT | ANY);
-}
+/* Decoding is nearly free beside vpdpbusd, which leaves half of the vector units idle. */
+#if defined(LQ_VNNI) && defined(LQ_AVX512)
+enum { SOON = 24, LATE = 48 };
+#elif defined(LQ_VNNI) || defined(LQ_DOTPROD)
+enum { SOON = 13, LATE = 13 };
+#else
+enum { SOON = 7, LATE = 9 };
+#endif
 
-static void multiply_uint5_bytes(lq_microkernel_call *call) {
-    if (needs_two_sums(CODES_UINT5_BYTES))
-        multiply(call, CODES_UINT5_BYTES, SHIFTED_LONG);
-    else
-        multiply_small_bytes(call);
-}
-
-/* Each line has a name, the codes, the loops that their types need, the microkernel for them once
- * they are expanded, and the rows from which expanding pays. int8 is expanded only to leave out
- * the heads, so that a call can take more than a stretch. */
+/* Each line has a name, the codes, the runs of their usual loops, their loops when they are packed
+ * and when they are expanded, and the rows from which expanding pays. int8 is "expanded" by a copy,
+ * which leaves out the heads. */
 // clang-format off
-#define MICROKERNELS(X)                                                 \
-    X(int8,  CODES_INT8,  LONG | SHIFTED_LONG | ANY, int8,        48)   \
-    X(int6,  CODES_INT6,  SHORT,                     small_bytes, 13)   \
-    X(int5,  CODES_INT5,  LONG,                      small_bytes, 13)   \
-    X(uint5, CODES_UINT5, SHIFTED_LONG,              uint5_bytes, 13)   \
-    X(int4,  CODES_INT4,  LONG | SHIFTED_LONG | ANY, small_bytes, 13)   \
-    X(uint4, CODES_UINT4, SHIFTED_LONG,              small_bytes, 13)   \
-    X(int3,  CODES_INT3,  SHORT,                     small_bytes, 13)   \
-    X(uint2, CODES_UINT2, SHIFTED_SHORT,             small_bytes, 13)   \
-    X(e2m1,  CODES_E2M1,  LONG | SHORT | ANY,        small_bytes, 13)   \
-    X(iq4,   CODES_IQ4,   LONG,                      int8,        13)
+#define MICROKERNELS(X)                                                            \
+    X(int8,  CODES_INT8,  LONG_RUN,             int8_all,      int8_all,    64)    \
+    X(int6,  CODES_INT6,  SHORT_RUN,            int6_short,    bytes_all,   SOON)  \
+    X(int5,  CODES_INT5,  LONG_RUN,             int5_long,     bytes_all,   SOON)  \
+    X(uint5, CODES_UINT5, LONG_RUN,             uint5_shifted, uint5_bytes, SOON)  \
+    X(int4,  CODES_INT4,  LONG_RUN,             int4_all,      bytes_all,   LATE)  \
+    X(uint4, CODES_UINT4, LONG_RUN,             uint4_shifted, bytes_all,   LATE)  \
+    X(int3,  CODES_INT3,  SHORT_RUN,            int3_short,    bytes_all,   SOON)  \
+    X(uint2, CODES_UINT2, SHORT_RUN,            uint2_shifted, bytes_all,   SOON)  \
+    X(e2m1,  CODES_E2M1,  LONG_RUN | SHORT_RUN, e2m1_all,      bytes_all,   SOON)  \
+    X(iq4,   CODES_IQ4,   LONG_RUN,             iq4_long,      int8_all,    SOON)
 // clang-format on
 
-#define FUNCTIONS(name, codes, loops, expanded, rows)                                        \
-    static void multiply_##name(lq_microkernel_call *call) { multiply(call, codes, loops); } \
-    static void multiply_row_##name(lq_microkernel_call *call) {                             \
-        multiply_one_row(call, codes, loops);                                                \
-    }                                                                                        \
-    static void expand_##name(const uint8_t *packed, int64_t cols, uint8_t *to) {            \
-        expand(codes, packed, cols, to);                                                     \
+#define EXPAND(name, codes, ...)                                                  \
+    static void expand_##name(const uint8_t *packed, int64_t cols, uint8_t *to) { \
+        expand(codes, packed, cols, to);                                          \
     }
 
-MICROKERNELS(FUNCTIONS)
+MICROKERNELS(EXPAND)
 
-#define DESCRIPTOR(name, kind, loops, expanded_name, rows)                  \
-    {.codes = (kind),                                                       \
-     .form = form_for,                                                      \
-     .prepare = prepare_integers,                                           \
-     .one_row = {#name "_" LQ_TIER "_one_row", multiply_row_##name},        \
-     .one_row_runs = ((loops) & (LONG | SHIFTED_LONG) ? LONG_RUN : 0) |     \
-                     ((loops) & (SHORT | SHIFTED_SHORT) ? SHORT_RUN : 0),   \
-     .direct = {#name "_" LQ_TIER, multiply_##name},                        \
-     .expanded = {#name "_" LQ_TIER "_expanded", multiply_##expanded_name}, \
-     .expand = expand_##name,                                               \
-     .expand_from = (rows),                                                 \
+#define DESCRIPTOR(name, kind, runs, on_packed, on_expanded, rows) \
+    {.codes = (kind),                                              \
+     .form = form_for,                                             \
+     .prepare = prepare_integers,                                  \
+     .usual_runs = (runs),                                         \
+     .one_row = {#name "_" LQ_TIER "_one_row", on_packed##_row},   \
+     .direct = {#name "_" LQ_TIER, on_packed},                     \
+     .expanded = {#name "_" LQ_TIER "_expanded", on_expanded},     \
+     .expand = expand_##name,                                      \
+     .expand_from = (rows),                                        \
      .expanded_bytes = 1},
 
 static lq_operand_form form_for(lq_type weights) {

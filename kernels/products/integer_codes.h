@@ -10,6 +10,10 @@
 /* Whether the codes can be summed in 16 bits, at least over 16 columns. */
 INLINE bool is_small(lq_codes codes) { return code_formats[codes].most <= 32; }
 
+INLINE bool is_expanded(lq_codes codes) {
+    return codes == CODES_SMALL_BYTES || codes == CODES_UINT5_BYTES;
+}
+
 /* A 16-bit sum takes half of a run's products. Over 32 columns, that is too many for these. */
 INLINE bool needs_two_sums(lq_codes codes) {
     return adds_in_16_bits(is_small(codes)) && code_formats[codes].most > 16;

@@ -1,25 +1,38 @@
-/* The integer microkernels' loop for a single row of x, which is how an engine generates text. It
- * waits for memory, and memory idles whenever the loop stops. So it takes a whole panel in one go,
- * and widens each stretch's head on the way. */
+/* The usual loop for a single row, where each run has a scale of its own and no shift. Storing those
+ * scales would add a sixth to its work, so it decodes them in registers, two at a time. */
 #ifndef LQ_KERNELS_PRODUCTS_INTEGER_ROW_H
 #define LQ_KERNELS_PRODUCTS_INTEGER_ROW_H
 
 #include "kernels/products/integer_tile.h"
+#include "kernels/products/scales.h"
 
-INLINE void multiply_row(lq_microkernel_call *call, tile_form form) {
-    _Alignas(VECTOR_BYTES) float scales[STRETCH / SHORT_RUN * NR], shifts[STRETCH / SHORT_RUN * NR];
-    const lq_heads *heads = call->heads;
-    const int block_shift = __builtin_ctzll(call->blocks.runs_per_block);
+/* Whether the call is such a row, with `scales` as load_scales_of means them. */
+static inline bool is_plain_row(const lq_microkernel_call *call, int run, lq_type scales) {
+    const lq_head *head = call->head;
+    return head->blocks == STRETCH / run && !head->shift_type && call->run == run &&
+           scales_of(head) == scales;
+}
+
+INLINE void multiply_plain_row(lq_microkernel_call *call, tile_form form, lq_type scale_type) {
+    const int64_t x_step = x_run_bytes(form.codes, form.run),
+                  pair_bytes = scale_pair_bytes(scale_type);
     tile t = start_tile(call, 0, 1, form);
-    t.scales = (const uint8_t *)scales;
-    t.shifts = (const uint8_t *)shifts;
-    for (int64_t left = call->cols; left > 0; left -= STRETCH) {
-        const lq_head *head = left > STRETCH ? &heads->whole : &heads->last;
-        heads->widen(head, t.codes, scales, shifts);
-        t.codes += head->bytes;
-        t.ahead = (uintptr_t)t.codes + STREAM_AHEAD;
-        multiply_runs(&t, min_i64(left, STRETCH) / form.run, block_shift);
-        t.x[0] += STRETCH / form.run * x_run_bytes(form.codes, form.run);
+    for (int64_t left = call->cols / form.run; left > 0; left -= STRETCH / form.run) {
+        const uint8_t *scales = t.codes;
+        const int64_t runs = min_i64(left, STRETCH / form.run);
+        t.codes += (runs + 1) / 2 * pair_bytes;
+        for (int64_t first = 0; first < runs; first += 2, scales += pair_bytes) {
+            prefetch((uintptr_t)scales + STREAM_AHEAD, pair_bytes);
+            const floats pair = load_scales_of(scale_type, scales);
+            t.scales = (const float *)pair.v;
+            UNROLLED_FOR (int64_t i = 0; i < 2; i++) {
+                if (i && first + i == runs) break;
+                t.ahead = (uintptr_t)t.codes + STREAM_AHEAD;
+                multiply_run(&t, 0, 0, i);
+                t.codes += packed_bytes(form.codes, form.run);
+                t.x[0] += x_step;
+            }
+        }
     }
     end_tile(&t, call);
 }

@@ -38,8 +38,7 @@ INLINE int64_t x_run_bytes(lq_codes codes, int run) {
 INLINE void add_columns(tile *t, int64_t w_col, int64_t x_at, int64_t x_col, run_sums *sums) {
     const lq_codes codes = t->form.codes;
     /* Expanded codes take their time over the packed ones, and leave some for the next tiles. */
-    const bool is_expanded = codes == CODES_SMALL_BYTES || codes == CODES_UINT5_BYTES;
-    prefetch_codes(t, packed_bytes(is_expanded ? CODES_INT4 : codes, SHORT_RUN));
+    prefetch_codes(t, packed_bytes(is_expanded(codes) ? CODES_INT4 : codes, SHORT_RUN));
     const uint8_t *x[MOST_MR] = {t->x[0]};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
     if (t->rows < DOT_ROWS) x[t->rows] = x[0];
@@ -63,8 +62,8 @@ INLINE void add_columns(tile *t, int64_t w_col, int64_t x_at, int64_t x_col, run
 }
 
 INLINE void add_shifts(tile *t, int64_t x_at, int64_t block) {
-    const uint8_t *shifts = t->shifts + block * SCALES_BYTES;
-    const vf w_shifts[] = {f32_load(shifts), f32_load(shifts + VECTOR_BYTES)};
+    const float *shifts = t->shifts + block * NR;
+    const vf w_shifts[] = {f32_load(shifts), f32_load(shifts + LANES)};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) {
         const vf x_sum = f32_load_splat(t->x[r] + x_at + offsetof(lq_run_header, scaled_sum));
         UNROLLED_FOR (int half = 0; half < 2; half++)
@@ -115,21 +114,6 @@ INLINE void multiply_run(tile *t, int64_t w_col, int64_t x_at, int64_t block) {
             i32_to_f32(in_halves ? i32_add(total, first_half[i / 2][i % 2]) : total);
     }
     add_run(t, x_at, block, totals);
-}
-
-/* The usual loop, which scales each run on its own. A block is 2^block_shift runs. */
-INLINE void multiply_runs(tile *t, int64_t runs, int block_shift) {
-    const tile_form f = t->form;
-    /* A short run of three bits doesn't fill whole slabs, so two go together. */
-    const int64_t together = code_bits(f.codes) * f.run % 32 ? 2 : 1;
-    for (int64_t first = 0; first < runs; first += together) {
-        UNROLLED_FOR (int64_t i = 0; i < together; i++) {
-            const int64_t x_at = (first + i) * x_run_bytes(f.codes, f.run);
-            if (f.has_shifts) add_shifts(t, x_at, (first + i) >> block_shift);
-            multiply_run(t, i * f.run, x_at, (first + i) >> block_shift);
-        }
-        t->codes += packed_bytes(f.codes, together * f.run);
-    }
 }
 
 #endif

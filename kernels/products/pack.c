@@ -4,16 +4,15 @@
 #include "kernels/products/tiles.h"
 #include "simd/transpose.h"
 
-typedef struct {
-    int piece_shift;
-    int64_t bytes;
-} gaps;
+/* Where byte `at` of the first row goes in the panel. */
+INLINE int64_t place_in_panel(const lq_panel_rows *rows, int64_t at) {
+    return at * NR + (at >> rows->piece_shift) * rows->gap;
+}
 
-/* A square is one vector from each of VECTOR_BYTES / unit rows, starting at byte `at` of row
- * `first`. This is where the square's vectors go in the panel, once it is transposed. */
-INLINE int64_t place_in_panel(int unit, gaps g, int64_t first, int64_t at, int64_t vector) {
-    at += vector * unit;
-    return at * NR + first * unit + (at >> g.piece_shift) * g.bytes;
+/* A square is one vector from each of VECTOR_BYTES / unit rows. Once it is transposed, its vectors go
+ * to these places, counted from that of its corner. */
+INLINE void find_places(int unit, const lq_panel_rows *rows, int64_t *places) {
+    for (int64_t i = 0; i < VECTOR_BYTES / unit; i++) places[i] = place_in_panel(rows, i * unit);
 }
 
 /* A square can have more vectors than UNROLLED_FOR unrolls. */
@@ -22,11 +21,13 @@ INLINE int64_t place_in_panel(int unit, gaps g, int64_t first, int64_t at, int64
 INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
     const vi flip = u8_splat(from->flip);
     const int64_t bytes = from->bytes, padded_bytes = from->padded_bytes, start = from->start;
-    const gaps g = {from->piece_shift, from->gap};
+    int64_t places[NR];
+    find_places(unit, from, places);
     for (int64_t at = 0; at < padded_bytes; at += VECTOR_BYTES) {
         const bool is_whole = at + VECTOR_BYTES <= bytes;
         for (int64_t first = 0; first < NR; first += VECTOR_BYTES / unit) {
-            uint8_t *const *rows = from->rows + first;
+            uint8_t *const *rows = from->rows + first,
+                           *corner = panel + place_in_panel(from, at) + first * unit;
             vi v[NR];
             if (is_whole) {
                 UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
@@ -38,8 +39,7 @@ INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
             }
             transpose_units(unit, v);
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++) {
-                if (is_whole || at + i * unit < padded_bytes)
-                    vi_store(panel + place_in_panel(unit, g, first, at, i), v[i]);
+                if (is_whole || at + i * unit < padded_bytes) vi_store(corner + places[i], v[i]);
             }
         }
     }
@@ -56,11 +56,10 @@ INLINE void gather_row(int unit, const uint8_t *panel, const lq_panel_rows *to, 
                        int64_t start) {
     const uint64_t flip = to->flip * UINT64_C(0x0101010101010101);
     const int64_t bytes = to->bytes;
-    const gaps g = {to->piece_shift, to->gap};
     uint8_t *target = to->rows[row] + to->start;
     for (int64_t at = start; at < bytes; at += unit) {
         uint64_t codes = 0;
-        memcpy(&codes, panel + place_in_panel(unit, g, row, at, 0), unit);
+        memcpy(&codes, panel + place_in_panel(to, at) + row * unit, unit);
         codes ^= flip;
         if (at + unit <= bytes)
             memcpy(target + at, &codes, unit);
@@ -71,13 +70,15 @@ INLINE void gather_row(int unit, const uint8_t *panel, const lq_panel_rows *to, 
 
 INLINE void unpack_units(int unit, const uint8_t *panel, const lq_panel_rows *to) {
     const vi flip = u8_splat(to->flip);
-    const gaps g = {to->piece_shift, to->gap};
+    int64_t places[NR];
+    find_places(unit, to, places);
     const int64_t whole = to->rows[0] && to->rows[NR - 1] ? to->bytes & -(int64_t)VECTOR_BYTES : 0;
     for (int64_t at = 0; at < whole; at += VECTOR_BYTES) {
         for (int64_t first = 0; first < NR; first += VECTOR_BYTES / unit) {
+            const uint8_t *corner = panel + place_in_panel(to, at) + first * unit;
             vi v[NR];
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
-                v[i] = vi_load(panel + place_in_panel(unit, g, first, at, i)) ^ flip;
+                v[i] = vi_load(corner + places[i]) ^ flip;
             transpose_units(unit, v);
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
                 vi_store(to->rows[first + i] + to->start + at, v[i]);

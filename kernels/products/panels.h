@@ -20,7 +20,7 @@ typedef struct lq_panel_rows {
 typedef struct lq_gguf_rows {
     uint8_t *rows[MOST_NR];
     int64_t cols;
-    const lq_heads *heads;
+    const lq_head *head, *last_head;
     lq_operand_form form;
 } lq_gguf_rows;
 
@@ -45,7 +45,8 @@ typedef struct lq_panel_kernels {
     void (*unpack)(const uint8_t *panel, const lq_panel_rows *to);
     void (*pack_gguf)(const lq_gguf_rows *from, uint8_t *panel);
     void (*unpack_gguf)(const uint8_t *panel, const lq_gguf_rows *to);
-    lq_widen_head *widen_head;
+    /* Writes NR f32 for each block of a stretch. It may write one block more. */
+    void (*widen_head)(const lq_head *head, const uint8_t *from, float *scales, float *shifts);
     /* A panel of scales, as NR f32 for each block. It reads and writes an even number of blocks. */
     void (*widen_scales)(lq_type type, const uint8_t *panel, int64_t blocks, float *to);
     /* Each value, NR times over. */

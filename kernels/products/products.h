@@ -33,6 +33,7 @@ enum {
     MOST_MR = 8,           /* rows of x in a microkernel's registers */
     NC = 256,              /* outputs in a row of sums */
     SUMS_STRIDE = NC + 16, /* a further cache line keeps those rows out of each other's sets */
+    STREAMING_ROWS = 4,    /* which any microkernel takes in one tile */
     STRETCH = 256,
     STREAM_AHEAD = 8192 /* in bytes: what memory delivers in twice its latency */
 };
@@ -86,15 +87,6 @@ typedef struct lq_head {
     int shifts_at, sub_factors_at, bytes;
 } lq_head;
 
-/* Writes NR f32 for each block of a stretch, or for each run if it has sub-factors. It may write one
- * block more. */
-typedef void lq_widen_head(const lq_head *head, const uint8_t *from, float *scales, float *shifts);
-
-typedef struct lq_heads {
-    lq_widen_head *widen; /* NULL if the panels have no heads */
-    lq_head whole, last;  /* the last stretch may be short */
-} lq_heads;
-
 /* ---- Microkernels ---- */
 
 /* sums[i][j] += row i of x times row j of a panel, over some runs. */
@@ -112,18 +104,22 @@ typedef struct lq_microkernel_call {
     int runs_together;
     int32_t *carried;
     const uint8_t *codes;
-    const uint8_t *scales, *shifts; /* NR f32 for each block; shifts may be NULL */
-    lq_block_cursor blocks;         /* runs that go together count as one here */
-    float *sums;                    /* rows are SUMS_STRIDE apart */
-    bool is_first;                  /* whether the sums start from 0, whatever they hold */
-    uintptr_t ahead, ahead_end;     /* what to prefetch. The call moves `ahead` on. */
-    const lq_heads *heads;          /* for the one-row variant, whose `codes` are a whole panel */
+    float *scales, *shifts;     /* NR f32 for each block; shifts may be NULL */
+    lq_block_cursor blocks;     /* runs that go together count as one here */
+    float *sums;                /* rows are SUMS_STRIDE apart */
+    bool is_first;              /* whether the sums start from 0, whatever they hold */
+    uintptr_t ahead, ahead_end; /* what to prefetch. The call moves `ahead` on. */
+    /* If not NULL, `codes` are whole stretches, and the call widens their heads into `scales` and
+     * `shifts`. Those need room for them all if there are more rows than STREAMING_ROWS. */
+    const lq_head *head, *last_head;
 } lq_microkernel_call;
+
+typedef void lq_multiply(lq_microkernel_call *call);
 
 /* One of a microkernel's loops, for a range of rows. It has no name if there is no such loop. */
 typedef struct lq_variant {
     const char *name;
-    void (*multiply)(lq_microkernel_call *call);
+    lq_multiply *multiply;
 } lq_variant;
 
 /* How a microkernel wants its operands, for one type of weights. */
@@ -142,10 +138,10 @@ typedef struct lq_microkernel {
     bool (*suits)(const lq_tile *x); /* for pairs of bf16: whether x's values are in range */
     void (*prepare)(const lq_x_row *row, lq_type weights, uint8_t *to);
 
-    /* For one row and a panel with heads, if each run is scaled on its own. */
-    lq_variant one_row;
-    int one_row_runs; /* the lengths of run that it takes, ORed together */
-    lq_variant direct;
+    /* The lengths of run, ORed together, for which a call that scales each run on its own may have
+     * heads. `one_row` takes only such calls. */
+    int usual_runs;
+    lq_variant one_row, direct;
     /* With at least `expand_from` rows, it pays to decode the codes once, into `expanded_bytes`
      * each, and multiply by those. */
     lq_variant expanded;

@@ -8,24 +8,35 @@
 #include "kernels/products/pairs.h"
 #include "kernels/products/tiles.h"
 
-/* `type` is that of the scales, or for GGUF's MXFP4 and NVFP4 that of the weights. */
-INLINE void widen_pairs_of(lq_type type, const uint8_t *panel, int64_t blocks, int64_t ahead,
+/* The type of a head's scales, or for GGUF's MXFP4 and NVFP4 that of the weights, which gives their
+ * scales another meaning. */
+INLINE lq_type scales_of(const lq_head *head) {
+    return head->weights == LQ_GGUF_MXFP4 || head->weights == LQ_GGUF_NVFP4 ? head->weights
+                                                                            : head->scale_type;
+}
+
+INLINE int64_t scale_pair_bytes(lq_type type) {
+    return is_gguf(type) ? BATCH : bytes_of(type, BATCH);
+}
+
+/* Two blocks of a panel of such scales. */
+INLINE floats load_scales_of(lq_type type, const uint8_t *source) {
+    if (!is_gguf(type)) return load_scale_pair(type, source);
+    return halved_fp4_scales(
+        type, (shorts){{u16_byte(vi_load(source), 0), u16_byte(vi_load(source), 1)}});
+}
+
+/* It prefetches as many bytes as it reads, `ahead` bytes further on. */
+INLINE void widen_pairs_of(lq_type type, const uint8_t *panel, int64_t blocks, uintptr_t ahead,
                            float *to) {
-    const lq_type stored = is_gguf(type) ? gguf_formats[type].scale_type : type;
-    for (int64_t at = 0; at < blocks * NR; at += BATCH) {
-        const uint8_t *source = panel + bytes_of(stored, at);
-        prefetch((uintptr_t)source + ahead, bytes_of(stored, BATCH));
-        floats f;
-        if (is_gguf(type))
-            f = halved_fp4_scales(
-                type, (shorts){{u16_byte(vi_load(source), 0), u16_byte(vi_load(source), 1)}});
-        else
-            f = load_scale_pair(type, source);
-        store_floats(LQ_F32, (uint8_t *)(to + at), f);
+    for (const float *end = to + blocks * NR; to < end;
+         to += BATCH, panel += scale_pair_bytes(type)) {
+        prefetch((uintptr_t)panel + ahead, scale_pair_bytes(type));
+        store_floats(LQ_F32, (uint8_t *)to, load_scales_of(type, panel));
     }
 }
 
-INLINE void widen_pairs(lq_type type, const uint8_t *panel, int64_t blocks, int64_t ahead,
+INLINE void widen_pairs(lq_type type, const uint8_t *panel, int64_t blocks, uintptr_t ahead,
                         float *to) {
     if (type == LQ_F16)
         widen_pairs_of(LQ_F16, panel, blocks, ahead, to);
@@ -39,11 +50,6 @@ INLINE void widen_pairs(lq_type type, const uint8_t *panel, int64_t blocks, int6
         widen_pairs_of(LQ_E4M3, panel, blocks, ahead, to);
 }
 
-static void widen_scales(lq_type type, const uint8_t *panel, int64_t blocks, float *to) {
-    /* This reaches at least as far as the next call's scales. */
-    widen_pairs(type, panel, blocks, max_i64(bytes_of(type, blocks * NR), 2048), to);
-}
-
 /* Byte `which` of each 32-bit lane, as a signed number that is 2^24 times too large. */
 INLINE vf top_byte(vi word, int which) {
     const int shift = 8 * (IS_BIG_ENDIAN ? which : 3 - which);
@@ -52,11 +58,12 @@ INLINE vf top_byte(vi word, int which) {
     return __builtin_convertvector((i32_lanes)moved, vf);
 }
 
-INLINE void widen_k_head(lq_type type, const uint8_t *head, float *scales, float *shifts) {
+INLINE void widen_k_head(lq_type type, const uint8_t *head, uintptr_t ahead, float *scales,
+                         float *shifts) {
     const lq_gguf_format g = gguf_formats[type];
     const int64_t runs = K_BLOCK / g.run, factor_bytes = bytes_of(LQ_F16, NR);
     const uint8_t *slabs = head + (g.shift_type ? 2 : 1) * factor_bytes;
-    prefetch((uintptr_t)head + STREAM_AHEAD,
+    prefetch((uintptr_t)head + ahead,
              2 * factor_bytes + sub_factor_count(type) * g.sub_bits / 8 * NR);
     UNROLLED_FOR (int64_t half = 0; half < 2; half++) {
         const uint8_t *factors = head + half * factor_bytes / 2;
@@ -74,24 +81,41 @@ INLINE void widen_k_head(lq_type type, const uint8_t *head, float *scales, float
     }
 }
 
-static void widen_head(const lq_head *head, const uint8_t *from, float *scales, float *shifts) {
+/* The one K type that has these codes, if any. */
+INLINE lq_type k_type_of(lq_codes codes) {
 #define CASE(type) \
-    case type: widen_k_head(type, from, scales, shifts); break;
-    switch (head->weights) {
-        FOR_EACH_K_TYPE(CASE)
-    case LQ_GGUF_MXFP4:
-        widen_pairs_of(LQ_GGUF_MXFP4, from, head->blocks, STREAM_AHEAD, scales);
-        break;
-    case LQ_GGUF_NVFP4:
-        widen_pairs_of(LQ_GGUF_NVFP4, from, head->blocks, STREAM_AHEAD, scales);
-        break;
-    default:
-        widen_pairs(head->scale_type, from, head->blocks, STREAM_AHEAD, scales);
-        if (head->shift_type)
-            widen_pairs(head->shift_type, from + head->shifts_at, head->blocks, STREAM_AHEAD,
-                        shifts);
-    }
+    if (gguf_formats[type].codes == codes) return type;
+    FOR_EACH_K_TYPE(CASE)
 #undef CASE
+    return LQ_NO_TYPE;
+}
+
+/* Other codes are GGUF's alone. */
+INLINE bool has_any_scales(lq_codes codes) {
+    return codes == CODES_INT8 || codes == CODES_INT4 || codes == CODES_E2M1;
+}
+
+/* Widens the head of any weights that have these codes. */
+INLINE void widen_head_of(lq_codes codes, bool has_shifts, const lq_head *head, const uint8_t *from,
+                          uintptr_t ahead, float *scales, float *shifts) {
+    const lq_type k_type = k_type_of(codes);
+    if (k_type && (head->weights == k_type || gguf_formats[k_type].run == SHORT_RUN)) {
+        widen_k_head(k_type, from, ahead, scales, shifts);
+    } else if (codes == CODES_E2M1 && head->weights == LQ_GGUF_MXFP4) {
+        widen_pairs_of(LQ_GGUF_MXFP4, from, head->blocks, ahead, scales);
+    } else if (codes == CODES_E2M1 && head->weights == LQ_GGUF_NVFP4) {
+        widen_pairs_of(LQ_GGUF_NVFP4, from, head->blocks, ahead, scales);
+    } else {
+        for (int is_shift = 0; is_shift <= has_shifts; is_shift++) {
+            const lq_type type = is_shift ? head->shift_type : head->scale_type;
+            const uint8_t *source = is_shift ? from + head->shifts_at : from;
+            float *to = is_shift ? shifts : scales;
+            if (has_any_scales(codes))
+                widen_pairs(type, source, head->blocks, ahead, to);
+            else
+                widen_pairs_of(LQ_F16, source, head->blocks, ahead, to);
+        }
+    }
 }
 
 #endif

@@ -5,7 +5,7 @@
 #include "kernels/products/panels.h"
 #include "simd/lanes.h"
 
-enum { NR = 2 * LANES, SCALES_BYTES = NR * sizeof(float) };
+enum { NR = 2 * LANES };
 
 /* What a tile's loop is compiled for. */
 typedef struct {
@@ -23,7 +23,8 @@ typedef struct {
     tile_form form;
     int rows;
     const uint8_t *x[MOST_MR];
-    const uint8_t *codes, *scales, *shifts;
+    const uint8_t *codes;
+    const float *scales, *shifts;
     lq_block_cursor blocks;
     float *outputs;
     vf held[MOST_MR][2];
@@ -80,8 +81,8 @@ INLINE void prefetch_codes(tile *t, int64_t bytes) {
 
 /* Scales the sums of the run whose headers are at `x_at`, and adds them to the outputs. */
 INLINE void add_run(tile *t, int64_t x_at, int64_t block, vf sums[][2]) {
-    const uint8_t *scales = t->scales + block * SCALES_BYTES;
-    const vf w_scales[] = {f32_load(scales), f32_load(scales + VECTOR_BYTES)};
+    const float *scales = t->scales + block * NR;
+    const vf w_scales[] = {f32_load(scales), f32_load(scales + LANES)};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) {
         const vf x_scale = f32_load_splat(t->x[r] + x_at + offsetof(lq_run_header, scale));
         UNROLLED_FOR (int half = 0; half < 2; half++)
@@ -91,17 +92,25 @@ INLINE void add_run(tile *t, int64_t x_at, int64_t block, vf sums[][2]) {
 
 typedef void tile_function(lq_microkernel_call *call, int64_t row, int rows, tile_form form);
 
-/* Covers the rows with tiles of `tall`, 4, 2 or 1 rows. `multiply` is compiled once for each. */
-INLINE void multiply_tiles(lq_microkernel_call *call, tile_function *multiply, tile_form form,
-                           int tall) {
+/* Covers the rows with tiles of `tall`, 4 or 2 rows. `multiply` is compiled once for each. It returns
+ * the next row, as one may be left. */
+INLINE int64_t multiply_row_pairs(lq_microkernel_call *call, tile_function *multiply,
+                                  tile_form form, int tall) {
     const int64_t rows = call->rows;
     int64_t row = 0;
     /* Two tiles of four rows are quicker than one of six and one of two. */
     for (; tall > 4 && rows - row >= tall - 1 && (tall == 8 || rows - row != 8); row += tall)
         multiply(call, row, tall, form);
     for (; rows - row >= 3; row += 4) multiply(call, row, 4, form);
-    if (rows - row == 2) multiply(call, row, 2, form);
-    if (rows - row == 1) multiply(call, row, 1, form);
+    if (rows - row != 2) return row;
+    multiply(call, row, 2, form);
+    return rows;
+}
+
+INLINE void multiply_tiles(lq_microkernel_call *call, tile_function *multiply, tile_form form,
+                           int tall) {
+    const int64_t row = multiply_row_pairs(call, multiply, form, tall);
+    if (row < call->rows) multiply(call, row, 1, form);
 }
 
 #endif

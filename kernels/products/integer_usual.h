@@ -1,0 +1,69 @@
+/* The integer microkernels' loop for the usual call, which scales each run on its own and has blocks
+ * of 2^n runs. It needs next to no bookkeeping, which would otherwise take half of a low tile's time.
+ *
+ * With few rows, as when an engine generates text, it waits for memory, and memory idles whenever the
+ * loop stops. So it can take a whole panel in one go, and widens each stretch's head on the way. */
+#ifndef LQ_KERNELS_PRODUCTS_INTEGER_USUAL_H
+#define LQ_KERNELS_PRODUCTS_INTEGER_USUAL_H
+
+#include "kernels/products/integer_tile.h"
+#include "kernels/products/scales.h"
+
+/* The n above, or -1 for any other call. */
+static inline int usual_block_shift(const lq_microkernel_call *call) {
+    const int64_t runs = call->blocks.runs_per_block;
+    if (call->runs_together > 1) return -1;
+    /* A call that lies within one block can take that block as vast. */
+    if (call->blocks.runs_left >= call->cols / SHORT_RUN >> (call->run == LONG_RUN)) return 31;
+    return call->blocks.runs_left == runs && !(runs & (runs - 1)) ? __builtin_ctzll(runs) : -1;
+}
+
+/* Takes the runs from `x_at` to `x_end`, of which the first starts a block. `place` moves on by a
+ * run's share of a block's scales, in bytes, and is rounded down to find the block. */
+INLINE void multiply_runs(tile *t, int64_t x_at, int64_t x_end, size_t share) {
+    const tile_form f = t->form;
+    /* A short run of three bits doesn't fill whole slabs, so two go together. */
+    const int64_t together = code_bits(f.codes) * f.run % 32 ? 2 : 1;
+    for (size_t place = 0; x_at < x_end; t->codes += packed_bytes(f.codes, together * f.run)) {
+        UNROLLED_FOR (int64_t i = 0; i < together; i++) {
+            const int64_t block = (int64_t)(place / (NR * sizeof(float)));
+            if (f.has_shifts) add_shifts(t, x_at, block);
+            multiply_run(t, i * f.run, x_at, block);
+            x_at += x_run_bytes(f.codes, f.run);
+            place += share;
+        }
+    }
+}
+
+/* The first tile widens the heads, and keeps them if there are other tiles to come. */
+INLINE void multiply_usual_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
+    const lq_head *head = is_expanded(form.codes) ? NULL : call->head;
+    const int64_t runs = call->cols / form.run, step = head ? STRETCH / form.run : runs;
+    const int64_t x_step = x_run_bytes(form.codes, form.run);
+    /* Only a tensor's codes can have blocks of several runs. */
+    const bool has_any_blocks = is_expanded(form.codes) || has_any_scales(form.codes);
+    const size_t share = NR * sizeof(float) >> (has_any_blocks ? usual_block_shift(call) : 0);
+    const bool keeps_factors = call->rows > rows || row;
+    float *scales = call->scales, *shifts = call->shifts;
+    tile t = start_tile(call, row, rows, form);
+    for (int64_t first = 0; first < runs; first += step) {
+        if (head) {
+            if (first + step >= runs) head = call->last_head;
+            if (!row)
+                widen_head_of(form.codes, form.has_shifts, head, t.codes,
+                              t.ahead - (uintptr_t)t.codes, scales, shifts);
+            t.codes += head->bytes;
+            t.ahead += head->bytes;
+        }
+        t.scales = scales;
+        t.shifts = shifts;
+        multiply_runs(&t, first * x_step, min_i64(first + step, runs) * x_step, share);
+        if (head && keeps_factors) {
+            scales += (int64_t)head->blocks * NR;
+            if (form.has_shifts) shifts += (int64_t)head->blocks * NR;
+        }
+    }
+    end_tile(&t, call);
+}
+
+#endif
