@@ -73,6 +73,7 @@ suites = [
   'attention_faults',
   'linear_faults',
   'linear_packing',
+  'linear_shares',
   'binary_compatibility',
   'refused_linear',
   'refused_options',
@@ -89,7 +90,8 @@ foreach name : suites
     name,
     'suites' / name + '.c',
     dependencies: support_dep,
-    include_directories: name == 'refused_linear' ? '..' : [], # it forges a packed header
+    # These check what no call can show, and so read two of the library's own headers.
+    include_directories: name in ['linear_shares', 'refused_linear'] ? '..' : [],
     override_options: 'optimization=1',
   )
   test(name, program, suite: 'library', timeout: 1800)

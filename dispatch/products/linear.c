@@ -2,6 +2,7 @@
 
 #include "dispatch/products/activations.h"
 #include "dispatch/products/multiply.h"
+#include "dispatch/products/shares.h"
 #include "dispatch/products/threads.h"
 #include "dispatch/workspace.h"
 
@@ -32,7 +33,7 @@ static workspace_map map_workspace(const lq_linear_call *c) {
     any_x.scale.type = is_float(any_x.values.type) ? LQ_NO_TYPE : LQ_F32;
     const lq_plan plan = plan_for(c, &any_x);
     const int64_t experts = c->packed.experts, sorted = c->packed.is_stack ? c->y_rows : 0;
-    const int64_t segments = c->y_rows / (MC / 2) + min_i64(experts, c->y_rows);
+    const int64_t segments = c->y_rows / (LEAST_SEGMENT_ROWS / 2) + min_i64(experts, c->y_rows);
     workspace_map map = {0};
     map.slot_bytes = max_i64(lq_prepare_scratch_bytes(c->x.cols),
                              lq_multiply_scratch_bytes(min_i64(c->y_rows, MC) * plan.planes));
@@ -97,7 +98,8 @@ void lq_run_linear(const lq_linear_call *c, void *workspace) {
     uint8_t *room = aligned_start(workspace);
     linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared};
 
-    const int64_t most_rows = MC / job.plan.planes;
+    const int64_t most_rows =
+        segment_rows(c->runner.threads, c->y.cols, c->y_rows, MC / job.plan.planes);
     job.routes.segments = (lq_segment *)(room + map.segments);
     if (c->packed.is_stack) {
         job.routes.y_rows = (int64_t *)(room + map.y_rows);

@@ -20,7 +20,7 @@ INLINE void multiply_plain_row(lq_microkernel_call *call, tile_form form, lq_typ
     for (int64_t left = call->cols / form.run; left > 0; left -= STRETCH / form.run) {
         const uint8_t *scales = t.codes;
         const int64_t runs = min_i64(left, STRETCH / form.run);
-        t.codes += (runs + 1) / 2 * pair_bytes;
+        t.codes += (left > runs ? call->head : call->last_head)->bytes;
         for (int64_t first = 0; first < runs; first += 2, scales += pair_bytes) {
             prefetch((uintptr_t)scales + STREAM_AHEAD, pair_bytes);
             const floats pair = load_scales_of(scale_type, scales);
