@@ -34,7 +34,7 @@ endif
 tool = get_option('tool').disable_auto_if(meson.is_subproject())
 bench = get_option('bench').disable_auto_if(meson.is_subproject())
 tests = get_option('tests').disable_auto_if(meson.is_subproject())
-if tool.allowed() or bench.allowed() or get_option('python') or get_option('llama_cpp') != ''
+if bench.allowed() or get_option('llama_cpp') != ''
   # Not dependency('openmp'): Meson 1.0 rejects the OpenMP version of recent compilers.
   has_openmp = cc.has_function('omp_get_wtime', prefix: '#include <omp.h>', args: '-fopenmp')
   openmp = declare_dependency(compile_args: '-fopenmp', link_args: '-fopenmp')

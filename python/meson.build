@@ -10,12 +10,11 @@ python = import('python').find_installation(pure: false)
 
 python.extension_module(
   '_native',
-  files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'pool.c', 'schemes.c', 'writing.c'),
+  files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'schemes.c', 'writing.c'),
   dependencies: [
     catalogue_dep,
     checkpoints_dep,
     python.dependency().as_system(),
-    dependency('threads'),
     cc.find_library('dl', required: false),
   ],
   # Keeps this copy of the library apart from any other that the process has loaded.

@@ -5,9 +5,8 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <stdatomic.h>
 
-#include "pool.h"
+#include "catalogue/pool.h"
 
 /* What `#pragma omp parallel` compiles to. GNU's, LLVM's and Intel's runtimes all have it. */
 typedef void openmp_parallel(void (*work)(void *), void *argument, unsigned threads,
@@ -33,30 +32,14 @@ void parallel_share_with(const char *library_path) {
         shared_max_threads = (openmp_max_threads *)dlsym(library, "omp_get_max_threads");
 }
 
-typedef struct task_queue {
-    lq_task *task;
-    void *job;
-    int64_t count;
-    _Atomic int64_t next;
-    atomic_int vacancies; /* how many more threads may take tasks */
-} task_queue;
-
-/* Runs on each thread, and takes tasks until none is left. */
-static void drain(void *argument) {
-    task_queue *queue = argument;
-    if (queue->vacancies-- <= 0) return;
-    for (int64_t i = queue->next++; i < queue->count; i = queue->next++) queue->task(queue->job, i);
-}
-
 void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
     const lq_context *context = pool;
     int threads = count < context->threads ? (int)count : context->threads;
-    task_queue queue = {task, job, count, 0, threads};
     openmp_max_threads *max_threads = shared_max_threads;
     /* OpenMP would end the threads that a call leaves out. So all of its threads are called, and
      * those that find no vacancy return at once. */
     if (max_threads && threads <= max_threads())
-        shared_parallel(drain, &queue, 0, 0);
+        shared_parallel(pool_drain, &(task_queue){task, job, count, 0, threads}, 0, 0);
     else
-        pool_run(threads - 1, drain, &queue);
+        pool_parallel_for(pool, count, task, job);
 }

@@ -3,7 +3,6 @@ tool = tool.require(
   host_machine.endian() == 'little' and host_machine.system() != 'windows',
   error_message: 'the command needs a little-endian POSIX system',
 )
-tool = tool.require(has_openmp, error_message: 'the command needs OpenMP')
 if not tool.allowed() or not checkpoints_dep.found()
   subdir_done()
 endif
@@ -25,6 +24,6 @@ lanequant_tool = executable(
   'stream/sweep.c',
   'stream/tally.c',
   'stream/worker.c',
-  dependencies: [checkpoints_dep, catalogue_dep, openmp, dependency('threads')],
+  dependencies: [checkpoints_dep, catalogue_dep],
   install: true,
 )

@@ -1,9 +1,10 @@
 #include "options.h"
 
 #include <getopt.h>
-#include <omp.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "checkpoints/files/text.h"
 #include "io/console.h"
@@ -103,13 +104,23 @@ static void settle_scheme(options *given) {
     given->asked.block = &size;
 }
 
+/* Those that this process may run on. */
+static int core_count(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+    long online = sysconf(_SC_NPROCESSORS_ONLN);
+    return online < 1 ? 1 : (int)least(online, MAX_THREADS);
+}
+
 void options_parse(int argc, char **argv, options *given) {
     *given = (options){.context = LQ_CONTEXT_DEFAULTS,
                        .asked = {.scheme = scheme_named("fp8"),
                                  .dtype = LQ_BF16,
                                  .only = (const char **)allocate(argc, sizeof(char *)),
                                  .skip = (const char **)allocate(argc, sizeof(char *))}};
-    given->context.threads = omp_get_max_threads();
+    given->context.threads = core_count();
     struct option table[COUNT(known) + 1] = {0};
     for (size_t i = 0; i < COUNT(known); i++)
         table[i] = (struct option){known[i].name, known[i].value != NULL, NULL, known[i].letter};

@@ -1,7 +1,6 @@
 /* lanequant quantize and lanequant dequantize. Both first make a plan (plan.h) and sort the input's
  * other files (extras.h), so that most errors come before anything is written. They differ only in
  * their plans. */
-#include <omp.h>
 #include <stdlib.h>
 
 #include "checkpoints/output/commit.h"
@@ -111,7 +110,7 @@ static json_t *find_replaced(conversion *c) {
 /* ---- Writing ------------------------------------------------------------------------------- */
 
 static void write_output(conversion *c) {
-    double start = omp_get_wtime();
+    double start = seconds_now();
     int64_t bytes_in = 0, bytes_out = 0, to_read = 0;
     for (const plan *p = c->plans; p < c->plans + c->count; p++) {
         bytes_in += p->model->bytes;
@@ -129,7 +128,7 @@ static void write_output(conversion *c) {
     require(output_commit(&c->out, &c->why), &c->why);
     output_close(&c->out);
 
-    double seconds = omp_get_wtime() - start;
+    double seconds = seconds_now() - start;
     for (size_t i = 0; i < c->count; i++) print_result(&c->plans[i], &totals[i]);
     print_files(&c->files, false);
     print_speed(c->given, bytes_in, bytes_out, seconds, threads);

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "checkpoints/files/printable.h"
@@ -88,6 +89,12 @@ char *new_text(const char *format, ...) {
     va_end(values);
     if (length < 0) die("out of memory");
     return text;
+}
+
+double seconds_now(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static void *allocate_json(size_t size) { return reallocate(NULL, size, 1); }

@@ -20,6 +20,9 @@ typedef struct size_text {
 /* "269.1 MB" */
 size_text format_size(int64_t bytes);
 
+/* On a clock that never goes back. */
+double seconds_now(void);
+
 /* Print a message, remove an unfinished output and exit, from any thread: with status 1, or 2 for a
  * wrong command line. */
 PRINTF_LIKE(1) _Noreturn void die(const char *format, ...);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "catalogue/catalogue.h"
+#include "catalogue/pool.h"
 #include "checkpoints/output/commit.h"
 #include "commands.h"
 #include "io/console.h"
@@ -118,11 +119,6 @@ static void free_tensors(op_call *call, const op_parameter *list) {
     for (; list->name; list++) free(op_tensor(call, list)->data);
 }
 
-static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
-#pragma omp parallel for schedule(dynamic) num_threads(((const lq_context *)pool)->threads)
-    for (int64_t i = 0; i < count; i++) task(job, i);
-}
-
 void command_run(const options *given) {
     const char *name = given->operands[0], *in = given->operands[1], *out = given->operands[2];
     const op_description *op = op_named(name);
@@ -130,7 +126,7 @@ void command_run(const options *given) {
 
     op_call call = op_new_call(op);
     call.context = given->context;
-    call.context.parallel_for = parallel_for;
+    call.context.parallel_for = pool_parallel_for;
     call.context.pool = &call.context;
     read_attributes(&call, given->operands + 3, given->operand_count - 3);
     output result;

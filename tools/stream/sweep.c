@@ -1,12 +1,13 @@
 #include "stream/sweep.h"
 
-#include <omp.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
 #ifdef __GLIBC__
 #include <malloc.h>
 #endif
 
+#include "catalogue/pool.h"
 #include "io/console.h"
 
 enum {
@@ -60,7 +61,7 @@ static block tile_size(const job *work, int64_t advised_rows, int64_t capacity) 
 
 static void show_progress(const crew *team) {
     static double last_shown;
-    double now = omp_get_wtime();
+    double now = seconds_now();
     if (now - last_shown < 0.2) return;
     last_shown = now;
     if (isatty(STDERR_FILENO))
@@ -69,45 +70,55 @@ static void show_progress(const crew *team) {
                 format_size(team->bytes_total).text);
 }
 
+static void report_tile(crew *team, job *work, const tally *sums, double bytes) {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&lock);
+    add_tally(&work->sums, sums);
+    team->bytes_done += (int64_t)bytes;
+    show_progress(team);
+    pthread_mutex_unlock(&lock);
+}
+
 /* Every thread calls this, and goes on to the next job as soon as no tile is left to take. */
-static void share_job(crew *team, job *work) {
+static void share_job(crew *team, const worker *self, job *work) {
     grid shape = work->shape;
     if (shape.matrices * shape.rows * shape.cols == 0) return;
-    const worker *self = &team->workers[omp_get_thread_num()];
     reading_advice advice = advice_for(self, work);
     block size = tile_size(work, advice.rows, self->capacity);
     int64_t down = divide_up(shape.rows, size.rows), across = divide_up(shape.cols, size.cols);
     int64_t count = shape.matrices * down * across;
     /* How many tiles in a row go to one thread, so that its decoder reads each band only once. */
-    // NOLINTNEXTLINE(clang-analyzer-deadcode.DeadStores): the analyser misses OpenMP's use of it
     int64_t in_turn = advice.rows_in_turn >= shape.rows ? down * across
                       : advice.rows_in_turn > size.rows ? advice.rows_in_turn / size.rows * across
                                                         : 1;
     double bytes = (double)work->source->data.tensor->bytes * (work->share > 0 ? work->share : 1);
-#pragma omp for schedule(dynamic, in_turn) nowait
-    for (int64_t i = 0; i < count; i++) {
-        tile part = {i / across / down, i / across % down * size.rows, i % across * size.cols, 0,
-                     0};
-        part.rows = least(size.rows, shape.rows - part.row);
-        part.cols = least(size.cols, shape.cols - part.col);
-        tally sums = {0};
-        work->visit(self, work, part, &sums);
-#pragma omp critical
-        {
-            add_tally(&work->sums, &sums);
-            team->bytes_done += (int64_t)(bytes / (double)count);
-            show_progress(team);
+    for (int64_t first; (first = atomic_fetch_add(&work->taken, in_turn)) < count;) {
+        for (int64_t i = first; i < least(first + in_turn, count); i++) {
+            tile part = {i / across / down, i / across % down * size.rows, i % across * size.cols,
+                         0, 0};
+            part.rows = least(size.rows, shape.rows - part.row);
+            part.cols = least(size.cols, shape.cols - part.col);
+            tally sums = {0};
+            work->visit(self, work, part, &sums);
+            report_tile(team, work, &sums, bytes / (double)count);
         }
     }
 }
 
+typedef struct sweeping {
+    crew *team;
+    job *jobs;
+    size_t count;
+    atomic_int arrivals;
+} sweeping;
+
+static void share_jobs(void *argument) {
+    sweeping *all = argument;
+    const worker *self = &all->team->workers[all->arrivals++];
+    for (size_t i = 0; i < all->count; i++) share_job(all->team, self, &all->jobs[i]);
+}
+
 void sweep(crew *team, job *jobs, size_t count) {
-#pragma omp parallel num_threads(team->count)
-    for (size_t i = 0; i < count; i++) {
-        share_job(team, &jobs[i]);
-        /* OpenMP keeps a record of each loop until the slowest thread has passed it. */
-        if (i % 1024 == 1023) {
-#pragma omp barrier
-        }
-    }
+    for (size_t i = 0; i < count; i++) jobs[i].taken = 0;
+    pool_run(team->count - 1, share_jobs, &(sweeping){team, jobs, count, 0});
 }

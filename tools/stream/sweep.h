@@ -21,6 +21,7 @@ struct job {
     block unit;   /* optional: tiles are made of these, even if one exceeds a worker's capacity */
     double share; /* for progress: the fraction of the source that it covers, or 0 for all */
     tally sums;   /* of all visits */
+    _Atomic int64_t taken; /* the tiles that workers have begun */
 };
 
 typedef struct crew {

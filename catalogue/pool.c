@@ -1,11 +1,8 @@
 #define _POSIX_C_SOURCE 200809L
-#include "pool.h"
+#include "catalogue/pool.h"
 
 #include <pthread.h>
 #include <sched.h>
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <time.h>
 
 /* One call of pool_run. Several Python threads may each have one open. */
@@ -100,4 +97,16 @@ void pool_run(int helpers, void (*work)(void *argument), void *argument) {
     pool.wanted -= helpers;
     while (own.working) wait_until(&own.working, true, &pool.finished);
     pthread_mutex_unlock(&pool.lock);
+}
+
+void pool_drain(void *argument) {
+    task_queue *queue = argument;
+    if (queue->vacancies-- <= 0) return;
+    for (int64_t i = queue->next++; i < queue->count; i = queue->next++) queue->task(queue->job, i);
+}
+
+void pool_parallel_for(void *context, int64_t count, lq_task *task, void *job) {
+    int threads = ((const lq_context *)context)->threads;
+    if (count < threads) threads = (int)count;
+    pool_run(threads - 1, pool_drain, &(task_queue){task, job, count, 0, threads});
 }
