@@ -1,4 +1,5 @@
 #define _DEFAULT_SOURCE
+#define _USE_MATH_DEFINES
 #include "data.h"
 
 #include "fail.h"
@@ -6,7 +7,9 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __linux__
 #include <sys/mman.h>
+#endif
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -16,13 +19,14 @@ enum { HUGE_PAGE = 2 << 20 };
 void *arena_allocate(bench_arena *arena, int64_t bytes) {
     size_t stagger = (size_t)arena->count * 1061 * 64 % HUGE_PAGE;
     size_t size = ((size_t)bytes + stagger + HUGE_PAGE) / HUGE_PAGE * HUGE_PAGE;
-    char *memory = bytes < 0 ? NULL : aligned_alloc(HUGE_PAGE, size);
+    char *memory = bytes < 0 ? NULL : malloc(size + HUGE_PAGE);
     if (!memory || arena->count == sizeof arena->allocations / sizeof *arena->allocations)
         fail("can't allocate %lld bytes", (long long)bytes);
+    arena->allocations[arena->count++] = memory;
+    memory += -(uintptr_t)memory % HUGE_PAGE; /* Windows has no aligned_alloc */
 #ifdef MADV_HUGEPAGE
     madvise(memory, size, MADV_HUGEPAGE);
 #endif
-    arena->allocations[arena->count++] = memory;
     return memory + stagger;
 }
 

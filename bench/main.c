@@ -47,7 +47,9 @@ static void enter_all(bench_race *race, const bench_job *job, bool peers) {
 #ifdef HAVE_LIBXSMM
     enter_libxsmm(race, job);
 #endif
+#ifdef HAVE_OPENBLAS
     enter_openblas(race, job);
+#endif
 }
 
 static bool has_peers(const bench_options *options) {

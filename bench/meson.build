@@ -1,7 +1,4 @@
-bench = bench.require(
-  has_openmp and host_machine.system() != 'windows',
-  error_message: 'the benchmark needs OpenMP and a POSIX system',
-)
+bench = bench.require(has_openmp, error_message: 'the benchmark needs OpenMP')
 if not bench.allowed()
   subdir_done()
 endif
@@ -16,12 +13,11 @@ sources = files(
   'listed.c',
   'main.c',
   'options.c',
-  'peers/openblas.c',
   'peers/plain_tables.c',
   'race.c',
   'report.c',
 )
-dependencies = [lanequant_dep, openmp, dependency('dl')]
+dependencies = [lanequant_dep, openmp]
 found_peers = []
 rivals = []
 
@@ -53,6 +49,13 @@ foreach name, flags : instruction_sets
     )
   endforeach
 endforeach
+
+# OpenBLAS is loaded as the benchmark runs.
+if host_machine.system() != 'windows'
+  sources += files('peers/openblas.c')
+  dependencies += dependency('dl')
+  found_peers += '-DHAVE_OPENBLAS'
+endif
 
 highway = dependency('libhwy', version: '>=1.0.3', required: false)
 if highway.found() and add_languages('cpp', native: false, required: false)
@@ -90,7 +93,7 @@ endif
 lq_bench = executable(
   'lq-bench',
   sources,
-  c_args: found_peers,
+  c_args: [found_peers, '-DCPU_FAMILY="@0@"'.format(host_machine.cpu_family())],
   dependencies: dependencies,
   link_with: rivals,
   link_language: 'c', # the C++ compiler may come with another OpenMP runtime

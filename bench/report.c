@@ -5,7 +5,6 @@
 
 #include <stdio.h>
 #include <string.h>
-#include <sys/utsname.h>
 #include <unistd.h>
 
 /* The model's numbers are printed too, since Linux on Arm gives no model name, and a virtual machine
@@ -23,8 +22,7 @@ static void print_cpu(FILE *to) {
                 snprintf(details + used, sizeof details - used, ", %s %.16s", keys[i], value);
     }
     if (file) fclose(file);
-    struct utsname system;
-    fprintf(to, "CPU: %s (%s%s)\n", name, uname(&system) ? "unknown" : system.machine, details);
+    fprintf(to, "CPU: %s (%s%s)\n", name, CPU_FAMILY, details);
 }
 
 void report_begin(const bench_report *report, int threads) {

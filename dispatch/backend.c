@@ -6,7 +6,7 @@
 
 #include "dispatch/check.h"
 
-/* Within an architecture, each back end may use all that those before it need. */
+/* Within an architecture, each back end is better than those before it. */
 static const struct {
     char name[12];
     unsigned needs, extensions;
@@ -15,8 +15,8 @@ static const struct {
     [LQ_ISA_PORTABLE] = {"portable", 0, 0},
     [LQ_ISA_AVX2_BASE] = {"avx2-base", CPU_AVX2, 0},
     [LQ_ISA_AVX2] = {"avx2", CPU_AVX2, CPU_AVX_VNNI},
-    [LQ_ISA_AVX512_BASE] = {"avx512-base", CPU_AVX2 | CPU_AVX512, 0},
-    [LQ_ISA_AVX512] = {"avx512", CPU_AVX2 | CPU_AVX512,
+    [LQ_ISA_AVX512_BASE] = {"avx512-base", CPU_AVX512, 0},
+    [LQ_ISA_AVX512] = {"avx512", CPU_AVX512,
                        CPU_AVX512_VBMI | CPU_AVX512_VNNI | CPU_AVX512_BF16 | CPU_FAST_BF16},
     [LQ_ISA_NEON_BASE] = {"neon-base", CPU_NEON, 0},
     [LQ_ISA_NEON] = {"neon", CPU_NEON, CPU_NEON_DOTPROD | CPU_NEON_I8MM},
@@ -56,9 +56,11 @@ static int choose_automatically(void) {
     const char *name = getenv("LANEQUANT_ISA");
     lq_isa cap = LQ_ISA_AUTO;
     if (name && *name && !lq_isa_from_name(name, &cap)) return ISA_COUNT;
-    unsigned allowed = lq_cpu_features() & (cap ? backends[cap].needs : ~0U);
     int isa = cap ? (int)cap : ISA_COUNT - 1;
-    while (backends[isa].needs & ~allowed) isa--;
+    while (!lq_isa_available((lq_isa)isa)) {
+        /* A cap for Arm says nothing of x86's back ends, so it leaves only the portable one. */
+        isa = cap && isa == LQ_ISA_NEON_BASE ? LQ_ISA_PORTABLE : isa - 1;
+    }
     return isa;
 }
 
@@ -88,7 +90,8 @@ lq_status lq_resolve_context(const lq_context *context, lq_runner *runner, lq_er
         return lq_fail(error, LQ_BAD_ISA, "isa is %d, which is no back end", (int)isa);
     if (isa == LQ_ISA_AUTO) LQ_TRY(automatic_isa(&isa, error));
     if (!lq_isa_available(isa))
-        return lq_fail(error, LQ_BAD_ISA, "isa is %s, which this CPU can't run", lq_isa_name(isa));
+        return lq_fail(error, LQ_BAD_ISA, "isa is %s, which this CPU or this build can't run",
+                       lq_isa_name(isa));
 
     runner->isa = isa;
     runner->features = (backends[isa].needs | backends[isa].extensions) & lq_cpu_features();

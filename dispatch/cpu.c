@@ -3,7 +3,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-#if defined(LQ_HAVE_X86)
+#if defined(LQ_HAVE_AVX2) || defined(LQ_HAVE_AVX512)
 #include <cpuid.h>
 
 /* The registers that the operating system saves, as bits of XCR0. */
@@ -36,7 +36,11 @@ static unsigned detect(void) {
     const unsigned newest = extended.eax >= 1 ? read_leaf(7, 1).eax : 0;
     if (!has_all(saved, SAVES_AVX) || !(extended.ebx & bit_AVX2)) return 0;
 
-    unsigned features = CPU_AVX2 | (newest & bit_AVXVNNI ? CPU_AVX_VNNI : 0);
+    unsigned features = 0;
+#if defined(LQ_HAVE_AVX2)
+    features |= CPU_AVX2 | (newest & bit_AVXVNNI ? CPU_AVX_VNNI : 0);
+#endif
+#if defined(LQ_HAVE_AVX512)
     if (!has_all(saved, SAVES_AVX512) ||
         !has_all(extended.ebx, bit_AVX512F | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL))
         return features;
@@ -49,6 +53,7 @@ static unsigned detect(void) {
     if (has_all(features, CPU_AVX512_VBMI | CPU_AVX512_BF16) &&
         read_leaf(0, 0).ebx == signature_AMD_ebx)
         features |= CPU_FAST_BF16;
+#endif
     return features;
 }
 
@@ -58,6 +63,22 @@ static unsigned detect(void) {
 static unsigned detect(void) {
     if (!(getauxval(AT_HWCAP) & HWCAP_ASIMDDP)) return CPU_NEON;
     return CPU_NEON | CPU_NEON_DOTPROD | (getauxval(AT_HWCAP2) & HWCAP2_I8MM ? CPU_NEON_I8MM : 0);
+}
+
+#elif defined(LQ_HAVE_NEON) && defined(__APPLE__)
+#include <sys/sysctl.h>
+
+/* Older systems don't know the names of newer features. */
+static bool has_feature(const char *name) {
+    int value = 0;
+    size_t size = sizeof value;
+    return sysctlbyname(name, &value, &size, NULL, 0) == 0 && value;
+}
+
+static unsigned detect(void) {
+    if (!has_feature("hw.optional.arm.FEAT_DotProd")) return CPU_NEON;
+    return CPU_NEON | CPU_NEON_DOTPROD |
+           (has_feature("hw.optional.arm.FEAT_I8MM") ? CPU_NEON_I8MM : 0);
 }
 
 #elif defined(LQ_HAVE_NEON) && defined(__ARM_FEATURE_MATMUL_INT8)

@@ -22,11 +22,14 @@ static inline const void *best_tier(const lq_tier *tier, unsigned features) {
 }
 
 /* An entry of a list, unless this build lacks its back end. */
-#if defined(LQ_HAVE_X86)
+#if defined(LQ_HAVE_AVX512)
 #define ON_AVX512(extensions, kernels) {CPU_AVX512 | (extensions), kernels},
-#define ON_AVX2(extensions, kernels) {CPU_AVX2 | (extensions), kernels},
 #else
 #define ON_AVX512(extensions, kernels)
+#endif
+#if defined(LQ_HAVE_AVX2)
+#define ON_AVX2(extensions, kernels) {CPU_AVX2 | (extensions), kernels},
+#else
 #define ON_AVX2(extensions, kernels)
 #endif
 #if defined(LQ_HAVE_NEON)

@@ -2,18 +2,26 @@
 cc.has_header('simde/x86/sse4.1.h', required: true)
 backends = {'portable': ['-DLQ_PORTABLE']}
 library_args = []
+wanted = get_option('backends')
 if host_machine.cpu_family() == 'x86_64'
   avx2_flags = ['-mavx2', '-mfma', '-mf16c']
   avx512_flags = avx2_flags + ['-mavx512f', '-mavx512bw', '-mavx512dq', '-mavx512vl']
-  backends += {
-    'avx2': ['-DLQ_AVX2', avx2_flags],
-    'avx512': ['-DLQ_AVX512', avx512_flags],
-    'avx512_vbmi': ['-DLQ_AVX512', '-DLQ_VBMI', avx512_flags, '-mavx512vbmi'],
-  }
-  library_args += '-DLQ_HAVE_X86'
+  if 'avx2' in wanted
+    backends += {'avx2': ['-DLQ_AVX2', avx2_flags]}
+    library_args += '-DLQ_HAVE_AVX2'
+  endif
+  if 'avx512' in wanted
+    backends += {
+      'avx512': ['-DLQ_AVX512', avx512_flags],
+      'avx512_vbmi': ['-DLQ_AVX512', '-DLQ_VBMI', avx512_flags, '-mavx512vbmi'],
+    }
+    library_args += '-DLQ_HAVE_AVX512'
+  endif
 elif host_machine.cpu_family() == 'aarch64' and host_machine.endian() == 'little'
-  backends += {'neon': ['-DLQ_NEON']}
-  library_args += '-DLQ_HAVE_NEON'
+  if 'neon' in wanted
+    backends += {'neon': ['-DLQ_NEON']}
+    library_args += '-DLQ_HAVE_NEON'
+  endif
 endif
 
 # These follow a parent project's flags, and so override them. gcc would fuse even separate multiply

@@ -63,12 +63,47 @@ configure_cross() {
     local prefix=$builds/$1-dependencies tool=disabled debian_arch=${1/aarch64/arm64}
     scripts/install-packages "gcc-$1-linux-gnu" "libc6-dev-$debian_arch-cross" qemu-user cmake \
         ninja-build xz-utils
-    tests/cross/build-dependency "$1" "$prefix" cmocka
+    tests/cross/build-dependency "$prefix" cmocka Linux "$1-linux-gnu-gcc"
     if [ "$1" = aarch64 ]; then
-        tests/cross/build-dependency "$1" "$prefix" jansson
+        tests/cross/build-dependency "$prefix" jansson Linux "$1-linux-gnu-gcc"
         tool=enabled
     fi
     export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
     configure "$1" --cross-file "tests/cross/$1.ini" -Dwerror=true -Dtests=enabled -Dtool=$tool \
         -Dbench=disabled
+}
+
+# These compilers don't search /usr/include, and must see nothing from there but SIMDe.
+simde_alone() {
+    mkdir -p "$builds/simde-alone"
+    ln -sfn /usr/include/simde "$builds/simde-alone/simde"
+    echo "-isystem$builds/simde-alone"
+}
+
+configure_windows() {
+    local prefix=$builds/windows-dependencies compiler=x86_64-w64-mingw32-gcc runtime
+    scripts/install-packages gcc-mingw-w64-x86-64-win32 wine wine64 cmake ninja-build xz-utils
+    tests/cross/build-dependency "$prefix" cmocka Windows $compiler
+    runtime=$(dirname "$($compiler -print-libgcc-file-name)")
+    export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig WINEPREFIX=$builds/wine WINEDEBUG=-all
+    export WINEPATH="/usr/x86_64-w64-mingw32/lib;$runtime"
+    configure windows --cross-file tests/cross/windows.ini -Dwerror=true -Dtests=enabled \
+        -Dtool=disabled -Dbench=enabled -Dc_args="$(simde_alone)"
+}
+
+# Zig has macOS's headers and a linker for it. Debian's Meson is too old to know that linker.
+configure_macos() {
+    local prefix=$builds/macos-dependencies venv=$builds/macos-tools name
+    scripts/install-packages python3-venv cmake ninja-build xz-utils
+    [ -x "$venv/bin/pip" ] || /usr/bin/python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --no-compile 'meson~=1.13.1' 'ziglang~=0.17.1'
+    ZIG=$(echo "$venv"/lib/python*/site-packages/ziglang/zig)
+    export ZIG ZIG_GLOBAL_CACHE_DIR=$venv/cache PATH=$venv/bin:$PWD/tests/cross/zig:$PATH
+    for name in cmocka jansson; do
+        tests/cross/build-dependency "$prefix" $name Darwin aarch64-macos-cc \
+            -DCMAKE_INSTALL_NAME_TOOL=true
+    done
+    export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig
+    configure macos --cross-file tests/cross/macos.ini -Dwerror=true -Dtests=enabled \
+        -Dtool=enabled -Dbench=disabled -Dc_args="$(simde_alone)"
 }

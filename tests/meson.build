@@ -3,7 +3,8 @@ if not cmocka.found()
   subdir_done()
 endif
 
-test_args = ['-D_DEFAULT_SOURCE', '-DPROJECT_VERSION="@0@"'.format(meson.project_version())]
+test_args = ['-D_DEFAULT_SOURCE', '-D_USE_MATH_DEFINES']
+test_args += ['-DPROJECT_VERSION="@0@"'.format(meson.project_version())]
 test_deps = [cmocka, dependency('threads'), lanequant_dep]
 # Sanitizers and emulated vectors make the library's frames larger than those that it ships with.
 is_emulated = cc.cmd_array()[0].endswith('emulated-x86/cc')
@@ -29,6 +30,7 @@ support = static_library(
   'support/stack.c',
   'support/stage.c',
   'support/suite.c',
+  'support/system.c',
   'support/tensors.c',
   c_args: test_args + (has_usual_frames ? [] : ['-DUNUSUAL_FRAMES']),
   dependencies: test_deps,
@@ -81,7 +83,8 @@ suites = [
   'back_ends',
   'queries',
 ]
-if has_usual_frames
+# Windows has no fork, and no way to give a thread its stack.
+if has_usual_frames and host_machine.system() != 'windows'
   suites += 'small_stacks'
 endif
 
@@ -100,7 +103,8 @@ foreach name : suites
   endif
 endforeach
 
-if get_option('default_library') == 'both' and get_option('b_sanitize') == 'none'
+is_plain_linux = host_machine.system() == 'linux' and get_option('b_sanitize') == 'none'
+if get_option('default_library') == 'both' and is_plain_linux
   test(
     'symbols',
     find_program('check-symbols'),

@@ -26,6 +26,20 @@ static float *left_factor(const call *c) {
     return p1;
 }
 
+/* fmaf, which MinGW gets wrong. The product is exact in f64. An inexact sum is made odd, so that
+ * narrowing it can't take it for a tie. */
+static float fused(float a, float b, float c) {
+    const double product = (double)a * b, sum = product + c, part = sum - product;
+    const double lost = (product - (sum - part)) + (c - part);
+    uint64_t bits;
+    memcpy(&bits, &sum, sizeof bits);
+    if (!isfinite(sum) || lost == 0 || bits % 2) return (float)sum;
+    bits = (lost > 0) == (sum > 0) ? bits + 1 : bits - 1;
+    double odd;
+    memcpy(&odd, &bits, sizeof odd);
+    return (float)odd;
+}
+
 /* product [m, n] = left [m, k] * right [k, n] */
 static void fused_product(float *product, const float *left, const float *right, int64_t m,
                           int64_t k, int64_t n) {
@@ -33,7 +47,7 @@ static void fused_product(float *product, const float *left, const float *right,
     for (int64_t i = 0; i < m; i++)
         for (int64_t p = 0; p < k; p++)
             for (int64_t j = 0; j < n; j++)
-                product[i * n + j] = fmaf(left[i * k + p], right[p * n + j], product[i * n + j]);
+                product[i * n + j] = fused(left[i * k + p], right[p * n + j], product[i * n + j]);
 }
 
 lq_tensor fused_transform(const call *c) {

@@ -11,7 +11,7 @@ void compute_reference(const call *c);
 /* Fills the outputs of a FlatQuant call from z, its transformed tokens, which are f32 [K, M, N]. */
 void finish_flat(const call *c, const lq_tensor *z);
 
-/* FlatQuant's z by a loop of fmaf. */
+/* FlatQuant's z by a loop of fused multiply-adds. */
 lq_tensor fused_transform(const call *c);
 
 /* A search may choose any scales. This judges the outputs that the call holds, and returns the rule

@@ -1,22 +1,16 @@
 /* The choice of back end. The library decides once per process, so each test runs in a child of a
  * process that has not called it yet. */
-#include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "support/suite.h"
 
 /* Runs the body with LANEQUANT_ISA set to `cap`, and passes if it returns true. */
 static void in_new_process(const char *cap, bool (*body)(const char *)) {
-    pid_t child = fork();
-    if (child == 0) {
-        setenv("LANEQUANT_ISA", cap, 1);
-        _exit(!body(cap));
-    }
-    int status = -1;
-    waitpid(child, &status, 0);
-    if (status) fail_msg("with LANEQUANT_ISA=%s the child's status is 0x%X", cap, status);
+    set_variable("LANEQUANT_ISA", cap);
+    const bool held = holds_in_new_process(test_name(), body, cap);
+    set_variable("LANEQUANT_ISA", "");
+    if (!held) fail_msg("with LANEQUANT_ISA=%s", cap);
 }
 
 static lq_isa chosen(void) {
@@ -52,7 +46,7 @@ static bool is_best_under_cap(const char *name) {
     if (chosen() != best) return false;
 
     /* The variable is read once, and a context overrides it. */
-    setenv("LANEQUANT_ISA", "nonsense", 1);
+    set_variable("LANEQUANT_ISA", "nonsense");
     FOR_EACH_BACK_END (isa) {
         lq_context context = plain_context(isa);
         if (lq_isa_in_use(&context, &in_use, NULL) || in_use != isa) return false;
@@ -79,13 +73,12 @@ enum { RACERS = 4 };
 
 static struct {
     call call, copies[RACERS];
-    pthread_barrier_t start;
     _Atomic int arrivals, failures;
 } race;
 
 static void *make_first_call(void *unused) {
     call *c = &race.copies[race.arrivals++];
-    pthread_barrier_wait(&race.start);
+    while (race.arrivals < RACERS) sched_yield();
     if (invoke_with_buffers(c, NULL, NULL)) race.failures++;
     return unused;
 }
@@ -96,7 +89,6 @@ static bool racers_agree(const char *cap) {
         race.copies[i] = race.call;
         add_outputs(&race.copies[i], race.call.t[Y].type);
     }
-    pthread_barrier_init(&race.start, NULL, RACERS);
     run_on_threads(RACERS, make_first_call, NULL);
     invoke_plainly(&race.call, LQ_ISA_AUTO);
     const lq_tensor *y = &race.call.t[Y];

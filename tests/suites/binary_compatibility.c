@@ -1,6 +1,5 @@
 /* A program that was compiled against version 0.1.1 must run on this library. The layouts and
  * numbers here are copies from that version's header: never update them. */
-#include <sys/mman.h>
 
 #include "support/suite.h"
 
@@ -94,8 +93,8 @@ static void *new_struct(size_t size) {
     enum { PAGE = 1 << 16 };
     static uint8_t *pages;
     if (!pages) {
-        pages = mmap(NULL, 2L * PAGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        assert_false(pages == MAP_FAILED || mprotect(pages, PAGE, PROT_READ | PROT_WRITE));
+        pages = map_pages(2L * PAGE);
+        allow_access(pages, PAGE, true);
     }
     uint8_t *start = memset(pages + PAGE - size, (int)PICK(0x01, 0x7F, 0xFF), size);
     return memcpy(start, &size, sizeof size);

@@ -1,7 +1,6 @@
 /* What a program may do with packed weights: copy them, share them between threads, fill them
  * expert by expert, and unpack them again. */
 #include <stdatomic.h>
-#include <sys/mman.h>
 
 #include "support/stack.h"
 #include "support/suite.h"
@@ -53,14 +52,14 @@ static void check_packed(const call *c) {
 static void check_copy(call c) {
     assert_int_equal(pack(&c, &context, NULL), LQ_OK);
     const size_t shift = PICK(0, 1, 16, 40), size = c.packed.size + shift;
-    uint8_t *map = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    assert_ptr_not_equal(map, MAP_FAILED);
+    uint8_t *map = map_pages(size);
+    allow_access(map, size, true);
     memcpy(map + shift, c.packed.data, c.packed.size);
     memset(c.packed.data, 0x7B, c.packed.size);
-    assert_false(mprotect(map, size, PROT_READ));
+    allow_access(map, size, false);
     c.packed.data = map + shift;
     check_packed(&c);
-    munmap(map, size);
+    unmap_pages(map, size);
 }
 
 static void can_be_copied(void) { for_each_layer(false, check_copy); }

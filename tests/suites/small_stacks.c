@@ -11,6 +11,12 @@
 
 enum { STACK_BYTES = 256 << 10 };
 
+#if defined(__APPLE__)
+enum { GUARD_SIGNAL = SIGBUS };
+#else
+enum { GUARD_SIGNAL = SIGSEGV };
+#endif
+
 /* The child process writes this, and the parent reads it. */
 typedef struct trial {
     uint8_t stack[STACK_BYTES];
@@ -32,7 +38,7 @@ static void *call_above_a_guard(void *argument) {
 static _Noreturn void run_trial(trial *t) {
     pthread_t thread;
     pthread_attr_t attributes;
-    signal(SIGSEGV, SIG_DFL);
+    signal(GUARD_SIGNAL, SIG_DFL);
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
     if (!pthread_attr_init(&attributes) &&
         !pthread_attr_setstack(&attributes, t->stack, STACK_BYTES) &&
@@ -54,7 +60,7 @@ static bool fits(const call *c, lq_isa isa, int room) {
     if (child == 0) run_trial(t);
     int status = -1;
     waitpid(child, &status, 0);
-    if (status) assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGSEGV);
+    if (status) assert_true(WIFSIGNALED(status) && WTERMSIG(status) == GUARD_SIGNAL);
     if (t->stack[0] || memcmp(t->stack, t->stack + 1, t->guard - t->stack - 1) != 0)
         FAIL_CALL(c, "jumped the guard page on %s, with %d bytes of stack", lq_isa_name(isa), room);
     munmap(t, sizeof *t);

@@ -3,9 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 #include "support/invoke.h"
+#include "support/system.h"
 
 /* The guard is a whole number of pages on every system. The margin is the filler that is checked
  * beside each row. As a float of any width the filler is huge, so reading it shows. */
@@ -21,15 +21,10 @@ static struct region {
 
 static void reserve(struct region *r, int64_t size) {
     if (r->start && r->size >= size && r->size <= size + (64 << 20)) return;
-    if (r->start) munmap(r->start - GUARD, r->size + 2 * GUARD);
+    if (r->start) unmap_pages(r->start - GUARD, r->size + 2 * GUARD);
     r->size = (size / GUARD + 1) * GUARD;
-    uint8_t *map = mmap(NULL, r->size + 2 * GUARD, PROT_NONE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (map == MAP_FAILED || mprotect(map + GUARD, r->size, PROT_READ | PROT_WRITE)) {
-        perror("mapping memory for a test");
-        abort();
-    }
-    r->start = map + GUARD;
+    r->start = map_pages(r->size + 2 * GUARD) + GUARD;
+    allow_access(r->start, r->size, true);
 }
 
 typedef struct span {

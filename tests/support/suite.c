@@ -22,8 +22,12 @@ typedef struct instance {
     char name[80];
 } instance;
 
+static const instance *running;
+
+const char *test_name(void) { return running->name; }
+
 static void run_instance(void **state) {
-    const instance *i = *state;
+    const instance *i = running = *state;
     /* Seeded by name, so that a test draws the same data when it runs alone. */
     uint64_t hash = test_effort();
     for (const char *letter = i->name; *letter; letter++) hash = hash * 131 + *letter;

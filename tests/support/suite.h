@@ -9,6 +9,7 @@
 #include "support/check.h"
 #include "support/random.h"
 #include "support/random_calls.h"
+#include "support/system.h"
 
 typedef struct test {
     const char *name;
@@ -29,6 +30,9 @@ typedef struct test {
         return run_suite(tests, COUNT(tests), argc, argv); \
     }
 int run_suite(const test *tests, int count, int argc, char **argv);
+
+/* The name of the test that is running. */
+const char *test_name(void);
 
 /* How much to try, as LANEQUANT_TEST_EFFORT says. The default is NORMAL. */
 typedef enum effort { LIGHT, NORMAL, FULL } effort;
