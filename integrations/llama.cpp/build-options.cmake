@@ -7,7 +7,16 @@ foreach(option NATIVE SSE42 AVX AVX2 BMI2 FMA F16C)
   set(GGML_${option} OFF CACHE BOOL "")
 endforeach()
 
+# The server's web page would be downloaded during the build, in a version that nothing pins.
+set(LLAMA_USE_PREBUILT_UI OFF CACHE BOOL "" FORCE)
+
+# ggml does the arithmetic, and keeps its -O3. The code around it builds sooner with -O2.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
 function(lanequant_set_options)
+  foreach(target ggml-base ggml-cpu)
+    target_compile_options(${target} PRIVATE -O3)
+  endforeach()
   if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
     target_compile_options(ggml-cpu PRIVATE -march=native)
   else()
@@ -16,14 +25,8 @@ function(lanequant_set_options)
   # lq-bench links to it by this name, so that LD_LIBRARY_PATH can choose another build.
   target_link_options(ggml-cpu PRIVATE LINKER:-soname,libggml-cpu.so)
 
-  # ggml does the arithmetic, and keeps its -O3. To shorten the build, the code around it gets -O1,
-  # or -O0 where it runs only at start-up.
-  target_compile_options(llama PRIVATE -O1)
-  foreach(target llama-common cpp-httplib llama-bench-impl llama-quantize-impl test-backend-ops)
-    target_compile_options(${target} PRIVATE -O0)
-  endforeach()
-  set_source_files_properties(common/sampling.cpp TARGET_DIRECTORY llama-common
-                              PROPERTIES COMPILE_OPTIONS -O2)
+  # It only writes models for the tests.
+  target_compile_options(test-llama-archs PRIVATE -O0)
 endfunction()
 
 cmake_language(DEFER CALL lanequant_set_options)
