@@ -21,15 +21,42 @@ ggml_base = declare_dependency(
 )
 # For the benchmark and the tests. A build with a back end for each kind of CPU has no such file.
 ggml_cpu = cc.find_library('ggml-cpu', dirs: llama_cpp_build / 'bin', required: false)
-ggml_blocks = files('blocks.c')
+
+ggml = cc.find_library('ggml', dirs: llama_cpp_build / 'bin')
 
 shared_module(
   'ggml-lanequant',
-  [ggml_blocks, 'backend.c', 'buffer.c', 'nodes.c', 'pages.c', 'weights.c'],
-  dependencies: [lanequant_dep, ggml_base, openmp],
+  [
+    'attention.c',
+    'backend.c',
+    'buffer.c',
+    'forward.c',
+    'host.c',
+    'ledger.c',
+    'pages.c',
+    'plugin.c',
+    'products.c',
+    'room.c',
+    'runner.c',
+    'weights.c',
+  ],
+  c_args: '-DSOURCE_COMMIT="@0@"'.format(get_option('llama_cpp_commit')),
+  dependencies: [lanequant_dep, ggml_base, ggml, openmp, dependency('dl'), dependency('threads')],
   gnu_symbol_visibility: 'hidden',
   # The program that loads it may have another lanequant of its own.
-  link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL'),
+  link_args: cc.get_supported_link_arguments('-Wl,--exclude-libs,ALL', '-Wl,--no-undefined'),
+)
+
+executable(
+  'logits',
+  ['../../tests/llama-cpp/logits.c', '../../tests/llama-cpp/stand_ins.c'],
+  c_args: ['-isystem' + llama_cpp / 'include', '-DGGML_FOLDER="@0@"'.format(llama_cpp_build / 'bin')],
+  dependencies: [
+    ggml_base,
+    ggml,
+    cc.find_library('llama', dirs: llama_cpp_build / 'bin', required: false, disabler: true),
+  ],
+  build_by_default: false,
 )
 
 executable(
@@ -38,7 +65,7 @@ executable(
   dependencies: [
     ggml_base,
     ggml_cpu.found() ? ggml_cpu : disabler(),
-    cc.find_library('ggml', dirs: llama_cpp_build / 'bin'),
+    ggml,
     dependency('cmocka', required: false, disabler: true),
     dependency('threads'),
     libm,

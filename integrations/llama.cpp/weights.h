@@ -14,8 +14,7 @@ size_t packed_size(const struct ggml_tensor *w);
 /* Told of each range of `blocks` that pack_weights has finished reading. */
 typedef void blocks_read(const void *blocks, size_t size);
 
-/* `blocks` is all of w's data in ggml's layout, and `on_read` is optional. It fails for want of
- * memory, or if w has scales that lq_linear would read differently from ggml. */
+/* `blocks` is all of w's data in ggml's layout, and `on_read` is optional. */
 bool pack_weights(const struct ggml_tensor *w, const void *blocks, lq_buffer packed,
                   blocks_read *on_read, lq_error *error);
 

@@ -15,11 +15,13 @@
 
 #include <cmocka.h>
 
-enum { COLS = 192, ROWS = 77, TOKENS = 5, EXPERTS = 3, SLOTS = 2, TYPES = 5 };
+enum { COLS = 512, ROWS = 77, TOKENS = 5, EXPERTS = 3, SLOTS = 2, TYPES = 15 };
 enum { MOST_VALUES = COLS * ROWS * EXPERTS };
 
-static const enum ggml_type types[TYPES] = {GGML_TYPE_Q4_0, GGML_TYPE_Q8_0, GGML_TYPE_MXFP4,
-                                            GGML_TYPE_NVFP4, GGML_TYPE_F8_E4M3};
+static const enum ggml_type types[TYPES] = {
+    GGML_TYPE_Q4_0,   GGML_TYPE_Q4_1,   GGML_TYPE_Q5_0,  GGML_TYPE_Q5_1,  GGML_TYPE_Q8_0,
+    GGML_TYPE_Q2_K,   GGML_TYPE_Q3_K,   GGML_TYPE_Q4_K,  GGML_TYPE_Q5_K,  GGML_TYPE_Q6_K,
+    GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS, GGML_TYPE_MXFP4, GGML_TYPE_NVFP4, GGML_TYPE_F8_E4M3};
 
 static ggml_backend_dev_t lanequant;
 static float values[MOST_VALUES];
@@ -200,9 +202,11 @@ static void products_and_look_ups_agree_with_ggml(void **unused) {
     (void)unused;
     for (int i = 0; i < TYPES; i++) {
         layer dense = new_layer(types[i], 1), experts = new_layer(types[i], EXPERTS);
-        assert_we_compute(product, &dense, 2e-3);
+        /* For these, ggml rounds activations more coarsely than we do, in blocks of 256. */
+        double tolerance = ggml_blck_size(types[i]) == 256 ? 1e-2 : 2e-3;
+        assert_we_compute(product, &dense, tolerance);
         assert_we_compute(look_up, &dense, 0);
-        assert_we_compute(expert_product, &experts, 2e-3);
+        assert_we_compute(expert_product, &experts, tolerance);
         free_layer(&dense);
         free_layer(&experts);
     }
@@ -238,18 +242,17 @@ static void other_types_stay_in_host_memory(void **unused) {
     free_layer(&l);
 }
 
-static void scales_that_only_ggml_reads_as_numbers_stay_with_it(void **unused) {
+static void scales_that_no_quantiser_writes_mean_what_they_do_in_ggml(void **unused) {
     (void)unused;
-    static const struct {
-        enum ggml_type type;
-        uint8_t scale;
-    } cases[] = {{GGML_TYPE_MXFP4, 0xFF}, {GGML_TYPE_NVFP4, 0x7F}, {GGML_TYPE_NVFP4, 0xB8}};
-    for (int i = 0; i < 3; i++) {
-        layer l = new_layer(cases[i].type, 1);
-        ((uint8_t *)l.plain->data)[(ROWS - 1) * l.plain->nb[1]] = cases[i].scale;
+    static const uint8_t scales[] = {0x7F, 0xB8};
+    for (size_t i = 0; i < sizeof scales; i++) {
+        layer l = new_layer(GGML_TYPE_NVFP4, 1);
+        ((uint8_t *)l.plain->data)[(ROWS - 1) * l.plain->nb[1]] = scales[i];
         load(&l);
         assert_reads_back(&l, 0, ggml_nbytes(l.plain));
-        assert_ggml_computes(product, &l);
+        result exact = compute(float_product, l.plain, 1),
+               ours = compute(precise_product, l.ours, 1);
+        assert_true(ours.by_lanequant && relative_error(&ours, &exact) < 5e-5);
         free_layer(&l);
     }
 }
@@ -322,6 +325,7 @@ static void contexts_on_several_threads_share_a_weight(void **unused) {
 }
 
 int main(void) {
+    ggml_backend_register(ggml_backend_cpu_reg());
     ggml_backend_load_all();
     if (!(lanequant = ggml_backend_dev_by_name("lanequant"))) {
         print_error("GGML_BACKEND_PATH must name a libggml-lanequant.so that loads\n");
@@ -338,7 +342,7 @@ int main(void) {
         cmocka_unit_test(declined_nodes_see_ggmls_layout),
         cmocka_unit_test(requested_precision_is_honoured),
         cmocka_unit_test(other_types_stay_in_host_memory),
-        cmocka_unit_test(scales_that_only_ggml_reads_as_numbers_stay_with_it),
+        cmocka_unit_test(scales_that_no_quantiser_writes_mean_what_they_do_in_ggml),
         cmocka_unit_test(writing_a_part_keeps_the_rest),
         cmocka_unit_test(a_cleared_buffer_reads_as_cleared_and_loads_again),
         cmocka_unit_test(loading_leaves_the_callers_memory_alone),

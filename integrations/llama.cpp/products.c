@@ -1,22 +1,14 @@
-#include "nodes.h"
+#include "products.h"
 
 #include "buffer.h"
+#include "host.h"
+#include "types.h"
 #include "weights.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
 /* In ggml, ne[] is a tensor's shape and nb[] its strides in bytes, with the columns first. A product
  * has its weights in src[0], its activations in src[1], and any experts' ids in src[2]. */
-
-static lq_type float_type(enum ggml_type type) {
-    switch (type) {
-    case GGML_TYPE_F32: return LQ_F32;
-    case GGML_TYPE_F16: return LQ_F16;
-    case GGML_TYPE_BF16: return LQ_BF16;
-    default: return LQ_NO_TYPE;
-    }
-}
 
 /* Whether each matrix can be an lq_tensor: its rows have no holes, and don't overlap. */
 static bool has_plain_rows(const struct ggml_tensor *tensor) {
@@ -28,19 +20,14 @@ static bool has_plain_rows(const struct ggml_tensor *tensor) {
  * Those with no buffer yet are accepted: test-backend-ops asks before it allocates. */
 static bool accepts_product(const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0], *x = node->src[1];
-    return can_pack(w) && (!w->buffer || is_weights_buffer_type(w->buffer->buft)) &&
+    return can_pack(w) && (w->buffer ? is_in_our_buffer(w) : chosen_by_user().weights != LEAVE) &&
            float_type(x->type) && has_plain_rows(x) && node->type == GGML_TYPE_F32 &&
            ggml_is_contiguous(node);
 }
 
-bool accepts_node(const struct ggml_tensor *node) {
+bool accepts_use_of_weight(const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0], *x = node->src[1], *ids = node->src[2];
     switch (node->op) {
-    case GGML_OP_NONE:
-    case GGML_OP_RESHAPE:
-    case GGML_OP_VIEW:
-    case GGML_OP_PERMUTE:
-    case GGML_OP_TRANSPOSE: return true;
     case GGML_OP_MUL_MAT:
         return accepts_product(node) && w->ne[2] == 1 && node->op_params[1] == GGML_HINT_NONE;
     case GGML_OP_MUL_MAT_ID:
@@ -49,16 +36,10 @@ bool accepts_node(const struct ggml_tensor *node) {
     /* Many models use one tensor for their embeddings and their output head. If we declined its
      * look-ups, llama.cpp would keep a second copy of it. */
     case GGML_OP_GET_ROWS:
-        return can_pack(w) && w->buffer && is_weights_buffer_type(w->buffer->buft) &&
-               w->ne[2] == 1 && x->type == GGML_TYPE_I32 && ggml_is_vector(x) &&
-               node->type == GGML_TYPE_F32;
+        return can_pack(w) && is_in_our_buffer(w) && w->ne[2] == 1 && x->type == GGML_TYPE_I32 &&
+               ggml_is_vector(x) && node->type == GGML_TYPE_F32;
     default: return false;
     }
-}
-
-static bool out_of_memory(node_runner *runner) {
-    snprintf(runner->error.message, sizeof runner->error.message, "out of memory");
-    return false;
 }
 
 /* With a precision above Q8, the node forbids rounding its activations to 8 bits. */
@@ -73,13 +54,7 @@ static bool linear(node_runner *runner, const struct ggml_tensor *node, lq_buffe
     options.precise = wants_precision(node);
     size_t size =
         lq_linear_workspace_size(&runner->context, x, packed, ids, &options, &runner->error);
-    if (!size) return false;
-    if (size > runner->workspace.size) {
-        free(runner->workspace.data);
-        runner->workspace.data = malloc(size);
-        runner->workspace.size = runner->workspace.data ? size : 0;
-        if (!runner->workspace.data) return out_of_memory(runner);
-    }
+    if (!reserve_workspace(runner, size)) return false;
     return !lq_linear(&runner->context, x, NULL, packed, NULL, ids, y, runner->workspace, &options,
                       &runner->error);
 }
@@ -136,7 +111,7 @@ static bool multiply(node_runner *runner, const struct ggml_tensor *node, lq_buf
     return multiply_dense(runner, node, packed);
 }
 
-static bool compute_product(node_runner *runner, const struct ggml_tensor *node) {
+bool compute_product(node_runner *runner, const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0];
     if (is_packed(w)) return multiply(runner, node, packed_bytes(w));
 
@@ -151,7 +126,7 @@ static bool compute_product(node_runner *runner, const struct ggml_tensor *node)
 }
 
 /* ggml decodes the rows, so that they have the values that it would give. */
-static bool look_up_rows(node_runner *runner, const struct ggml_tensor *node) {
+bool look_up_rows(node_runner *runner, const struct ggml_tensor *node) {
     const struct ggml_tensor *w = node->src[0], *ids = node->src[1];
     void *blocks = malloc(w->nb[1]);
     if (!blocks) return out_of_memory(runner);
@@ -164,14 +139,4 @@ static bool look_up_rows(node_runner *runner, const struct ggml_tensor *node) {
     }
     free(blocks);
     return true;
-}
-
-bool compute_node(node_runner *runner, const struct ggml_tensor *node) {
-    if (!(node->flags & GGML_TENSOR_FLAG_COMPUTE) || ggml_is_empty(node)) return true;
-    switch (node->op) {
-    case GGML_OP_MUL_MAT:
-    case GGML_OP_MUL_MAT_ID: return compute_product(runner, node);
-    case GGML_OP_GET_ROWS: return look_up_rows(runner, node);
-    default: return true; /* the others that we accept are views */
-    }
 }
