@@ -94,8 +94,8 @@ def python_software(python: str) -> list[str]:
 
 def prepare(options: argparse.Namespace) -> None:
     programs.build()
-    if options.model:
-        llama_cpp.make_models(options.model, options.python)
+    if options.models:
+        llama_cpp.make_models(options.models, options.python)
     if "python" in options.parts:
         programs.install_for_python(options.python)
         time_python(options.python, seconds=0)  # fills torch.compile's cache
@@ -133,16 +133,16 @@ def measure(options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--model", type=Path, help="the folder of SmolLM2-360M; needed once, for its GGUF files")
+    add("--models", type=Path, help="the folder that holds both SmolLM2 models; needed once")
     add("--python", default=sys.executable, help="one with torch, transformers and sentencepiece")
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="keep the other parts' figures")
     add("--passes", type=int, choices=range(1, 10), default=2, help="keep the best of so many")
     add("--only", choices=["prepare", "time"], help="only install and build, or only time")
     add("--cpu", help="a plainer name for the CPU than it gives itself, which is then remembered")
     options = parser.parse_args()
-    makes_models = options.model and options.only != "time"
+    makes_models = options.models and options.only != "time"
     if "llama.cpp" in options.parts and not (makes_models or llama_cpp.has_models()):
-        parser.error("llama.cpp's models are not made yet: prepare them with --model")
+        parser.error("llama.cpp's models are not made yet: prepare them with --models")
     if options.only == "time" and not (LQ_BENCH.exists() and programs.AVX2_GGML.exists()):
         parser.error("nothing is built yet: run with --only prepare first")
     if options.only != "time":

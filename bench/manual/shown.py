@@ -6,15 +6,33 @@ AVX512, AVX512_BASE = "avx512", "avx512-base"
 AVX2, AVX2_BASE = "avx2", "avx2-base"
 PORTABLE = "portable"
 
-# The types of weights in llama.cpp, by ggml's names.
-GGUF_WEIGHTS = {
-    "q4_0": "Q4_0",
-    "mxfp4": "MXFP4",
-    "nvfp4": "NVFP4",
-    "q8_0": "Q8_0",
-    "f8_e4m3": "FP8",
+# llama.cpp's cases are "SIZE/TYPE/DEPTH": the size of a SmolLM2, llama-quantize's name for the
+# type, and the tokens that are already in the cache.
+SMOLLM2_SIZES = ["360M", "1.7B"]
+GGUF_PRESETS = ["q4_k_m", "q4_0"]
+DOWNLOADS = {
+    f"{size}/{preset}/{depth}": f"{size} {preset.upper()}, {words}"
+    for size in reversed(SMOLLM2_SIZES)
+    for preset in GGUF_PRESETS
+    for depth, words in [(0, "empty context"), (4096, "after 4,096 tokens")]
 }
-GGUF_WEIGHTS_ON_AVX2 = ["q4_0", "mxfp4", "q8_0"]
+OTHER_GGUF_TYPES = {
+    "360M/q8_0/0": "Q8_0",
+    "360M/mxfp4/0": "MXFP4",
+    "360M/nvfp4/0": "NVFP4",
+    "360M/f8_e4m3/0": "FP8",
+}
+GGUF_ON_AVX2 = {"360M/q4_k_m/0": "Q4_K_M", "360M/q4_0/0": "Q4_0", "360M/q8_0/0": "Q8_0"}
+GGUF_LOADING = {
+    f"{size}/{weights}/0": f"{size} {weights.upper()}"
+    for size, weights in [
+        ("1.7B", "q4_k_m"),
+        ("1.7B", "q4_0"),
+        ("360M", "q4_k_m"),
+        ("360M", "q8_0"),
+    ]
+}
+SERVED = {"1.7B/q4_k_m/server": "1.7B Q4_K_M"}
 
 LINEAR_WEIGHTS = {
     "int4": "int4 (Q4_0)",

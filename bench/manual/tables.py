@@ -50,7 +50,9 @@ def as_timed(part: str, isa: str) -> str:
     return AVX2_BASE if (part, isa) == ("linear", AVX2) else isa
 
 
-def tokens_per_second(results: Results, isa: str) -> str:
+def tokens_per_second(
+    results: Results, title: str, cases: dict[str, str], isa: str = AVX512
+) -> str:
     columns = []
     for figure in "prompt", "generation":
         job, speed = figure.capitalize(), partial(results.llama_cpp, isa=isa, figure=figure)
@@ -59,7 +61,7 @@ def tokens_per_second(results: Results, isa: str) -> str:
             Column(f"{job}, with lanequant", partial(speed, side="lanequant"), "{:.0f}".format),
             Column(f"{job} gain", partial(results.llama_cpp_gain, isa=isa, figure=figure)),
         ]
-    return table("Weights", shown.GGUF_WEIGHTS, columns)
+    return table(title, cases, columns)
 
 
 def loading(results: Results) -> str:
@@ -72,7 +74,7 @@ def loading(results: Results) -> str:
         ]
         for side, words in [("stock", "alone"), ("lanequant", "with lanequant")]
     ]
-    return table("Weights", shown.GGUF_WEIGHTS, columns)
+    return table("SmolLM2", shown.GGUF_LOADING, columns)
 
 
 def linear_over_ggml(results: Results, isa: str) -> str:
@@ -145,11 +147,11 @@ def headline(results: Results) -> str:
         part, case, peer = jobs[job]
         return results.speed_up(part, case, as_timed(part, isa), peer)
 
+    downloads = {case: label for case, label in shown.DOWNLOADS.items() if "q4_k_m" in case}
     return "\n\n".join(
         [
-            "Tokens per second in llama.cpp, with SmolLM2-360M on two cores of an "
-            f"{results.document['cpu']}:",
-            tokens_per_second(results, AVX512),
+            f"Tokens per second in llama.cpp, on two cores of an {results.document['cpu']}:",
+            tokens_per_second(results, "SmolLM2", downloads),
             "Single calls on one of those cores, with the data in cache:",
             table("Speed-up", {job: job for job in jobs}, by_back_end(speed_up, AVX512, AVX2)),
         ]
@@ -168,8 +170,10 @@ def sections(results: Results) -> dict[str, str]:
         "headline": headline(results),
         "cpu": f"The CPU is an {document['cpu']}.",
         "software": f"The software was {', '.join(document['software'])}.",
-        "tokens": tokens_per_second(results, AVX512),
-        "tokens on avx2": tokens_per_second(results, AVX2_BASE),
+        "tokens": tokens_per_second(results, "SmolLM2", shown.DOWNLOADS),
+        "tokens by type": tokens_per_second(results, "Weights", shown.OTHER_GGUF_TYPES),
+        "tokens on avx2": tokens_per_second(results, "Weights", shown.GGUF_ON_AVX2, AVX2_BASE),
+        "tokens served": tokens_per_second(results, "SmolLM2", shown.SERVED),
         "loading": loading(results),
         "linear": linear_over_ggml(results, AVX512),
         "linear on avx2": linear_over_ggml(results, AVX2),
