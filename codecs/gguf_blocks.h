@@ -10,8 +10,8 @@
 /* Up to K_BLOCK elements of a row. Each array can be read as whole vectors. */
 typedef struct {
     _Alignas(VECTOR_BYTES) uint8_t codes[K_BLOCK]; /* a byte each, as the file counts them */
-    uint8_t sub_factors[64];
     uint8_t factors[64]; /* the scales and then the shifts, in their stored types */
+    uint8_t sub_factors[64];
 } gguf_parts;
 
 typedef enum { SPLIT, JOIN } gguf_direction;
@@ -19,14 +19,25 @@ typedef enum { SPLIT, JOIN } gguf_direction;
 /* GGUF's fields are 16 or 32 bytes, so wider vectors would be of little use. */
 typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
 
-/* Copies a field of `bits` bits in each of `count` bytes. A field at bit 0 clears the others. */
+#define EVERY_BYTE UINT64_C(0x0101010101010101)
+
+/* Copies a field of `bits` bits in each of `count` bytes, which is 16 or at most 8. A field at bit 0 clears the others. */
 INLINE void copy_field(const uint8_t *from, int from_bit, uint8_t *to, int to_bit, int bits,
                        int count) {
-    sixteen_bytes field = {0}, others = {0};
-    memcpy(&field, from, count);
-    if (to_bit) memcpy(&others, to, count);
-    field = others | (field >> from_bit & (uint8_t)((1 << bits) - 1)) << to_bit;
-    memcpy(to, &field, count);
+    const uint8_t mask = (1 << bits) - 1;
+    if (count == 16) {
+        sixteen_bytes field, others = {0};
+        memcpy(&field, from, sizeof field);
+        if (to_bit) memcpy(&others, to, sizeof others);
+        field = others | (field >> from_bit & mask) << to_bit;
+        memcpy(to, &field, sizeof field);
+    } else {
+        uint64_t field = 0, others = 0;
+        memcpy(&field, from, count);
+        if (to_bit) memcpy(&others, to, count);
+        field = others | (field >> from_bit & mask * EVERY_BYTE) << to_bit;
+        memcpy(to, &field, count);
+    }
 }
 
 INLINE void move_field(gguf_direction direction, uint8_t *stored, int stored_bit, uint8_t *numbers,
@@ -37,24 +48,24 @@ INLINE void move_field(gguf_direction direction, uint8_t *stored, int stored_bit
         copy_field(numbers, number_bit, stored, stored_bit, bits, count);
 }
 
-/* The 16 bits of two bytes, each of which is one bit of a number. Multiplying by 0x0101...01 copies
- * a byte to all eight places of a word, and byte i then keeps only bit i: 0x05 becomes 01 00 04 00
- * and so on. The same multiplication adds such bytes up again, in the word's top byte. */
+/* Two bytes, whose bits belong to one number each. Multiplying by EVERY_BYTE copies a byte to all eight
+ * places of a word, and byte i then keeps only bit i: 0x05 becomes 01 00 04 00 and so on. Adding 0x7F
+ * carries any such bit to the top of its byte. On the way back, the same multiplication adds the
+ * eight bytes up, in the word's top byte. */
 INLINE void move_single_bits(gguf_direction direction, uint8_t *stored, uint8_t *numbers, int bit) {
     typedef uint64_t two_words __attribute__((vector_size(16)));
-    const sixteen_bytes own_bit = {1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
-    const uint64_t ones = 0x0101010101010101;
-    const uint8_t mask = 1 << bit;
-    sixteen_bytes values;
+    const two_words own_bits =
+        (two_words)(sixteen_bytes){1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    two_words values;
     memcpy(&values, numbers, sizeof values);
     if (direction == SPLIT) {
-        const sixteen_bytes copies = (sixteen_bytes)(two_words){stored[0] * ones, stored[1] * ones};
-        values |= (sixteen_bytes)((copies & own_bit) == own_bit) & mask;
+        const two_words copies = {stored[0] * EVERY_BYTE, stored[1] * EVERY_BYTE};
+        values |= ((copies & own_bits) + 0x7F * EVERY_BYTE) >> (7 - bit) & EVERY_BYTE << bit;
         memcpy(numbers, &values, sizeof values);
     } else {
-        const two_words kept = (two_words)((sixteen_bytes)((values & mask) == mask) & own_bit);
-        stored[0] = kept[0] * ones >> 56;
-        stored[1] = kept[1] * ones >> 56;
+        const two_words kept = (values >> bit & EVERY_BYTE) * 0xFF & own_bits;
+        stored[0] = kept[0] * EVERY_BYTE >> 56;
+        stored[1] = kept[1] * EVERY_BYTE >> 56;
     }
 }
 

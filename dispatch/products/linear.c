@@ -6,12 +6,6 @@
 #include "dispatch/products/threads.h"
 #include "dispatch/workspace.h"
 
-/* Where each part of the workspace starts. */
-typedef struct {
-    int64_t prepared, y_rows, segments, counts, slots;
-    int64_t slot_bytes, bytes;
-} workspace_map;
-
 typedef struct {
     const lq_linear_call *call;
     lq_plan plan;
@@ -27,14 +21,14 @@ static lq_plan plan_for(const lq_linear_call *c, const lq_operand *x) {
     return plan;
 }
 
-static workspace_map map_workspace(const lq_linear_call *c) {
+static lq_workspace_map map_workspace(const lq_linear_call *c) {
     lq_operand any_x = c->x;
     any_x.values.data = NULL;
     any_x.scale.type = is_float(any_x.values.type) ? LQ_NO_TYPE : LQ_F32;
     const lq_plan plan = plan_for(c, &any_x);
     const int64_t experts = c->packed.experts, sorted = c->packed.is_stack ? c->y_rows : 0;
     const int64_t segments = c->y_rows / (LEAST_SEGMENT_ROWS / 2) + min_i64(experts, c->y_rows);
-    workspace_map map = {0};
+    lq_workspace_map map = {0};
     map.slot_bytes = max_i64(lq_prepare_scratch_bytes(c->x.cols),
                              lq_multiply_scratch_bytes(min_i64(c->y_rows, MC) * plan.planes));
     map.prepared = reserve(&map.bytes, c->x.rows, plan.planes * plan.x_stride);
@@ -46,9 +40,10 @@ static workspace_map map_workspace(const lq_linear_call *c) {
     return map;
 }
 
-size_t lq_linear_room(const lq_linear_call *call) {
+size_t lq_linear_room(lq_linear_call *call) {
     if (!call->packed.w.rows || !call->y_rows) return CACHE_LINE;
-    const int64_t bytes = map_workspace(call).bytes;
+    call->map = map_workspace(call);
+    const int64_t bytes = call->map.bytes;
     return bytes > PTRDIFF_MAX - 1 ? SIZE_MAX : (size_t)bytes;
 }
 
@@ -94,7 +89,7 @@ static void clear_unrouted_rows(const lq_linear_call *c) {
 
 void lq_run_linear(const lq_linear_call *c, void *workspace) {
     if (!c->y.rows) return;
-    const workspace_map map = map_workspace(c);
+    const lq_workspace_map map = c->map;
     uint8_t *room = aligned_start(workspace);
     linear_job job = {c, plan_for(c, &c->x), .prepared = room + map.prepared};
 

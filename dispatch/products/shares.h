@@ -18,7 +18,7 @@ enum { LEAST_SEGMENT_ROWS = 32 };
 static inline int64_t segment_rows(int64_t threads, int64_t outputs, int64_t rows, int64_t most) {
     enum { SLICES_PER_THREAD = 12 };
     const int64_t across = divide_up(outputs, MOST_NR);
-    if (across % threads == 0) return most;
+    if (rows <= LEAST_SEGMENT_ROWS || across % threads == 0) return most;
     const int64_t segments = divide_up(SLICES_PER_THREAD * threads, across);
     return min_i64(max_i64(round_up(divide_up(rows, segments), MOST_MR), LEAST_SEGMENT_ROWS), most);
 }

@@ -13,23 +13,25 @@ typedef struct {
 
 INLINE void widen_factors(lq_type type, const gguf_parts *parts, int64_t cols, run_factors *to) {
     const lq_gguf_format *g = &gguf_formats[type];
-    float stored[BATCH + MOST_RUNS] = {0}, subs[BATCH + 2 * MOST_RUNS] = {0};
-    const vi bytes = spread_for_shorts(vi_load(parts->factors));
-    uint8_t halves[2 * VECTOR_BYTES] = {0};
-    memcpy(halves, parts->factors, 2 * MOST_RUNS);
-    store_floats(LQ_F32, (uint8_t *)stored,
-                 g->scale_type == LQ_F16 ? load_floats(LQ_F16, halves)
-                                         : halved_fp4_scales(type, interleave(bytes, vi_zero())));
+    _Alignas(VECTOR_BYTES) float stored[BATCH + MOST_RUNS], subs[BATCH + 2 * MOST_RUNS];
+    const uint8_t *factors = (const uint8_t *)parts + offsetof(gguf_parts, factors);
+    if (g->scale_type == LQ_F16)
+        store_floats(LQ_F32, (uint8_t *)stored, load_floats(LQ_F16, factors));
+    else
+        store_floats(
+            LQ_F32, (uint8_t *)stored,
+            halved_fp4_scales(type, interleave(spread_for_shorts(vi_load(factors)), vi_zero())));
     for (int64_t i = 0; i < sub_factor_count(type); i += BATCH)
         store_floats(LQ_F32, (uint8_t *)(subs + i), load_int8(parts->sub_factors + i));
 
     /* Adding -0 changes nothing, not even the sign of a zero. */
-    for (int64_t i = 0; i < MOST_RUNS; i += LANES) {
+    for (int64_t i = 0; i < (g->run == 16 ? MOST_RUNS : MOST_RUNS / 2); i += LANES) {
         vf scale = f32_load(stored + i), shift = f32_splat(-0.0F);
         if (g->sub_bits) {
             scale = f32_splat(stored[0]) * (f32_load(subs + i) - f32_splat((float)g->sub_bias));
             if (g->shift_type)
-                shift = f32_splat(-stored[1]) * f32_load(subs + K_BLOCK / g->run + i);
+                shift = f32_splat(-stored[1]) *
+                        f32_load(subs + (g->run == 16 ? MOST_RUNS : MOST_RUNS / 2) + i);
         } else if (g->shift_type) {
             shift = f32_load(stored + gguf_scale_count(type, cols) + i);
         }
@@ -49,11 +51,10 @@ INLINE void look_up_codes(lq_codes codes, gguf_parts *parts) {
 
 INLINE void write_values(lq_type to, const gguf_parts *parts, const run_factors *factors, int run,
                          int64_t cols, cursor *at) {
-    const int run_shift = __builtin_ctz(run);
     for (int64_t col = 0; col < cols; col += BATCH) {
         floats f = load_int8(parts->codes + col);
         UNROLLED_FOR (int64_t i = 0; i < 4; i++) {
-            const int64_t index = (col + i * LANES) >> run_shift;
+            const int64_t index = (int64_t)((uint64_t)col / run) + i * LANES / run;
             f.v[i] = f32_fma(f.v[i], f32_splat(factors->scales[index]),
                              f32_splat(factors->shifts[index]));
         }
@@ -69,23 +70,49 @@ INLINE void write_values(lq_type to, const gguf_parts *parts, const run_factors 
     }
 }
 
+INLINE void write_values_as(lq_type to, const gguf_parts *parts, const run_factors *factors,
+                            int run, int64_t cols, cursor *at) {
+    cursor local = *at; /* which no store to y can then change */
+    if (to == LQ_F32) write_values(LQ_F32, parts, factors, run, cols, &local);
+    if (to == LQ_F16) write_values(LQ_F16, parts, factors, run, cols, &local);
+    if (to == LQ_BF16) write_values(LQ_BF16, parts, factors, run, cols, &local);
+    *at = local;
+}
+
+/* Each step goes over all the blocks before the next starts. A vector load would otherwise wait for
+ * the narrower stores just before it. */
+enum { AT_ONCE = 8 };
+
+static void decode_blocks(const lq_tile *tile, const uint8_t *x, int64_t cols, gguf_parts *parts,
+                          run_factors *factors, cursor *at) {
+    const lq_type type = tile->from;
+    const lq_gguf_format *g = &gguf_formats[type];
+    const int64_t count = divide_up(cols, K_BLOCK), bytes = stored_bytes(type, K_BLOCK);
+    for (int64_t i = 0; i < count; i++)
+        move_blocks(type, SPLIT, (uint8_t *)x + i * bytes, min_i64(K_BLOCK, cols - i * K_BLOCK),
+                    &parts[i]);
+    for (int64_t i = 0; i < count; i++) {
+        widen_factors(type, &parts[i], min_i64(K_BLOCK, cols - i * K_BLOCK), &factors[i]);
+        look_up_codes(g->codes, &parts[i]);
+    }
+    for (int64_t i = 0; i < count; i++, cols -= K_BLOCK) {
+        if (g->run == 16)
+            write_values_as(tile->to, &parts[i], &factors[i], 16, min_i64(K_BLOCK, cols), at);
+        else
+            write_values_as(tile->to, &parts[i], &factors[i], 32, min_i64(K_BLOCK, cols), at);
+    }
+}
+
 void PER_TIER(lq_decode_gguf)(const lq_tile *tile) {
-    const lq_gguf_format *g = &gguf_formats[tile->from];
-    gguf_parts parts = {0};
-    run_factors factors;
+    const int64_t step = (int64_t)AT_ONCE * K_BLOCK;
+    gguf_parts parts[AT_ONCE] = {0};
+    run_factors factors[AT_ONCE] = {0};
     for (int64_t row = 0; row < tile->rows; row++) {
         const uint8_t *x = tile->x + row * tile->x_stride;
         cursor at = {x, tile->y + row * tile->y_stride, 0, tile->stream ? 15 : UINTPTR_MAX};
-        for (int64_t col = 0; col < tile->cols; col += K_BLOCK) {
-            const int64_t cols = min_i64(K_BLOCK, tile->cols - col);
-            move_blocks(tile->from, SPLIT, (uint8_t *)x + stored_bytes(tile->from, col), cols,
-                        &parts);
-            widen_factors(tile->from, &parts, cols, &factors);
-            look_up_codes(g->codes, &parts);
-            if (tile->to == LQ_F32) write_values(LQ_F32, &parts, &factors, g->run, cols, &at);
-            if (tile->to == LQ_F16) write_values(LQ_F16, &parts, &factors, g->run, cols, &at);
-            if (tile->to == LQ_BF16) write_values(LQ_BF16, &parts, &factors, g->run, cols, &at);
-        }
+        for (int64_t col = 0; col < tile->cols; col += step)
+            decode_blocks(tile, x + stored_bytes(tile->from, col), min_i64(step, tile->cols - col),
+                          parts, factors, &at);
     }
     if (tile->stream) finish_streaming();
 }

@@ -20,14 +20,14 @@ INLINE void multiply_plain_row(lq_microkernel_call *call, tile_form form, lq_typ
     for (int64_t left = call->cols / form.run; left > 0; left -= STRETCH / form.run) {
         const uint8_t *scales = t.codes;
         const int64_t runs = min_i64(left, STRETCH / form.run);
+        t.ahead = (uintptr_t)t.codes + STREAM_AHEAD;
         t.codes += (left > runs ? call->head : call->last_head)->bytes;
         for (int64_t first = 0; first < runs; first += 2, scales += pair_bytes) {
-            prefetch((uintptr_t)scales + STREAM_AHEAD, pair_bytes);
+            prefetch_codes(&t, pair_bytes); /* in address order, or memory gives a sixth less */
             const floats pair = load_scales_of(scale_type, scales);
             t.scales = (const float *)pair.v;
             UNROLLED_FOR (int64_t i = 0; i < 2; i++) {
                 if (i && first + i == runs) break;
-                t.ahead = (uintptr_t)t.codes + STREAM_AHEAD;
                 multiply_run(&t, 0, 0, i);
                 t.codes += packed_bytes(form.codes, form.run);
                 t.x[0] += x_step;
