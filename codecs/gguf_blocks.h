@@ -48,22 +48,21 @@ INLINE void move_field(gguf_direction direction, uint8_t *stored, int stored_bit
         copy_field(numbers, number_bit, stored, stored_bit, bits, count);
 }
 
-/* Two bytes, whose bits belong to one number each. Multiplying by EVERY_BYTE copies a byte to all eight
- * places of a word, and byte i then keeps only bit i: 0x05 becomes 01 00 04 00 and so on. Adding 0x7F
- * carries any such bit to the top of its byte. On the way back, the same multiplication adds the
- * eight bytes up, in the word's top byte. */
+/* Two bytes, whose bits belong to one number each. Each byte is copied to eight places, and place i
+ * keeps only bit i: 0x05 becomes 01 00 04 00 and so on. Adding 0x7F carries any such bit to the top
+ * of its place. On the way back, multiplying by EVERY_BYTE adds eight places up in a word's top byte. */
 INLINE void move_single_bits(gguf_direction direction, uint8_t *stored, uint8_t *numbers, int bit) {
     typedef uint64_t two_words __attribute__((vector_size(16)));
-    const two_words own_bits =
-        (two_words)(sixteen_bytes){1, 2, 4, 8, 16, 32, 64, 128, 1, 2, 4, 8, 16, 32, 64, 128};
+    const sixteen_bytes first = {1, 2, 4, 8, 16, 32, 64, 128};
+    const sixteen_bytes second = {0, 0, 0, 0, 0, 0, 0, 0, 1, 2, 4, 8, 16, 32, 64, 128};
     two_words values;
     memcpy(&values, numbers, sizeof values);
     if (direction == SPLIT) {
-        const two_words copies = {stored[0] * EVERY_BYTE, stored[1] * EVERY_BYTE};
-        values |= ((copies & own_bits) + 0x7F * EVERY_BYTE) >> (7 - bit) & EVERY_BYTE << bit;
+        const two_words kept = (two_words)((first & stored[0]) | (second & stored[1]));
+        values |= (kept + 0x7F * EVERY_BYTE) >> (7 - bit) & EVERY_BYTE << bit;
         memcpy(numbers, &values, sizeof values);
     } else {
-        const two_words kept = (values >> bit & EVERY_BYTE) * 0xFF & own_bits;
+        const two_words kept = (values >> bit & EVERY_BYTE) * 0xFF & (two_words)(first | second);
         stored[0] = kept[0] * EVERY_BYTE >> 56;
         stored[1] = kept[1] * EVERY_BYTE >> 56;
     }

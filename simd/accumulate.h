@@ -1,4 +1,4 @@
-/* Operations for a microkernel that keeps a tile of f32 sums in registers. */
+/* Operations for a microkernel that keeps a strip of f32 sums in registers. */
 #ifndef LQ_SIMD_ACCUMULATE_H
 #define LQ_SIMD_ACCUMULATE_H
 

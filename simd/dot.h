@@ -3,7 +3,7 @@
  *
  * A vector of weights holds DOT_DEPTH consecutive bytes of each of several outputs, and DOT_PARTS
  * such vectors cover 2 * LANES outputs. dot() multiplies one by DOT_ROWS rows of activations. The
- * registers have room for the sums of DOT_TILE_ROWS rows, or for the sums and the f32 outputs of
+ * registers have room for the sums of DOT_STRIP_ROWS rows, or for the sums and the f32 outputs of
  * DOT_HELD_ROWS rows.
  *
  * x86 multiplies unsigned bytes by signed ones. So with DOT_IS_UNSIGNED, a bias is added to each

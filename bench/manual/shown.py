@@ -35,14 +35,26 @@ GGUF_LOADING = {
 SERVED = {"1.7B/q4_k_m/server": "1.7B Q4_K_M"}
 
 LINEAR_WEIGHTS = {
-    "int4": "int4 (Q4_0)",
-    "mxfp4": "MXFP4",
-    "nvfp4": "NVFP4",
-    "int8": "int8 (Q8_0)",
+    "q4_k": "Q4_K",
+    "q5_k": "Q5_K",
+    "q6_k": "Q6_K",
+    "q3_k": "Q3_K",
+    "q2_k": "Q2_K",
+    "q4_0": "Q4_0",
+    "q4_1": "Q4_1",
+    "q5_0": "Q5_0",
+    "q5_1": "Q5_1",
+    "q8_0": "Q8_0",
+    "iq4_nl": "IQ4_NL",
+    "iq4_xs": "IQ4_XS",
+    "gguf_mxfp4": "MXFP4",
+    "gguf_nvfp4": "NVFP4",
     "e4m3": "FP8",
 }
 LINEAR_ROWS = {1: "1 token", 4: "4 tokens", 16: "16 tokens", 256: "256 tokens"}
 LINEAR_VARIANTS = {
+    "linear+shift/f32/int4_128/m1": "The linear layer with shifts, for 1 token",
+    "linear+shift/f32/int4_128/m256": "The linear layer with shifts, for 256 tokens",
     "linear+precise/f32/int4/m1": "The linear layer's `precise`, for 1 token",
     "linear+precise/f32/int4/m256": "The linear layer's `precise`, for 256 tokens",
 }

@@ -134,8 +134,8 @@ def neon(results: Results) -> str:
 
 def headline(results: Results) -> str:
     jobs = {
-        "A layer of 4-bit weights, 1 token, over ggml": ("linear", shown.linear("int4", 1), "ggml"),
-        "The same layer, 256 tokens, over ggml": ("linear", shown.linear("int4", 256), "ggml"),
+        "A layer of 4-bit weights, 1 token, over ggml": ("linear", shown.linear("q4_k", 1), "ggml"),
+        "The same layer, 256 tokens, over ggml": ("linear", shown.linear("q4_k", 256), "ggml"),
         "Quantising bf16 to FP8, over Highway": ("operators", shown.TO_FP8, "highway"),
         "Quantising bf16 to FP8, over plain C": ("operators", shown.TO_FP8, "plain-c"),
         "Quantising bf16 to HiFloat8, over plain C": ("operators", shown.TO_HIF8, "plain-c"),

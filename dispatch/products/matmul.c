@@ -13,7 +13,7 @@
 enum {
     MOST_COLS = 4096,
     PREPARED_BYTES = 5 << 18,
-    BLOCK_BYTES = 256 << 10, /* of packed codes, unless one panel is larger */
+    PART_BYTES = 256 << 10, /* of packed codes, unless one panel is larger */
     PANEL_BYTES = MOST_NR * MOST_COLS * sizeof(float),
     /* Each run has a scale of up to four bytes, and a run of codes takes at least eight. */
     PACKED_BYTES = PANEL_BYTES * 3 / 2 + (8 << 10)
@@ -60,8 +60,8 @@ static void prepare_rows(void *opaque, int64_t first, int64_t count, uint8_t *sl
 
 /* Packs a part of w. Codes that the microkernel can't read are decoded a panel at a time first: to
  * bf16, which holds each exactly, or to f32 with their scales. */
-static lq_panel_layout pack_block(const matmul_job *job, const lq_operand *w, lq_part part,
-                                  uint8_t *packed, uint8_t *decoded) {
+static lq_panel_layout pack_part(const matmul_job *job, const lq_operand *w, lq_part part,
+                                 uint8_t *packed, uint8_t *decoded) {
     const lq_plan *plan = &job->plan;
     lq_operand form = *w, source = *w;
     form.values.type = job->packed_type;
@@ -94,14 +94,14 @@ static void multiply_by_panels(const matmul_job *job, const uint8_t *prepared, i
     /* Several panels together pay only if they then share the columns of a that are in cache. */
     const int64_t nr = job->plan.panels->nr;
     const int64_t panel_bytes = bytes_of(job->packed_type, nr * round_up(item.cols, LONG_RUN));
-    const int64_t step = nr * min_i64(lq_plan_blocking(&job->plan, rows).panels,
-                                      max_i64(BLOCK_BYTES / panel_bytes, 1));
+    const int64_t step = nr * min_i64(lq_plan_schedule(&job->plan, rows).panels,
+                                      max_i64(PART_BYTES / panel_bytes, 1));
     uint8_t *packed = slot + scratch_bytes();
     lq_panel_layout layout;
     lq_product p = {&job->plan, &layout, packed, .adds_to_y = item.col > 0, .y_type = LQ_F32};
     for (int64_t row = item.row, end = row + item.rows; row < end; row += step) {
         const lq_part part = {row, min_i64(step, end - row), item.col, item.cols, 0};
-        layout = pack_block(job, w, part, packed, packed + PACKED_BYTES);
+        layout = pack_part(job, w, part, packed, packed + PACKED_BYTES);
         /* Whole rows usually lie side by side, so the next ones can be prefetched as one stream. */
         if (item.cols == w->cols && job->packed_type == w->values.type)
             p.upcoming = (uintptr_t)values_at(w, row, 0) + (uintptr_t)(step * w->values.stride);

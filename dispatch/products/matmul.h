@@ -1,4 +1,4 @@
-/* lq_matmul after its checks. It packs w a block at a time in its workspace, and multiplies as
+/* lq_matmul after its checks. It packs w a part at a time in its workspace, and multiplies as
  * lq_linear does. */
 #ifndef LQ_DISPATCH_PRODUCTS_MATMUL_H
 #define LQ_DISPATCH_PRODUCTS_MATMUL_H

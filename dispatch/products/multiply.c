@@ -9,7 +9,7 @@ int64_t lq_multiply_scratch_bytes(int64_t rows) {
 
 /* Points a call at what the next one will read. That is the next panel; or after the last, the next
  * columns of the first; or after those, the panel that follows these. */
-static void aim_prefetch(const lq_product *p, const lq_blocking *b, int64_t first, int64_t panels,
+static void aim_prefetch(const lq_product *p, const lq_schedule *b, int64_t first, int64_t panels,
                          int64_t i, int64_t col, lq_microkernel_call *call) {
     const lq_panel_layout *l = p->layout;
     const int64_t here = column_offset(l, first + i, col);
@@ -26,7 +26,7 @@ static void aim_prefetch(const lq_product *p, const lq_blocking *b, int64_t firs
 }
 
 /* Fills the sums of `panels` panels, from panel `first` on. */
-static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t first,
+static void multiply_panels(const lq_product *p, const lq_schedule *b, int64_t first,
                             int64_t panels, float *sums, lq_product_scratch *s) {
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr;
     for (int64_t col = 0; col < cols; col += b->kc) {
@@ -45,7 +45,7 @@ static void multiply_panels(const lq_product *p, const lq_blocking *b, int64_t f
 
 /* The same for a few rows and panels with heads. Each call takes a whole panel, so a small layer's
  * calls are short, and are set up only once. */
-static void stream_panels(const lq_product *p, const lq_blocking *b, int64_t first, int64_t panels,
+static void stream_panels(const lq_product *p, const lq_schedule *b, int64_t first, int64_t panels,
                           lq_product_scratch *s) {
     lq_microkernel_call call = lq_load_panel(p, first, 0, p->layout->cols, b, s);
     call.x = p->x;
@@ -83,9 +83,9 @@ static void finish_rows(const lq_product *p, int64_t first, int64_t count, lq_pr
 void lq_multiply_outputs(lq_product *p, int64_t first, int64_t count, uint8_t *scratch) {
     lq_product_scratch *s = (lq_product_scratch *)scratch;
     const int64_t rows = p->rows * p->plan->planes, nr = p->plan->panels->nr;
-    const lq_blocking blocking = lq_plan_blocking(p->plan, rows);
+    const lq_schedule schedule = lq_plan_schedule(p->plan, rows);
     memset(s->carried, 0, sizeof s->carried);
-    /* A tile may take one row more than there is. */
+    /* A strip may take one row more than there is. */
     p->x[rows] = p->x[rows - 1];
     for (const int64_t end = first + count; first < end; first += NC) {
         const int64_t outputs = min_i64(NC, end - first), panels = divide_up(outputs, nr);
@@ -95,11 +95,11 @@ void lq_multiply_outputs(lq_product *p, int64_t first, int64_t count, uint8_t *s
         for (int64_t row = 0; written < read && row < rows; row++)
             memset(s->sums + row * SUMS_STRIDE + written, 0,
                    (size_t)bytes_of(LQ_F32, read - written));
-        if (blocking.streams && blocking.reads_heads) {
-            stream_panels(p, &blocking, first / nr, panels, s);
+        if (schedule.streams && schedule.reads_heads) {
+            stream_panels(p, &schedule, first / nr, panels, s);
         } else {
-            for (int64_t i = 0; i < panels; i += blocking.panels)
-                multiply_panels(p, &blocking, first / nr + i, min_i64(blocking.panels, panels - i),
+            for (int64_t i = 0; i < panels; i += schedule.panels)
+                multiply_panels(p, &schedule, first / nr + i, min_i64(schedule.panels, panels - i),
                                 s->sums + i * nr, s);
         }
         finish_rows(p, first, outputs, s);

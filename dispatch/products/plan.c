@@ -83,18 +83,18 @@ lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w) {
     return codes_of(w->values.type) && !has_integers ? LQ_BF16 : w->values.type;
 }
 
-lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows) {
+lq_schedule lq_plan_schedule(const lq_plan *plan, int64_t rows) {
     enum { X_IN_CACHE = 256 << 10 };
     const lq_microkernel *kernel = plan->microkernel;
     const int nr = plan->panels->nr;
-    lq_blocking b = {&kernel->direct, .expands = kernel->expand && rows >= kernel->expand_from};
+    lq_schedule b = {&kernel->direct, .expands = kernel->expand && rows >= kernel->expand_from};
     b.streams = !b.expands && rows <= STREAMING_ROWS;
     b.reads_heads =
         !b.expands && plan->has_heads && plan->runs_together == 1 && kernel->usual_runs & plan->run;
     if (b.expands) b.variant = &kernel->expanded;
     if (b.reads_heads && rows == 1) b.variant = &kernel->one_row;
 
-    /* The weights that several tiles use must stay in the level-1 cache. */
+    /* The weights that several strips use must stay in the level-1 cache. */
     const int64_t column_bytes = b.expands ? nr * kernel->expanded_bytes : nr * plan->form.bits / 8;
     b.kc = min_i64(EXPANDED_BYTES / column_bytes, MOST_KC);
     if (b.reads_heads) b.kc -= b.kc % STRETCH;

@@ -33,7 +33,7 @@ lq_operand_form lq_form_for(const lq_runner *runner, lq_type weights);
 lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_operand *w,
                         lq_type packed, int64_t rows, int64_t cols, bool precise);
 
-/* A stride of an odd number of lines keeps a tile's rows out of each other's cache sets. */
+/* A stride of an odd number of lines keeps a strip's rows out of each other's cache sets. */
 static inline int64_t odd_lines(int64_t bytes) {
     return (divide_up(bytes, CACHE_LINE) | 1) * CACHE_LINE;
 }
@@ -61,21 +61,21 @@ lq_gemv_plan lq_plan_gemv(const lq_runner *runner, const lq_operand *a, const lq
 lq_type lq_plan_packed_type(const lq_operand *a, const lq_operand *w);
 
 /* How some prepared rows are multiplied. None of this changes a result. */
-typedef struct lq_blocking {
+typedef struct lq_schedule {
     const lq_variant *variant;
     bool expands;     /* the codes are decoded once, for all rows */
     bool streams;     /* each weight is used once, as it comes from memory */
     bool reads_heads; /* the microkernel widens them itself */
     int64_t kc;       /* columns at a time */
     int64_t panels;   /* that take turns, kc columns each, while those columns of x are in cache */
-} lq_blocking;
+} lq_schedule;
 
-lq_blocking lq_plan_blocking(const lq_plan *plan, int64_t rows);
+lq_schedule lq_plan_schedule(const lq_plan *plan, int64_t rows);
 
 /* Tells a caller who asked which variant multiplies this many rows of x. */
 static inline void lq_report_variant(const lq_runner *runner, const lq_plan *plan, int64_t rows) {
     if (runner->kernel_name)
-        lq_report_kernel(runner, lq_plan_blocking(plan, rows * plan->planes).variant->name);
+        lq_report_kernel(runner, lq_plan_schedule(plan, rows * plan->planes).variant->name);
 }
 
 #endif

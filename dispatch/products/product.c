@@ -53,7 +53,7 @@ static void load_stretches(const lq_product *p, int64_t col, bool expands,
 }
 
 lq_microkernel_call lq_load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
-                                  const lq_blocking *b, lq_product_scratch *s) {
+                                  const lq_schedule *b, lq_product_scratch *s) {
     const lq_panel_layout *l = p->layout;
     const lq_plan *plan = p->plan;
     const int64_t width = l->scale.type ? l->block.width : INT64_MAX;

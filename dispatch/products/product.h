@@ -51,6 +51,6 @@ static inline int64_t padded_cols(const lq_plan *plan, int64_t cols) {
 
 /* The weights' side of a call of the microkernel, for some columns of a panel. */
 lq_microkernel_call lq_load_panel(const lq_product *p, int64_t panel, int64_t col, int64_t cols,
-                                  const lq_blocking *b, lq_product_scratch *s);
+                                  const lq_schedule *b, lq_product_scratch *s);
 
 #endif

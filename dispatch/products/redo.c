@@ -49,7 +49,7 @@ static void add_in_double(const lq_product *p, const uint8_t *x, int64_t panel, 
                           double *totals, lq_product_scratch *s) {
     const int64_t cols = p->layout->cols, nr = p->plan->panels->nr, run = p->plan->run;
     /* Once they are expanded, any codes can be taken a run at a time. */
-    const lq_blocking b = lq_plan_blocking(p->plan, MC);
+    const lq_schedule b = lq_plan_schedule(p->plan, MC);
     const int64_t bits = b.expands ? 8 * p->plan->microkernel->expanded_bytes : p->plan->form.bits;
     for (int64_t col = 0; col < cols && wanted; col += b.kc) {
         lq_microkernel_call w = lq_load_panel(p, panel, col, min_i64(b.kc, cols - col), &b, s);

@@ -17,7 +17,7 @@ typedef struct lq_routes {
     int64_t row_count; /* in all segments */
 } lq_routes;
 
-/* Cuts rows into as few shares of at most `most` as possible, about equal and in whole tiles.
+/* Cuts rows into as few shares of at most `most` as possible, about equal and in whole strips.
  * Returns the length of the first. */
 static inline int64_t even_share(int64_t rows, int64_t most) {
     return min_i64(round_up(divide_up(rows, divide_up(rows, most)), MOST_MR), rows);

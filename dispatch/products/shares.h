@@ -14,7 +14,7 @@
 enum { LEAST_SEGMENT_ROWS = 32 };
 
 /* The most rows for a segment. Threads can't share one slice, so a layer of few outputs makes more
- * slices by cutting its rows finer. The result is `most`, or whole tiles. */
+ * slices by cutting its rows finer. The result is `most`, or whole strips. */
 static inline int64_t segment_rows(int64_t threads, int64_t outputs, int64_t rows, int64_t most) {
     enum { SLICES_PER_THREAD = 12 };
     const int64_t across = divide_up(outputs, MOST_NR);

@@ -14,7 +14,7 @@ enum { ENTRY_BYTES = 4, WIDEST_VECTOR_BYTES = 64 };
 /* The product of A and one panel of B, as f32.
  *
  * Each sum starts from +0, and runs in ascending order with fused multiply-add, which the portable
- * tier may leave unfused. So the sizes of the tiles never show in a result.
+ * tier may leave unfused. So the sizes of the strips never show in a result.
  *
  * A row of C may be followed by up to a vector of other values. Rows are stored in ascending order,
  * so they need no gaps for that. */

@@ -4,7 +4,7 @@
  * flushes subnormals. None can arise if every activation is 0 or at least 2^-80, as a decoded code
  * is a multiple of 2^-22. A limit of 2^80 likewise keeps a run's sum finite. Real bf16 weights can
  * be of any size, so the microkernel for bf16 serves only codes that were decoded to it. */
-#include "kernels/products/float_tile.h"
+#include "kernels/products/float_strip.h"
 
 bool lq_suits_bf16_pairs_avx512(const lq_tile *x) {
     const vi least = u16_splat((int)(power_of_two(-80) >> 16));
@@ -28,7 +28,7 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
     prepare_floats(*row, LQ_BF16, to);
 }
 
-INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const tile *t,
+INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const strip *t,
                      int64_t x_at, vf sums[][2]) {
     const shorts w = decode_bf16_pairs(weights, decoder, codes);
     UNROLLED_FOR (int r = 0; r < t->rows; r++) {
@@ -38,12 +38,12 @@ INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *code
     }
 }
 
-INLINE void multiply_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
-    multiply_float_tile(call, row, rows, (float_method){add_pair, form.floats, 2});
+INLINE void multiply_strip(lq_microkernel_call *call, int64_t row, int rows, strip_form form) {
+    multiply_float_strip(call, row, rows, (float_method){add_pair, form.floats, 2});
 }
 
 static void multiply(lq_microkernel_call *call) {
-    multiply_tiles(call, multiply_tile, (tile_form){.floats = LQ_BF16}, MOST_MR);
+    multiply_strips(call, multiply_strip, (strip_form){.floats = LQ_BF16}, MOST_MR);
 }
 
 INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t *to) {

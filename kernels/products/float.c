@@ -1,5 +1,5 @@
 /* The microkernels for floating-point weights, which multiply them by f32 activations. */
-#include "kernels/products/float_tile.h"
+#include "kernels/products/float_strip.h"
 
 /* Without fused multiply-add, the products need registers too. */
 enum { TALL = VECTOR_REGISTERS == 32 ? 8 : HAS_FMA ? 6 : 5 };
@@ -12,7 +12,7 @@ INLINE void expand(lq_type weights, const uint8_t *codes, int64_t cols, uint8_t 
     end_decoder(weights, &decoder, to, 1, 0);
 }
 
-INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const tile *t,
+INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *codes, const strip *t,
                      int64_t x_at, vf sums[][2]) {
     const floats w = decode_pair(weights, decoder, codes);
     UNROLLED_FOR (int64_t col = 1; col >= 0; col--) {
@@ -24,8 +24,8 @@ INLINE void add_pair(lq_type weights, pair_decoder *decoder, const uint8_t *code
     }
 }
 
-INLINE void multiply_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
-    multiply_float_tile(call, row, rows, (float_method){add_pair, form.floats, 4});
+INLINE void multiply_strip(lq_microkernel_call *call, int64_t row, int rows, strip_form form) {
+    multiply_float_strip(call, row, rows, (float_method){add_pair, form.floats, 4});
 }
 
 static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
@@ -34,19 +34,19 @@ static void prepare(const lq_x_row *row, lq_type weights, uint8_t *to) {
 }
 
 static void multiply_f32(lq_microkernel_call *call) {
-    multiply_tiles(call, multiply_tile, (tile_form){.floats = LQ_F32}, TALL);
+    multiply_strips(call, multiply_strip, (strip_form){.floats = LQ_F32}, TALL);
 }
 
-/* Codes are decoded in registers for tiles of four rows. Without look-ups that is so slow that a
- * second tile already gains by expanding them. */
+/* Codes are decoded in registers for strips of four rows. Without look-ups that is so slow that a
+ * second strip already gains by expanding them. */
 enum { DIRECT_ROWS = 4, EXPAND_FROM = HAS_LOOKUP ? 13 : DIRECT_ROWS + 1 };
 
-#define FUNCTIONS_FOR(name, type)                                                        \
-    static void multiply_##name(lq_microkernel_call *call) {                             \
-        multiply_tiles(call, multiply_tile, (tile_form){.floats = (type)}, DIRECT_ROWS); \
-    }                                                                                    \
-    static void expand_##name(const uint8_t *codes, int64_t cols, uint8_t *to) {         \
-        expand(type, codes, cols, to);                                                   \
+#define FUNCTIONS_FOR(name, type)                                                           \
+    static void multiply_##name(lq_microkernel_call *call) {                                \
+        multiply_strips(call, multiply_strip, (strip_form){.floats = (type)}, DIRECT_ROWS); \
+    }                                                                                       \
+    static void expand_##name(const uint8_t *codes, int64_t cols, uint8_t *to) {            \
+        expand(type, codes, cols, to);                                                      \
     }
 
 FUNCTIONS_FOR(e4m3, LQ_E4M3)

@@ -3,7 +3,7 @@
 #include "codecs/gguf_blocks.h"
 #include "kernels/products/bit_fields.h"
 #include "kernels/products/entries.h"
-#include "kernels/products/tiles.h"
+#include "kernels/products/strips.h"
 
 _Static_assert((int)STRETCH == (int)K_BLOCK, "a stretch must be one block of the K types");
 

@@ -6,29 +6,29 @@
 
 /* ---- The loops ---- */
 
-/* Packed codes take tiles of four rows, as many rows are expanded first. */
+/* Packed codes take strips of four rows, as many rows are expanded first. */
 #define TALL(codes, rows) (code_bits(codes) < 8 ? 4 : (rows))
 #define FORM(kind, length, shifted)                                                           \
-    (tile_form) {                                                                             \
+    (strip_form) {                                                                            \
         .codes = (kind), .run = (length), .has_shifts = (shifted), .held_rows = DOT_HELD_ROWS \
     }
 
 /* Defines the usual loop `name`, and name_row, which takes only the call's last row. */
-#define USUAL(name, codes, run, has_shifts)                                                     \
-    static void name##_row(lq_microkernel_call *call) {                                         \
-        multiply_usual_tile(call, call->rows - 1, 1, FORM(codes, run, has_shifts));             \
-    }                                                                                           \
-    static void name(lq_microkernel_call *call) {                                               \
-        const int tall = TALL(codes, DOT_HELD_ROWS > 4 ? DOT_HELD_ROWS : DOT_TILE_ROWS);        \
-        if (multiply_row_pairs(call, multiply_usual_tile, FORM(codes, run, has_shifts), tall) < \
-            call->rows)                                                                         \
-            name##_row(call);                                                                   \
+#define USUAL(name, codes, run, has_shifts)                                                      \
+    static void name##_row(lq_microkernel_call *call) {                                          \
+        multiply_usual_strip(call, call->rows - 1, 1, FORM(codes, run, has_shifts));             \
+    }                                                                                            \
+    static void name(lq_microkernel_call *call) {                                                \
+        const int tall = TALL(codes, DOT_HELD_ROWS > 4 ? DOT_HELD_ROWS : DOT_STRIP_ROWS);        \
+        if (multiply_row_pairs(call, multiply_usual_strip, FORM(codes, run, has_shifts), tall) < \
+            call->rows)                                                                          \
+            name##_row(call);                                                                    \
     }
 
-#define ANY(name, codes)                                               \
-    static void name(lq_microkernel_call *call) {                      \
-        multiply_tiles(call, multiply_any_tile, FORM(codes, 0, false), \
-                       TALL(codes, DOT_TILE_ROWS));                    \
+#define ANY(name, codes)                                                 \
+    static void name(lq_microkernel_call *call) {                        \
+        multiply_strips(call, multiply_any_strip, FORM(codes, 0, false), \
+                        TALL(codes, DOT_STRIP_ROWS));                    \
     }
 
 USUAL(int8_long, CODES_INT8, LONG_RUN, false)

@@ -3,7 +3,7 @@
 #ifndef LQ_KERNELS_PRODUCTS_INTEGER_ROW_H
 #define LQ_KERNELS_PRODUCTS_INTEGER_ROW_H
 
-#include "kernels/products/integer_tile.h"
+#include "kernels/products/integer_strip.h"
 #include "kernels/products/scales.h"
 
 /* Whether the call is such a row, with `scales` as load_scales_of means them. */
@@ -13,10 +13,10 @@ static inline bool is_plain_row(const lq_microkernel_call *call, int run, lq_typ
            scales_of(head) == scales;
 }
 
-INLINE void multiply_plain_row(lq_microkernel_call *call, tile_form form, lq_type scale_type) {
+INLINE void multiply_plain_row(lq_microkernel_call *call, strip_form form, lq_type scale_type) {
     const int64_t x_step = x_run_bytes(form.codes, form.run),
                   pair_bytes = scale_pair_bytes(scale_type);
-    tile t = start_tile(call, 0, 1, form);
+    strip t = start_strip(call, 0, 1, form);
     for (int64_t left = call->cols / form.run; left > 0; left -= STRETCH / form.run) {
         const uint8_t *scales = t.codes;
         const int64_t runs = min_i64(left, STRETCH / form.run);
@@ -34,7 +34,7 @@ INLINE void multiply_plain_row(lq_microkernel_call *call, tile_form form, lq_typ
             }
         }
     }
-    end_tile(&t, call);
+    end_strip(&t, call);
 }
 
 #endif

@@ -1,12 +1,12 @@
 /* The integer microkernels' loop for the usual call, which scales each run on its own and has blocks
- * of 2^n runs. It needs next to no bookkeeping, which would otherwise take half of a low tile's time.
+ * of 2^n runs. It needs next to no bookkeeping, which would otherwise take half of a low strip's time.
  *
  * With few rows, as when an engine generates text, it waits for memory, and memory idles whenever the
  * loop stops. So it can take a whole panel in one go, and widens each stretch's head on the way. */
 #ifndef LQ_KERNELS_PRODUCTS_INTEGER_USUAL_H
 #define LQ_KERNELS_PRODUCTS_INTEGER_USUAL_H
 
-#include "kernels/products/integer_tile.h"
+#include "kernels/products/integer_strip.h"
 #include "kernels/products/scales.h"
 
 /* The n above, or -1 for any other call. */
@@ -20,8 +20,8 @@ static inline int usual_block_shift(const lq_microkernel_call *call) {
 
 /* Takes the runs from `x_at` to `x_end`, of which the first starts a block. `place` moves on by a
  * run's share of a block's scales, in bytes, and is rounded down to find the block. */
-INLINE void multiply_runs(tile *t, int64_t x_at, int64_t x_end, size_t share) {
-    const tile_form f = t->form;
+INLINE void multiply_runs(strip *t, int64_t x_at, int64_t x_end, size_t share) {
+    const strip_form f = t->form;
     /* A short run of three bits doesn't fill whole slabs, so two go together. */
     const int64_t together = code_bits(f.codes) * f.run % 32 ? 2 : 1;
     for (size_t place = 0; x_at < x_end; t->codes += packed_bytes(f.codes, together * f.run)) {
@@ -35,8 +35,9 @@ INLINE void multiply_runs(tile *t, int64_t x_at, int64_t x_end, size_t share) {
     }
 }
 
-/* The first tile widens the heads, and keeps them if there are other tiles to come. */
-INLINE void multiply_usual_tile(lq_microkernel_call *call, int64_t row, int rows, tile_form form) {
+/* The first strip widens the heads, and keeps them if there are other strips to come. */
+INLINE void multiply_usual_strip(lq_microkernel_call *call, int64_t row, int rows,
+                                 strip_form form) {
     const lq_head *head = is_expanded(form.codes) ? NULL : call->head;
     const int64_t runs = call->cols / form.run, step = head ? STRETCH / form.run : runs;
     const int64_t x_step = x_run_bytes(form.codes, form.run);
@@ -45,7 +46,7 @@ INLINE void multiply_usual_tile(lq_microkernel_call *call, int64_t row, int rows
     const size_t share = NR * sizeof(float) >> (has_any_blocks ? usual_block_shift(call) : 0);
     const bool keeps_factors = call->rows > rows || row;
     float *scales = call->scales, *shifts = call->shifts;
-    tile t = start_tile(call, row, rows, form);
+    strip t = start_strip(call, row, rows, form);
     for (int64_t first = 0; first < runs; first += step) {
         if (head) {
             if (first + step >= runs) head = call->last_head;
@@ -63,7 +64,7 @@ INLINE void multiply_usual_tile(lq_microkernel_call *call, int64_t row, int rows
             if (form.has_shifts) shifts += (int64_t)head->blocks * NR;
         }
     }
-    end_tile(&t, call);
+    end_strip(&t, call);
 }
 
 #endif

@@ -1,7 +1,7 @@
 /* Turning rows into a panel and back, by transposing squares of vectors. */
 #include "codecs/scalar.h"
 #include "kernels/products/entries.h"
-#include "kernels/products/tiles.h"
+#include "kernels/products/strips.h"
 #include "simd/transpose.h"
 
 /* Where byte `at` of the first row goes in the panel. */

@@ -6,7 +6,7 @@
 #include "codecs/gguf_blocks.h"
 #include "kernels/products/bit_fields.h"
 #include "kernels/products/pairs.h"
-#include "kernels/products/tiles.h"
+#include "kernels/products/strips.h"
 
 /* The type of a head's scales, or for GGUF's MXFP4 and NVFP4 that of the weights, which gives their
  * scales another meaning. */

@@ -3,7 +3,7 @@
 #define LQ_KERNELS_PRODUCTS_WIDEN_H
 
 #include "codecs/vector.h"
-#include "kernels/products/tiles.h"
+#include "kernels/products/strips.h"
 
 static void repeat(const float *values, int64_t count, float *to) {
     for (int64_t i = 0; i < count; i++) {

@@ -19,10 +19,10 @@ typedef struct {
 } dot_sums;
 
 #if defined(LQ_DOTPROD)
-enum { DOT_TILE_ROWS = 8 };
+enum { DOT_STRIP_ROWS = 8 };
 INLINE bool adds_in_16_bits(bool small) { return (void)small, false; }
 #else
-enum { DOT_TILE_ROWS = 4 };
+enum { DOT_STRIP_ROWS = 4 };
 INLINE bool adds_in_16_bits(bool small) { return small; }
 #endif
 

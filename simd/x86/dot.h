@@ -22,11 +22,11 @@ enum { DOT_VALUE_BYTES = 2, DOT_SMALL_VALUE_BYTES = 1 };
 #endif
 
 #if defined(LQ_AVX512)
-enum { DOT_TILE_ROWS = 8, DOT_HELD_ROWS = 6 };
+enum { DOT_STRIP_ROWS = 8, DOT_HELD_ROWS = 6 };
 #elif defined(LQ_VNNI)
-enum { DOT_TILE_ROWS = 6, DOT_HELD_ROWS = 2 };
+enum { DOT_STRIP_ROWS = 6, DOT_HELD_ROWS = 2 };
 #else
-enum { DOT_TILE_ROWS = 4, DOT_HELD_ROWS = 2 }; /* the products need registers too */
+enum { DOT_STRIP_ROWS = 4, DOT_HELD_ROWS = 2 }; /* the products need registers too */
 #endif
 
 INLINE int dot_value_bytes(bool small) { return small ? DOT_SMALL_VALUE_BYTES : DOT_VALUE_BYTES; }

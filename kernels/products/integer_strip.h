@@ -1,10 +1,10 @@
 /* The steps of an integer microkernel: starting a run, adding its columns, and scaling its sums. */
-#ifndef LQ_KERNELS_PRODUCTS_INTEGER_TILE_H
-#define LQ_KERNELS_PRODUCTS_INTEGER_TILE_H
+#ifndef LQ_KERNELS_PRODUCTS_INTEGER_STRIP_H
+#define LQ_KERNELS_PRODUCTS_INTEGER_STRIP_H
 
 #include "codecs/scalar.h"
 #include "kernels/products/integer_codes.h"
-#include "kernels/products/tiles.h"
+#include "kernels/products/strips.h"
 
 /* One row alone has too few sums to keep the multipliers busy, so it splits each between its even
  * and its odd steps. */
@@ -13,13 +13,13 @@ typedef struct {
     dot_sums odd_steps[DOT_PARTS];
 } run_sums;
 
-INLINE bool splits_sums(const tile *t) {
+INLINE bool splits_sums(const strip *t) {
     return t->rows == 1 && DOT_PARTS == 2 && !adds_in_16_bits(is_small(t->form.codes));
 }
 
 /* The odd steps of plain 4-bit codes are their high nibbles. With sums of their own, they can stay
  * 16 times too large until those are totalled. */
-INLINE bool skips_shift(const tile *t) {
+INLINE bool skips_shift(const strip *t) {
     const lq_codes codes = t->form.codes;
     return splits_sums(t) && (codes == CODES_INT4 || (codes == CODES_UINT4 && DOT_IS_UNSIGNED));
 }
@@ -35,9 +35,9 @@ INLINE int64_t x_run_bytes(lq_codes codes, int run) {
 
 /* Adds SHORT_RUN columns to the sums. They start at column `w_col` after t->codes, and at column
  * `x_col` of the run whose header is at `x_at`. */
-INLINE void add_columns(tile *t, int64_t w_col, int64_t x_at, int64_t x_col, run_sums *sums) {
+INLINE void add_columns(strip *t, int64_t w_col, int64_t x_at, int64_t x_col, run_sums *sums) {
     const lq_codes codes = t->form.codes;
-    /* Expanded codes take their time over the packed ones, and leave some for the next tiles. */
+    /* Expanded codes take their time over the packed ones, and leave some for the next strips. */
     prefetch_codes(t, packed_bytes(is_expanded(codes) ? CODES_INT4 : codes, SHORT_RUN));
     const uint8_t *x[MOST_MR] = {t->x[0]};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) x[r] = t->x[r] + x_at + sizeof(lq_run_header);
@@ -61,7 +61,7 @@ INLINE void add_columns(tile *t, int64_t w_col, int64_t x_at, int64_t x_col, run
     }
 }
 
-INLINE void add_shifts(tile *t, int64_t x_at, int64_t block) {
+INLINE void add_shifts(strip *t, int64_t x_at, int64_t block) {
     const float *shifts = t->shifts + block * NR;
     const vf w_shifts[] = {f32_load(shifts), f32_load(shifts + LANES)};
     UNROLLED_FOR (int r = 0; r < t->rows; r++) {
@@ -72,7 +72,7 @@ INLINE void add_shifts(tile *t, int64_t x_at, int64_t block) {
 }
 
 /* One row's sums for the first or second LANES outputs, as 32-bit integers. */
-INLINE vi total_of(const tile *t, const run_sums *sums, int row, int half) {
+INLINE vi total_of(const strip *t, const run_sums *sums, int row, int half) {
     const bool small = is_small(t->form.codes);
     const vi total = dot_total(small, sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
     if (!splits_sums(t)) return total;
@@ -81,7 +81,7 @@ INLINE vi total_of(const tile *t, const run_sums *sums, int row, int half) {
 }
 
 /* Starts the sums of the run at `x_at`, or with `goes_on` keeps those of the runs before it. */
-INLINE void start_run(const tile *t, int64_t x_at, bool goes_on, run_sums *sums) {
+INLINE void start_run(const strip *t, int64_t x_at, bool goes_on, run_sums *sums) {
     UNROLLED_FOR (int r = 0; r < t->rows; r += DOT_ROWS) {
         const uint8_t *excess = t->x[r] + x_at + offsetof(lq_run_header, excess);
         dot_sums *parts = sums->rows[r / DOT_ROWS];
@@ -94,7 +94,7 @@ INLINE void start_run(const tile *t, int64_t x_at, bool goes_on, run_sums *sums)
 }
 
 /* Sums the run at `x_at`, which starts at column `w_col`, and adds it to the outputs. */
-INLINE void multiply_run(tile *t, int64_t w_col, int64_t x_at, int64_t block) {
+INLINE void multiply_run(strip *t, int64_t w_col, int64_t x_at, int64_t block) {
     const bool in_halves = t->form.run == LONG_RUN && needs_two_sums(t->form.codes);
     run_sums sums;
     vi first_half[MOST_MR][2];

@@ -1,15 +1,15 @@
 /* The loop of the microkernels that work in floating point. Within each pair of columns the second
  * is added first, as that is the order of vdpbf16ps. */
-#ifndef LQ_KERNELS_PRODUCTS_FLOAT_TILE_H
-#define LQ_KERNELS_PRODUCTS_FLOAT_TILE_H
+#ifndef LQ_KERNELS_PRODUCTS_FLOAT_STRIP_H
+#define LQ_KERNELS_PRODUCTS_FLOAT_STRIP_H
 
 #include "kernels/products/pairs.h"
-#include "kernels/products/tiles.h"
+#include "kernels/products/strips.h"
 #include "simd/accumulate.h"
 
 /* Adds the products of two columns to the sums of each row. Their values are at `x_at`. */
 typedef void pair_function(lq_type weights, pair_decoder *decoder, const uint8_t *codes,
-                           const tile *t, int64_t x_at, vf sums[][2]);
+                           const strip *t, int64_t x_at, vf sums[][2]);
 
 typedef struct {
     pair_function *add_pair;
@@ -18,7 +18,7 @@ typedef struct {
 } float_method;
 
 /* Takes `cols` columns of one run, or of two side by side. */
-INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, int abreast,
+INLINE void multiply_runs(strip *t, float_method method, pair_decoder *decoder, int abreast,
                           int64_t cols, int64_t x_at) {
     const int64_t x_step = run_bytes(cols, method.value_bytes);
     const int64_t pair_bytes = bytes_of(method.weights, 2 * NR), codes_step = cols / 2 * pair_bytes;
@@ -43,18 +43,18 @@ INLINE void multiply_runs(tile *t, float_method method, pair_decoder *decoder, i
         add_run(t, x_at + run * x_step, next_block(&t->blocks), sums[run]);
 }
 
-/* Each multiply-add waits for the one before it, so a low tile takes two runs side by side. */
-INLINE void multiply_float_tile(lq_microkernel_call *call, int64_t row, int rows,
-                                float_method method) {
+/* Each multiply-add waits for the one before it, so a low strip takes two runs side by side. */
+INLINE void multiply_float_strip(lq_microkernel_call *call, int64_t row, int rows,
+                                 float_method method) {
     const int64_t run = call->run, x_step = run_bytes(run, method.value_bytes);
-    tile t = start_tile(call, row, rows, (tile_form){.held_rows = VECTOR_REGISTERS / 8});
+    strip t = start_strip(call, row, rows, (strip_form){.held_rows = VECTOR_REGISTERS / 8});
     pair_decoder decoder = start_decoder(method.weights);
     int64_t x_at = 0, left = call->cols;
     for (; rows <= 2 && left >= 2 * run; left -= 2 * run, x_at += 2 * x_step)
         multiply_runs(&t, method, &decoder, 2, run, x_at);
     for (; left > 0; left -= run, x_at += x_step)
         multiply_runs(&t, method, &decoder, 1, min_i64(run, left), x_at);
-    end_tile(&t, call);
+    end_strip(&t, call);
     end_decoder(method.weights, &decoder, t.outputs, rows, bytes_of(LQ_F32, SUMS_STRIDE));
 }
 
