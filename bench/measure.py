@@ -51,7 +51,7 @@ def time_operators() -> list[Row]:
 
 def time_python(python: str, seconds: float = 0.3) -> list[Row]:
     options = ["--json", f"--isa={AVX512}", f"--seconds={seconds}"]
-    options += [f"--case={case}" for case in shown.PYTHON_CASES]
+    options += [f"--case={case}" for case in [*shown.PYTHON_CASES, *shown.ENGINE_CASES]]
     script = "bench/python/time_peers.py"
     return json.loads(run(python, script, *options, PYTHONPATH=str(PYTHON_PACKAGES)))
 

@@ -14,7 +14,15 @@ LQ_BENCH = BUILD / "bench/lq-bench"
 AVX2_GGML = BUILD / "llama.cpp/build-avx2"
 PYTHON_PACKAGES = BUILD / "python-packages"
 C_PEERS = ["libhwy-dev", "libopenblas0", "libxsmm-dev"]
-PYTHON_PEER_PACKAGES = ["numkong", "ml_dtypes", "en_dtypes"]
+PYTHON_PEER_PACKAGES = [
+    "numkong",
+    "ml_dtypes",
+    "en_dtypes",
+    "openvino",
+    "onnxruntime",
+    "onnx",
+    "protobuf",
+]
 
 
 def run(*command: str | Path, **variables: str) -> str:

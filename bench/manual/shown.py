@@ -106,6 +106,12 @@ FLAT_QUANT = {
 }
 
 PYTHON_CASES = [TO_FP8, FROM_FP8]
+ENGINE_CASES = {
+    f"linear/f32/{weights}/m{rows}": f"Blocks of {width}, {LINEAR_ROWS[rows]}"
+    for weights, width in (("int4", 32), ("int4_128", 128))
+    for rows in (1, 16, 256)
+}
+ENGINE_PEERS = {"openvino": "OpenVINO", "onnxruntime": "ONNX Runtime"}
 PYTHON_PEERS = {
     "torch": "PyTorch",
     "torch.compile": "torch.compile",

@@ -122,6 +122,14 @@ def python_peers(results: Results) -> str:
     return table("Speed-up on AVX-512, over", shown.PYTHON_PEERS, columns)
 
 
+def engine_peers(results: Results) -> str:
+    columns = [
+        Column(label, partial(results.speed_up, "python", isa=AVX512, peer=peer))
+        for peer, label in shown.ENGINE_PEERS.items()
+    ]
+    return table("int4 on AVX-512, over", shown.ENGINE_CASES, columns)
+
+
 def neon(results: Results) -> str:
     """The script's own tables, without the rows that the manual leaves out."""
     kept = []
@@ -176,6 +184,7 @@ def sections(results: Results) -> dict[str, str]:
         "tokens served": tokens_per_second(results, "SmolLM2", shown.SERVED),
         "loading": loading(results),
         "linear": linear_over_ggml(results, AVX512),
+        "engines": engine_peers(results),
         "linear on avx2": linear_over_ggml(results, AVX2),
         "plain c": over("plain-c", "plain C", shown.OPERATORS, AVX512, AVX2, PORTABLE),
         "highway": over("highway", "Highway", shown.OPERATORS, AVX512, AVX2),

@@ -35,6 +35,7 @@ CASES = [
     "matmul/bf16/e2m1/m1",
     "matmul/bf16/e4m3/m256",
     "matmul/int4/int4/m256",
+    *(f"linear/f32/{weights}/m{m}" for weights in ("int4", "int4_128") for m in (1, 16, 256)),
 ]
 LARGEST = {"e4m3": 448.0, "e5m2": 57344.0, "hif8": 32768.0}
 # The standard deviations that spread codes over each format's range.
@@ -56,7 +57,11 @@ class Job:
     options: dict[str, Any]
 
     def library(self, isa: str) -> Call:
-        call = partial(getattr(lq, self.operator), *self.inputs, **self.options, isa=isa)
+        if self.operator == "linear":
+            x, *weights = self.inputs
+            call = partial(lq.linear, x, lq.linear_pack(*weights, **self.options, isa=isa))
+        else:
+            call = partial(getattr(lq, self.operator), *self.inputs, **self.options, isa=isa)
         return partial(call, out=call())
 
     @property
@@ -91,10 +96,20 @@ def matmul_job(source: str, target: str, m: int) -> Job:
     return Job("matmul", source, target, size, (n, k), inputs, options)
 
 
+def linear_job(target: str, m: int, n: int = 4096, k: int = 4096) -> Job:
+    width = 128 if target == "int4_128" else 32
+    scale = scales(0.01, n, k // width).astype(np.float16)
+    inputs = (gaussian("f32", m, k), gaussian("int4", n, k), scale)
+    options = {"w_type": "int4", "w_col_block_size": width}
+    return Job("linear", "f32", target, "cache", (n, k), inputs, options)
+
+
 def make_job(case: str) -> Job:
     operator, source, target, *rest = case.split("/")
     if operator == "matmul":
         return matmul_job(source, target, int(rest[0][1:]))
+    if operator == "linear":
+        return linear_job(target, int(rest[0][1:]))
     options: dict[str, Any] = {"dst_type": target}
     m, n = map(int, rest[0].split("x")) if rest else (0, 0)
     if operator == "flat_quant":

@@ -1,6 +1,7 @@
 #!/usr/bin/env python3
-"""Times lanequant's Python module beside NumKong, ml_dtypes, en_dtypes and, if it is installed,
-PyTorch, on one thread. Times are nanoseconds per element, the best of interleaved rounds."""
+"""Times lanequant's Python module beside NumKong, ml_dtypes and en_dtypes, and beside PyTorch,
+OpenVINO and ONNX Runtime if they are installed, on one thread. Times are nanoseconds per element,
+the best of interleaved rounds."""
 
 import argparse
 import ctypes
@@ -13,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import engine_peers
 import numpy as np
 import numpy_peers
 from jobs import CASES, Call, Job, make_job
@@ -22,6 +24,9 @@ import lanequant as lq
 
 def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
     """Holds the peers to `isa`. PyTorch is imported only then, since it reads its settings once."""
+    sources = [numpy_peers.peers]
+    if isa == lq.isa_in_use():  # ONNX Runtime can't be held back
+        sources.append(engine_peers.peers)
     if isa.startswith("avx2"):
         os.environ.update(
             ATEN_CPU_CAPABILITY="avx2", ONEDNN_MAX_CPU_ISA="AVX2", MKL_ENABLE_INSTRUCTIONS="AVX2"
@@ -29,7 +34,7 @@ def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
         numpy_peers.limit_to_avx2()
     if not importlib.util.find_spec("torch"):
         print("PyTorch is left out: it isn't installed", file=sys.stderr)
-        return [numpy_peers.peers]
+        return sources
     # torch.compile's cache would hand code for one vector width to another, with wrong results.
     cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "lanequant-bench", isa)
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
@@ -39,7 +44,7 @@ def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
         os.environ.update(CXX=str(conda_compiler), TORCHINDUCTOR_VEC_ISA_OK="1")
     import torch_peers
 
-    return [numpy_peers.peers, torch_peers.peers]
+    return [*sources, torch_peers.peers]
 
 
 def keep_freed_memory() -> None:
@@ -56,8 +61,8 @@ def first_output(result: Any) -> Any:
 
 def agrees(job: Job, result: Any, expected: Any) -> bool:
     """Peers may multiply by a reciprocal or sum in another order, so a few codes may differ."""
-    if job.operator == "matmul":
-        error = result.float().numpy() - expected
+    if job.operator in ("matmul", "linear"):
+        error = (result if isinstance(result, np.ndarray) else result.float().numpy()) - expected
         return bool(np.linalg.norm(error) < 0.01 * np.linalg.norm(expected))
     if not isinstance(result, np.ndarray):
         result = result.contiguous().view(sys.modules["torch"].uint8).numpy()
