@@ -1,4 +1,4 @@
-"""The int4 linear layers of OpenVINO and ONNX Runtime. Like ours, both round x to int8 in blocks."""
+"""The int4 layers of OpenVINO and ONNX Runtime. Like ours, both round x to int8 in blocks."""
 
 import importlib.util
 from typing import Any
