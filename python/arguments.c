@@ -2,6 +2,7 @@
 
 #include "catalogue/catalogue.h"
 #include "checkpoints/files/printable.h"
+#include "parallel.h"
 
 static bool read_integer(PyObject *object, int64_t *value) {
     *value = PyLong_AsLongLong(object);
@@ -110,6 +111,27 @@ bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject
     }
     return read_parameters(tensors, call, op->inputs, op->outputs) && has_required_inputs(call) &&
            read_parameters(attributes, call, op->attributes, NULL);
+}
+
+bool prepare_call(op_call *call, int threads) {
+    call->context.threads = threads;
+    call->context.parallel_for = parallel_for;
+    call->context.pool = &call->context;
+    call->workspace.size = call->op->workspace_size ? call->op->workspace_size(call) : 0;
+    if (!call->workspace.size) return true;
+    call->workspace.data = PyMem_RawMalloc(call->workspace.size);
+    if (!call->workspace.data) PyErr_NoMemory();
+    return call->workspace.data;
+}
+
+PyObject *finish_call(op_call *call, lq_status status, const lq_error *error) {
+    PyMem_RawFree(call->workspace.data);
+    return status ? refusal(error) : Py_NewRef(Py_None);
+}
+
+PyObject *refusal(const lq_error *error) {
+    PyErr_SetString(PyExc_ValueError, error->message);
+    return NULL;
 }
 
 PyObject *new_shape(int rank, const int64_t *shape) {

@@ -16,6 +16,15 @@ bool read_tensor(PyObject *view, lq_tensor *tensor);
 bool read_call(PyObject *name, PyObject *tensors, PyObject *attributes, PyObject *isa,
                op_call *call);
 
+/* Gives a call its threads and its workspace. */
+bool prepare_call(op_call *call, int threads);
+
+/* Frees the workspace, and returns None or the refusal. */
+PyObject *finish_call(op_call *call, lq_status status, const lq_error *error);
+
+/* Raises ValueError, and returns NULL. */
+PyObject *refusal(const lq_error *error);
+
 /* A tuple of ints. */
 PyObject *new_shape(int rank, const int64_t *shape);
 

@@ -10,7 +10,15 @@ python = import('python').find_installation(pure: false)
 
 python.extension_module(
   '_native',
-  files('arguments.c', 'checkpoint.c', 'module.c', 'parallel.c', 'schemes.c', 'writing.c'),
+  files(
+    'arguments.c',
+    'attention.c',
+    'checkpoint.c',
+    'module.c',
+    'parallel.c',
+    'schemes.c',
+    'writing.c',
+  ),
   dependencies: [
     catalogue_dep,
     checkpoints_dep,

@@ -1,15 +1,11 @@
 /* lanequant._native, which calls the operators by name. _native.pyi describes its functions. */
 #include "arguments.h"
+#include "attention.h"
 #include "catalogue/catalogue.h"
 #include "checkpoint.h"
 #include "parallel.h"
 #include "schemes.h"
 #include "writing.h"
-
-static PyObject *refusal(const lq_error *error) {
-    PyErr_SetString(PyExc_ValueError, error->message);
-    return NULL;
-}
 
 /* ---- Operators ----------------------------------------------------------------------------- */
 
@@ -18,21 +14,14 @@ static PyObject *run(PyObject *Py_UNUSED(module), PyObject *args) {
     int threads;
     op_call call;
     if (!PyArg_ParseTuple(args, "OOOiO", &name, &tensors, &attributes, &threads, &isa) ||
-        !read_call(name, tensors, attributes, isa, &call))
+        !read_call(name, tensors, attributes, isa, &call) || !prepare_call(&call, threads))
         return NULL;
-    call.context.threads = threads;
-    call.context.parallel_for = parallel_for;
-    call.context.pool = &call.context;
-    call.workspace.size = call.op->workspace_size ? call.op->workspace_size(&call) : 0;
-    if (call.workspace.size && !(call.workspace.data = PyMem_RawMalloc(call.workspace.size)))
-        return PyErr_NoMemory();
 
     lq_error error;
     PyThreadState *thread = PyEval_SaveThread();
     lq_status status = call.op->run(&call, &error);
     PyEval_RestoreThread(thread);
-    PyMem_RawFree(call.workspace.data);
-    return status ? refusal(&error) : Py_NewRef(Py_None);
+    return finish_call(&call, status, &error);
 }
 
 static PyObject *shapes(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -111,6 +100,13 @@ static PyObject *type_name(PyObject *Py_UNUSED(module), PyObject *args) {
     return Py_BuildValue("z", lq_type_name(lq_type_from_name(name)));
 }
 
+static PyObject *type_block(PyObject *Py_UNUSED(module), PyObject *args) {
+    const char *name;
+    if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
+    lq_type type = lq_type_from_name(name);
+    return Py_BuildValue("ii", (int)lq_type_block_elements(type), (int)lq_type_block_bytes(type));
+}
+
 static PyObject *isas(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)) {
     PyObject *names = PyList_New(0);
     for (lq_isa isa = LQ_ISA_PORTABLE; names && lq_isa_name(isa); isa++)
@@ -140,11 +136,13 @@ static PyObject *share_threads(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyMethodDef methods[] = {
     METHOD(run),
+    METHOD(attend),
     METHOD(shapes),
     METHOD(signatures),
     METHOD(amct_deq_scale),
     METHOD(nv_tensor_scale),
     METHOD(type_name),
+    METHOD(type_block),
     METHOD(isas),
     METHOD(isa_in_use),
     METHOD(version),

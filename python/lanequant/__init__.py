@@ -11,10 +11,11 @@ int4 and e2m1 go two to a byte. Codes for which there is no dtype come back as u
 """
 
 from . import _native, _types, ascend
+from ._attention import attention
 from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant
 from ._flat import PackedFactors, flat_dequant, flat_pack, flat_quant, flat_transform
 from ._numbers import amct_deq_scale, nv_tensor_scale
-from ._products import PackedWeights, linear, linear_pack, matmul
+from ._products import PackedWeights, linear, linear_pack, matmul, weight_decode, weight_encode
 from ._scaled import (
     amct_anti_quant,
     amct_dequant,
@@ -36,6 +37,7 @@ __all__ = [
     "amct_weight_quant",
     "anti_quant",
     "ascend",
+    "attention",
     "block_dequant",
     "block_quant",
     "cast",
@@ -53,6 +55,8 @@ __all__ = [
     "nv_quant",
     "nv_tensor_scale",
     "quant",
+    "weight_decode",
+    "weight_encode",
 ]
 __version__ = _native.version()
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _types
-from ._types import FOUR_BIT, TypeLike
+from ._types import BLOCKS, TypeLike
 
 if TYPE_CHECKING:
     import torch
@@ -31,6 +31,8 @@ class Operand(NamedTuple):
 
 def operand(name: str, array: Any, src_type: TypeLike | None = None, keyword: str = "") -> Operand:
     """`src_type` is what the caller says that the array holds, in the argument called `keyword`."""
+    if hasattr(array, "tensor_type") and not _types.is_tensor(array):
+        array, src_type = _from_gguf(name, array, src_type, keyword)
     check_kind(name, array)
     stated = None if src_type is None else _types.type_name(keyword, src_type)
     dtype = _types.dtype_name(array.dtype)
@@ -47,7 +49,19 @@ def operand(name: str, array: Any, src_type: TypeLike | None = None, keyword: st
         raise ValueError(f"{name} has dtype {dtype}, but {keyword} is {stated}")
     if not held:
         raise ValueError(f"{name} has dtype {dtype}, which this operator doesn't take")
+    if held in BLOCKS and array.ndim and array.shape[-1] % BLOCKS[held][1]:
+        row, block = array.shape[-1], BLOCKS[held][1]
+        raise ValueError(f"{name} has rows of {row} bytes, but {held} has blocks of {block}")
     return Operand(array, held)
+
+
+def _from_gguf(name: str, tensor: Any, src_type: TypeLike | None, keyword: str) -> tuple[Any, str]:
+    """The array and the type of a tensor from the gguf package's reader."""
+    held = _types.type_name(f"the type of {name}", tensor.tensor_type)
+    if src_type is not None and _types.type_name(keyword, src_type) != held:
+        raise ValueError(f"{name} is {held}, but {keyword} is {src_type}")
+    is_bytes = held == "bf16"  # The package has no dtype for it.
+    return tensor.data.view(_types.numpy_dtype(held)) if is_bytes else tensor.data, held
 
 
 def optional(name: str, array: Array | None) -> Operand | None:
@@ -92,14 +106,20 @@ def check_kind(name: str, array: Any) -> None:
 
 
 def element_shape(array: Any, held: str) -> Shape:
-    """The array's shape, with 4-bit elements counted singly."""
+    """The array's shape, with the elements in its blocks counted singly."""
     shape = tuple(array.shape)
-    return (*shape[:-1], shape[-1] * 2) if held in FOUR_BIT and shape else shape
+    if held not in BLOCKS or not shape:
+        return shape
+    elements, size = BLOCKS[held]
+    return (*shape[:-1], shape[-1] // size * elements)
 
 
 def stored_shape(shape: Shape, held: str) -> Shape:
     """The reverse of `element_shape`."""
-    return (*shape[:-1], shape[-1] // 2) if held in FOUR_BIT and shape else shape
+    if held not in BLOCKS or not shape:
+        return shape
+    elements, size = BLOCKS[held]
+    return (*shape[:-1], shape[-1] // elements * size)
 
 
 def _new_array(values: Any, dtype_name: str | None, like: Array) -> Any:

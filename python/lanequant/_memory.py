@@ -49,7 +49,16 @@ def run(
     outs: Sequence[Any] | None = None,
 ) -> list[Any]:
     """Returns the outputs: `outs`, or else new arrays of the same kind as the first input."""
-    views = {key: view(*operand) for key, operand in inputs.items() if operand is not None}
+    strides: dict[str, Shape] = {}
+    views = {}
+    for key, given in inputs.items():
+        if given is not None and name == "attention" and (found := _strides(given.array)):
+            strides[key] = found
+            views[key] = View(
+                _address(given.array), given.type, element_shape(*given), 0, given.array
+            )
+        elif given is not None:
+            views[key] = view(*given)
     as_tensors = _types.is_tensor(next(iter(views.values())).array)
     if "tensor_scale" in views:  # See `_signature`.
         attributes = {**attributes, "tensor_scale": views.pop("tensor_scale").array.item()}
@@ -64,7 +73,10 @@ def run(
         else:
             views[key] = new_view(held, shape, as_tensors)
         results.append(views[key].array)
-    _native.run(name, views, attributes, threads, isa)
+    if strides:
+        _native.attend(name, views, attributes, threads, isa, strides)
+    else:
+        _native.run(name, views, attributes, threads, isa)
     return results
 
 
@@ -118,7 +130,21 @@ def _view_out(out: Any, held: str) -> View:
 
 
 def _address(array: Any) -> int:
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data_ptr()
+    if isinstance(array, np.ndarray):
+        return array.ctypes.data
+    if hasattr(array, "__tensor_flatten__"):
+        raise TypeError(f"a {type(array).__name__} has no memory to use beside NumPy arrays")
+    return array.data_ptr()
+
+
+def _strides(array: Any) -> Shape | None:
+    """lq_strided's strides for the array, or None if they can't describe its memory."""
+    if isinstance(array, np.ndarray):
+        size, strides, is_plain = array.itemsize, array.strides, array.dtype.isnative
+    else:
+        size, is_plain = array.element_size(), not array.is_neg()
+        strides = tuple(stride * size for stride in array.stride())
+    return strides if is_plain and strides[-1:] == (size,) and min(strides) >= 0 else None
 
 
 def _row_stride(array: Any) -> int | None:

@@ -23,6 +23,17 @@ def run(
 ) -> None:
     """Runs an operator of catalogue/. `tensors` holds its inputs and its outputs."""
 
+def attend(
+    name: str,
+    tensors: Mapping[str, _Tensor | None],
+    attributes: Mapping[str, Any],
+    threads: int,
+    isa: str,
+    strides: dict[str, tuple[int, ...]],
+    /,
+) -> None:
+    """As `run` for "attention", with the strides in bytes of any of the tensors."""
+
 def shapes(
     name: str, tensors: Mapping[str, _Tensor | None], attributes: Mapping[str, Any], isa: str, /
 ) -> list[tuple[str, tuple[int, ...]]]:
@@ -34,6 +45,9 @@ def signatures() -> list[tuple[str, _Parameters, _Parameters, _Parameters]]:
 def amct_deq_scale(scale: float, shift: int, /) -> int: ...
 def nv_tensor_scale(amax: float, /) -> float: ...
 def type_name(name: str, /) -> str | None: ...
+def type_block(name: str, /) -> tuple[int, int]:
+    """The elements and the bytes in a type's smallest run of whole bytes."""
+
 def isas() -> list[str]: ...
 def isa_in_use() -> str: ...
 def version() -> str: ...

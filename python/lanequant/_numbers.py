@@ -8,16 +8,18 @@ from ._arrays import Array
 
 def amct_deq_scale(scale: float, shift: int = 0) -> int:
     """Packs one word of `amct_dequant`'s deq_scale."""
-    return _evaluate("amct_deq_scale", _number(scale), shift)
+    return _call("amct_deq_scale", scale, shift)
 
 
 def nv_tensor_scale(amax: float | Array) -> float:
     """The `tensor_scale` that `nv_quant` would find for a tensor of this largest magnitude."""
-    return _evaluate("nv_tensor_scale", _number(amax))
+    return _call("nv_tensor_scale", amax)
 
 
-def _number(value: Any) -> float:
-    return value.item() if hasattr(value, "item") else value
+def _call(name: str, value: Any, *others: int) -> Any:
+    if hasattr(value, "item"):  # A tensor's value must not be taken for a constant.
+        return getattr(_native, name)(value.item(), *others)
+    return _evaluate(name, value, *others)
 
 
 def _evaluate(name: str, *numbers: float) -> Any:

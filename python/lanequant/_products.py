@@ -124,9 +124,7 @@ def linear_pack(
     """
     inputs = {
         "w": operand("w", w, w_type, "w_type"),
-        "w_scale": block_scales("w_scale", w_scale),
-        "w_shift": optional("w_shift", w_shift),
-        "w_tensor_scale": scales("w_tensor_scale", w_tensor_scale, w),
+        **_scales(w, w_scale, w_shift, w_tensor_scale),
     }
     blocks = {"w_row_block_size": w_row_block_size, "w_col_block_size": w_col_block_size}
     buffer = call("linear_pack", inputs, blocks, threads, isa)
@@ -136,6 +134,59 @@ def linear_pack(
         if given is not None
     }
     return PackedWeights(buffer, parts, w_row_block_size, w_col_block_size, isa)
+
+
+def weight_decode(
+    w: ArrayT,
+    w_scale: Array | None = None,
+    *,
+    w_shift: Array | None = None,
+    w_tensor_scale: Scales | None = None,
+    w_type: TypeLike | None = None,
+    w_row_block_size: int = 1,
+    w_col_block_size: int = 128,
+    dst_type: TypeLike = "f32",
+    threads: int = 1,
+    isa: str = "auto",
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """Returns the values of the weights that `linear_pack` would take with these arguments."""
+    inputs = {
+        "w": operand("w", w, w_type, "w_type"),
+        **_scales(w, w_scale, w_shift, w_tensor_scale),
+    }
+    blocks = {"w_row_block_size": w_row_block_size, "w_col_block_size": w_col_block_size}
+    return call("weight_decode", inputs, {"dst_type": dst_type, **blocks}, threads, isa, out)
+
+
+def weight_encode(
+    x: ArrayT,
+    w_scale: Array,
+    *,
+    dst_type: TypeLike,
+    w_shift: Array | None = None,
+    w_tensor_scale: Scales | None = None,
+    w_row_block_size: int = 1,
+    w_col_block_size: int = 128,
+    threads: int = 1,
+    isa: str = "auto",
+    out: ArrayT | None = None,
+) -> ArrayT:
+    """Returns the codes whose values are nearest to x, with the given scales and shifts."""
+    inputs = {"x": operand("x", x), **_scales(x, w_scale, w_shift, w_tensor_scale)}
+    blocks = {"w_row_block_size": w_row_block_size, "w_col_block_size": w_col_block_size}
+    return call("weight_encode", inputs, {"dst_type": dst_type, **blocks}, threads, isa, out)
+
+
+def _scales(
+    like: Array, scale: Array | None, shift: Array | None, tensor_scale: Scales | None
+) -> dict[str, Operand | None]:
+    """The parts of an lq_weight besides its codes."""
+    return {
+        "w_scale": block_scales("w_scale", scale),
+        "w_shift": optional("w_shift", shift),
+        "w_tensor_scale": scales("w_tensor_scale", tensor_scale, like),
+    }
 
 
 def linear(

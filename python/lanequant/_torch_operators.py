@@ -2,6 +2,7 @@
 
 `lanequant::NAME` returns new tensors, and `lanequant::NAME_out` writes to given ones. Both take
 the inputs, the inputs' element types in one string, the attributes, `threads` and `isa`.
+Without `threads`, they use as many as PyTorch does when they run.
 """
 
 import os
@@ -26,7 +27,7 @@ class _Operator:
         self.name, self.inputs, self.attributes = name, list(inputs), list(attributes)
         parameters = [f"{kind}? {key}" for key, kind in (inputs | attributes).items()]
         parameters.insert(len(inputs), "str types")
-        schema = ", ".join([*parameters, "int threads", "str isa"])
+        schema = ", ".join([*parameters, "int? threads", "str isa"])
         results = ", ".join("Tensor" for _ in outputs)
         outs = ", ".join(f"Tensor({key}!) out_{key}" for key in outputs)
 
@@ -52,6 +53,7 @@ class _Operator:
 
     def _compute(self, *arguments: Any) -> Any:
         inputs, attributes, (threads, isa, *outs) = self._split(arguments)
+        threads = torch.get_num_threads() if threads is None else threads
         results = _memory.run(self.name, inputs, attributes, threads, isa, outs or None)
         return None if outs else _one_or_tuple(results)
 
@@ -80,7 +82,7 @@ def run(
     name: str,
     inputs: Mapping[str, Operand | None],
     attributes: Mapping[str, Any],
-    threads: int,
+    threads: Any,
     isa: str,
     outs: Sequence[Any] | None,
 ) -> list[Any]:

@@ -23,7 +23,12 @@ def empty_outputs(
     # The library takes only numbers. Given any for the symbols, it still checks ranks, and says
     # which types come out.
     stand_ins = {
-        key: (0, inputs[key].type, tuple(n if isinstance(n, int) else 2 for n in shape), 0)
+        key: (
+            0,
+            inputs[key].type,
+            tuple(n if isinstance(n, int) else _any_size(inputs[key]) for n in shape),
+            0,
+        )
         for key, shape in shapes.items()
     }
     types, output_shapes = zip(*_native.shapes(name, stand_ins, attributes, isa), strict=True)
@@ -34,6 +39,10 @@ def empty_outputs(
         like.new_empty(stored_shape(shape, held), dtype=_types.torch_dtype(held))
         for held, shape in zip(types, output_shapes, strict=True)
     ]
+
+
+def _any_size(given: Operand) -> int:
+    return _types.BLOCKS.get(given.type, (2,))[0]
 
 
 def _symbolic_shapes(
@@ -62,6 +71,10 @@ def _symbolic_shapes(
             return x, x[:1]
         case "linear_packed":
             return ((*shapes.get("expert_ids", x[:-1]), attributes["out_features"]),)
+        case "attention":
+            return ((*shapes["q"][:-1], shapes["v"][-1]),)
+        case "weight_decode":
+            return (shapes["w"],)
         case "matmul":
             return ((shapes["a"][-2], shapes["w"][-2]),)
     return (x,)

@@ -16,7 +16,23 @@ if TYPE_CHECKING:
 TypeLike: TypeAlias = Union[str, int, type, np.dtype[Any], "torch.dtype"]
 
 FOUR_BIT = ("int4", "e2m1")
-CODES = ("e4m3", "e5m2", "hif8", "e8m0", "int8", *FOUR_BIT)
+GGUF: tuple[str, ...] = (
+    "q4_0",
+    "q4_1",
+    "q5_0",
+    "q5_1",
+    "q8_0",
+    "q2_k",
+    "q3_k",
+    "q4_k",
+    "q5_k",
+    "q6_k",
+)
+GGUF = (*GGUF, "iq4_nl", "iq4_xs", "gguf_mxfp4", "gguf_nvfp4")
+CODES = ("e4m3", "e5m2", "hif8", "e8m0", "int8", *FOUR_BIT, *GGUF)
+
+# The last axis of these types' arrays counts bytes. Each has the elements and bytes of its block.
+BLOCKS = {name: _native.type_block(name) for name in (*FOUR_BIT, *GGUF)}
 
 # NumPy and PyTorch agree on these names. Any other type is stored as uint8.
 _DTYPE_NAMES = {
@@ -38,7 +54,7 @@ _TYPES = {dtype_name: name for name, dtype_name in _DTYPE_NAMES.items()}
 
 # Names and Ascend type numbers. This is a table because torch.compile can't follow a call into C.
 _SPELLINGS = {
-    text: _native.type_name(text) for text in (*_DTYPE_NAMES, "int4", *map(str, range(64)))
+    text: _native.type_name(text) for text in (*_DTYPE_NAMES, *BLOCKS, *map(str, range(64)))
 }
 
 # ml_dtypes and en_dtypes give these a byte for each element.
@@ -75,7 +91,10 @@ def type_of(dtype: Any) -> str | None:
 
 def type_name(argument: str, value: TypeLike) -> str:
     """The library's name for the type that a keyword such as `dst_type` gives."""
-    if isinstance(value, (str, int, np.integer)):
+    if type(value).__name__ == "GGMLQuantizationType":  # from the gguf package
+        value = value.name  # type: ignore[union-attr]
+        name = _SPELLINGS.get(f"gguf_{value}".lower()) or _SPELLINGS.get(str(value).lower())
+    elif isinstance(value, (str, int, np.integer)):
         name = _SPELLINGS.get(str(value).lower())
     else:
         name = None if value is None else type_of(value)

@@ -18,6 +18,7 @@ def to_torch(array):
 
 def raw_bytes(array):
     if isinstance(array, torch.Tensor):
+        array = array.view(torch.uint8) if array.element_size() == 1 else array
         return array.clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy()
     return np.ascontiguousarray(array).view(np.uint8)
 

@@ -63,6 +63,9 @@ CALLS = {
     "matmul": lambda x: lq.matmul(x, W, W_SCALE, **INT4),
     "linear": lambda x: lq.linear(x[None], WEIGHTS, CHANNELS[:12], dst_type="f16"),
     "linear experts": lambda x: lq.linear(x, EXPERTS, expert_ids=(x[:, :3] > 0).int()),
+    "weight_decode": lambda x: lq.weight_decode(*lq.block_quant(x, dst_type="int8")),
+    "weight_encode": lambda x: lq.weight_encode(x, x[:, :1].abs(), dst_type="int8"),
+    "attention": lambda x: lq.attention(x[:, None], x[:, None], x[:, None, :16], causal=True),
     "linear_pack": lambda x: lq.linear(x, lq.linear_pack(W, W_SCALE, **INT4)),
 }
 
