@@ -1,24 +1,27 @@
 """Runs quantised models in PyTorch, with weights that stay quantised.
 
-    model = load("model-nvfp4")                      # from a checkpoint
-    statistics = calibrate(model, batches)           # or from a float model
-    quantize_(model, "w4a4", statistics=statistics)
-    save(model, "model-w4a4")
+    model = AutoModelForCausalLM.from_pretrained(name, quantization_config=Config("int4"))
+    model = load("model-awq")                        # or from a checkpoint of any layout
+    quantize_(model, "nvfp4")                        # or from any float model in memory
 
-It needs the extra `lanequant[torch]`.
+Importing it teaches transformers to load and save them. It needs the extra `lanequant[torch]`.
 """
 
-from .. import _torch_operators  # noqa: F401 (it makes the library use PyTorch's threads)
+from . import _attention, _quantizer  # noqa: F401 (they register themselves)
+from ._cache import Cache
 from ._calibrate import Statistics, calibrate
+from ._config import Config
+from ._fake_quant import fake_quant
 from ._layers import Experts, Linear
 from ._load import load
 from ._quantize import flat_transforms, quantize_
 from ._save import save
-from ._schemes import fake_quant
+from ._tensor import QuantizedWeight
 from ._transform import Transform
-from ._weights import QuantizedWeight
 
 __all__ = [
+    "Cache",
+    "Config",
     "Experts",
     "Linear",
     "QuantizedWeight",

@@ -11,10 +11,12 @@ from safetensors.torch import load_file, save_file
 from torch import nn
 from tqdm.auto import tqdm
 
-from ._models import Site, checkpoint_rows, expert_weights, float_sites
+from ._models import Site, expert_weights, float_sites, transformers_models, unwrapped_name
+from ._names import checkpoint_rows
 
 # An expert that few tokens chose is pulled towards its layer's mean, by this many tokens' worth.
 PRIOR_TOKENS = 16
+GENERATED_TOKENS = 32
 
 
 class Statistics(dict[str, torch.Tensor]):
@@ -51,7 +53,8 @@ def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
     """Runs a float model on the batches, and returns statistics for `quantize_` or the command.
 
     A batch is the model's first argument, such as token ids [batch, length], or a mapping of its
-    keyword arguments, such as a tokeniser's result. Layers that never run are left out.
+    keyword arguments, such as a tokeniser's result. A model from sentence-transformers also takes a
+    string or a list of them. Layers that never run are left out.
     """
     sites = float_sites(model)
     squares = {site: Squares(site) for site in sites.values()}
@@ -61,16 +64,12 @@ def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
             restore.callback(setattr, module, "training", module.training)
         model.eval()
         for module in {site.module for site in sites.values()}:
-            watch = _watch_linear if isinstance(module, nn.Linear) else _watch_experts
+            watch = _watch_linear if Site(module, "weight") in squares else _watch_experts
             hook = partial(watch, squares, padding)
             restore.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
+        batches = [batches] if isinstance(batches, str | Mapping) else batches
         for batch in tqdm(batches, desc="Calibrating", disable=None, delay=1):
-            if isinstance(batch, Mapping):
-                padding.mask = batch.get("attention_mask")
-                model(**batch)
-            else:
-                padding.mask = None
-                model(batch[None] if batch.ndim == 1 and not batch.is_floating_point() else batch)
+            _run(model, batch, padding)
 
     statistics = Statistics()
     for name, site in sites.items():
@@ -86,6 +85,42 @@ def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
     return statistics
 
 
+def _run(model: nn.Module, batch: Any, padding: "Padding") -> None:
+    if not isinstance(batch, torch.Tensor | Mapping):
+        prepare = getattr(model, "preprocess", None) or getattr(model, "tokenize", None)
+        if prepare is None:
+            kinds = f"{type(model).__name__} can't take a {type(batch).__name__}"
+            raise TypeError(
+                f"{kinds}: a batch is a tensor, or a mapping such as a tokeniser's result"
+            )
+        batch = prepare([batch] if isinstance(batch, str) else batch)
+    elif isinstance(batch, torch.Tensor) and batch.ndim == 1 and not batch.is_floating_point():
+        batch = batch[None]
+    padding.mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
+    if isinstance(model, nn.Sequential):  # as sentence-transformers' models are
+        model(batch)
+    elif getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        _run_both_halves(
+            model, batch if isinstance(batch, Mapping) else {model.main_input_name: batch}
+        )
+    elif isinstance(batch, Mapping):
+        model(**batch)
+    else:
+        model(batch)
+
+
+def _run_both_halves(model: Any, batch: Mapping[str, Any]) -> None:
+    """A decoder that has no input reads the encoder's tokens, or its own, as it does for speech."""
+    if any(key == "labels" or key.startswith("decoder_input") for key in batch):
+        model(**batch)
+    elif "input_ids" in batch and hasattr(model, "get_decoder"):
+        model(**batch, decoder_input_ids=batch["input_ids"])
+    elif model.can_generate():
+        model.generate(**batch, max_new_tokens=GENERATED_TOKENS)
+    else:
+        model(**batch)
+
+
 def importance_of(
     statistics: Mapping[str, torch.Tensor], model: nn.Module, name: str, site: Site
 ) -> torch.Tensor | None:
@@ -93,6 +128,7 @@ def importance_of(
     *experts, _, columns = site.shape
     importance = torch.empty(experts[0] if experts else 1, columns)
     for key, its_experts in _experts_by_key(model, name, site).items():
+        key = key if key in statistics else name  # as the model at hand calls it
         if key not in statistics:
             return None
         vector = statistics[key]
@@ -104,6 +140,13 @@ def importance_of(
 
 def _experts_by_key(model: nn.Module, name: str, site: Site) -> dict[str, Any]:
     """The checkpoint's tensors for a weight, each with an index of the experts that it holds."""
+    owners = transformers_models(model)
+    if len(owners) == 1:  # A wrapper's own names are in no checkpoint.
+        prefix, owner = next(iter(owners.items()))
+        inner = name.removeprefix(f"{prefix}.")
+        if inner != name and inner.partition(".")[0] not in model._modules:
+            model, name = owner, inner
+    name = unwrapped_name(name)
     parts = checkpoint_rows(model, name, site)
     if not parts:
         return {name: slice(None)}
@@ -125,7 +168,7 @@ class Padding:
 def _watch_linear(
     squares: dict[Site, Squares], padding: Padding, layer: nn.Module, args: Any, kwargs: Any
 ) -> None:
-    x = args[0] if args else kwargs["input"]
+    x = [*args, *kwargs.values()][0]
     squares[Site(layer, "weight")].add(padding.drop(x))
 
 

@@ -9,14 +9,16 @@ import torch
 import lanequant as lq
 
 from .._arrays import element_shape
+from .._schemes import SCHEMES, BlockSize, block_of, choose_layers, encode
 
+FLOAT_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 # PyTorch can do little with these types, so their tensors are held as bytes.
 _HELD_AS_BYTES = (torch.float4_e2m1fn_x2, torch.float8_e8m0fnu)
 
 
 @dataclass
 class Codes:
-    """A weight is (code * scale + shift) * tensor_scale.
+    """The library's lq_weight: a weight is (code * scale + shift) * tensor_scale.
 
     `tensors` has the arguments of `lanequant.linear_pack` by their names: `w`, `w_scale`, and maybe
     `w_shift` and `w_tensor_scale`. In `block_size`, 0 is the whole axis.
@@ -33,42 +35,42 @@ class Codes:
         }
 
     @classmethod
+    def of(cls, x: torch.Tensor, scheme: str, block_size: BlockSize, **options: Any) -> "Codes":
+        """Quantises a matrix. The options are `importance`, `amax` and `search`."""
+        block = block_of(scheme, block_size)
+        if block_size is None:  # The default may depend on the shape.
+            block = choose_layers(scheme, {"x.weight": tuple(x.shape)}).block
+        return cls.encode(x, scheme, block, **options)
+
+    @classmethod
+    def encode(
+        cls, x: torch.Tensor, scheme: str, block: tuple[int, int], **options: Any
+    ) -> "Codes":
+        """The same, with a block that is already settled."""
+        tensors = encode(x.detach(), scheme, block, threads=torch.get_num_threads(), **options)
+        return cls(SCHEMES[scheme].codes, block, tensors)
+
+    @classmethod
     def unpack(cls, packed: lq.PackedWeights, **part: Any) -> "Codes":
         """All of the packed weights, or the `expert` or `rows` that is given."""
         block_size = packed.w_row_block_size, packed.w_col_block_size
         return cls(packed.w_type, block_size, packed.unpack(**part))
 
-    def pack(self) -> lq.PackedWeights:
-        return lq.linear_pack(
-            self.tensors["w"],
-            self.tensors["w_scale"],
-            w_shift=self.tensors.get("w_shift"),
-            w_tensor_scale=self.tensors.get("w_tensor_scale"),
-            w_type=self.type,
-            w_row_block_size=self.block_size[0],
-            w_col_block_size=self.block_size[1],
-            threads=torch.get_num_threads(),
-        )
-
     @property
     def shape(self) -> tuple[int, ...]:
         return element_shape(self.tensors["w"], self.type)
 
+    def pack(self) -> lq.PackedWeights:
+        return lq.linear_pack(**self._keywords())
+
     def decode(self) -> torch.Tensor:
         """The values, as f32."""
-        values = lq.block_dequant(
-            self.tensors["w"],
-            self.tensors["w_scale"],
-            src_type=self.type,
-            row_block_size=self.block_size[0],
-            col_block_size=self.block_size[1],
-            threads=torch.get_num_threads(),
-        )
-        if (shift := self.tensors.get("w_shift")) is not None:
-            values += spread(shift, self.block_size, values.shape)
-        if (scale := self.tensors.get("w_tensor_scale")) is not None:
-            values *= scale if len(scale) == 1 else scale.view(*values.shape[:-1], 1)
-        return values
+        return lq.weight_decode(**self._keywords())
+
+    def _keywords(self) -> dict[str, Any]:
+        rows, columns = self.block_size
+        sizes = {"w_row_block_size": rows, "w_col_block_size": columns}
+        return {**self.tensors, **sizes, "w_type": self.type, "threads": torch.get_num_threads()}
 
     def take(self, rows: torch.Tensor, keep_blocks: bool = True) -> "Codes":
         """Picks rows by their numbers, which run on from one expert to the next.
@@ -92,16 +94,9 @@ class Codes:
                 tensors[name] = scales[:1] if (scales == scales[0]).all() else scales
             else:
                 wanted = rows if name == "w" else by_block if keep_blocks else by_row
-                tensors[name] = tensor.flatten(0, -2)[wanted]
+                # PyTorch 2.8 can't index 8-bit floats.
+                tensors[name] = tensor.flatten(0, -2).view(torch.uint8)[wanted].view(tensor.dtype)
         return Codes(self.type, (block_height if keep_blocks else 1, self.block_size[1]), tensors)
-
-
-def spread(blocks: torch.Tensor, block_size: tuple[int, int], shape: Sequence[int]) -> torch.Tensor:
-    """Repeats a value for each block over the block's elements."""
-    for axis, size in zip((-2, -1), block_size, strict=True):
-        if size > 1:
-            blocks = blocks.repeat_interleave(size, axis).narrow(axis, 0, shape[axis])
-    return blocks
 
 
 def can_stack(parts: Sequence[Codes]) -> bool:

@@ -1,6 +1,6 @@
 """The weights of a model that our layers can take over, and their names in checkpoints."""
 
-import sys
+import copy
 from collections import defaultdict
 from collections.abc import Mapping
 from math import prod
@@ -9,6 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 from torch.nn.modules.linear import NonDynamicallyQuantizableLinear
+from transformers import PreTrainedModel
+from transformers.pytorch_utils import Conv1D
+
+from ._tensor import QuantizedWeight
+
+_WRAPPED = ("base_layer", "original_module")
 
 
 class Site(NamedTuple):
@@ -17,14 +23,19 @@ class Site(NamedTuple):
     module: nn.Module
     attribute: str
 
+    @classmethod
+    def named(cls, model: nn.Module, name: str) -> "Site":
+        parent, _, attribute = name.rpartition(".")
+        return cls(model.get_submodule(parent), attribute)
+
     @property
     def weight(self) -> Any:
         return getattr(self.module, self.attribute)
 
     @property
     def transposed(self) -> bool:
-        """Whether the module holds [G, K, N] in place of [G, N, K], as gpt-oss's experts do."""
-        return getattr(self.module, "is_transposed", False)
+        """Whether the module holds [K, N] in place of [N, K], as GPT-2 and gpt-oss do."""
+        return isinstance(self.module, Conv1D) or getattr(self.module, "is_transposed", False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -41,19 +52,14 @@ def join(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def is_transformers_model(model: nn.Module) -> bool:
-    """A caller who holds such a model has imported transformers, so this never needs to."""
-    modeling = sys.modules.get("transformers.modeling_utils")
-    return modeling is not None and isinstance(model, modeling.PreTrainedModel)
-
-
 def is_linear(module: nn.Module) -> bool:
-    """Whether the module is a float nn.Linear that ours can replace.
+    """Whether the module only multiplies by its `weight`, as ours and GPT-2's Conv1D do.
 
-    A subclass may compute something else, and MultiheadAttention never calls its `out_proj`.
+    Another subclass may compute something else, and MultiheadAttention never calls its `out_proj`.
     """
+    is_plain = type(module).forward in (nn.Linear.forward, Conv1D.forward)
     return (
-        type(module).forward is nn.Linear.forward
+        (is_plain or getattr(module, "is_plain_linear", False))
         and not isinstance(module, NonDynamicallyQuantizableLinear)
         and "weight" in module._parameters
     )
@@ -74,24 +80,77 @@ def expert_weights(experts: nn.Module) -> tuple[str, str]:
     return "gate_up_proj" if experts.has_gate else "up_proj", "down_proj"
 
 
-def float_sites(model: nn.Module) -> dict[str, Site]:
-    """The float weights of linear layers and experts, by their names in the model."""
-    sites = {}
+def layer_sites(model: nn.Module) -> dict[str, Site]:
+    """The weights of linear layers and experts, by their names in the model.
+
+    PEFT's adapters are left out, since they are there to be trained.
+    """
+    adapters = {part for adapter in adapters_in(model) for part in adapter.modules()}
+    sites: dict[str, Site] = {}
     for name, module in model.named_modules():
-        if is_linear(module):
-            sites[join(name, "weight")] = Site(module, "weight")
-        elif is_experts(module):
-            sites |= {join(name, key): Site(module, key) for key in expert_weights(module)}
+        if module not in adapters and (is_linear(module) or is_experts(module)):
+            attributes = ["weight"] if is_linear(module) else expert_weights(module)
+            sites |= {join(name, key): Site(module, key) for key in attributes}
     return sites
 
 
-def tied_sites(model: nn.Module) -> dict[torch.Tensor, list[Site]]:
-    """All the places that hold each parameter."""
+def float_sites(model: nn.Module) -> dict[str, Site]:
+    sites = layer_sites(model).items()
+    return {name: site for name, site in sites if not isinstance(site.weight, QuantizedWeight)}
+
+
+def adapters_in(model: nn.Module) -> list[nn.Module]:
+    """The modules that PEFT has added."""
+    found = []
+    for module in model.modules():
+        names = getattr(type(module), "adapter_layer_names", ())
+        names = ["prompt_encoder"] if hasattr(type(module), "get_base_model") else names
+        found += [child for name, child in module.named_children() if name in names]
+    return found
+
+
+def unwrapped_name(name: str) -> str:
+    """A weight's name from before PEFT wrapped its module."""
+    return ".".join(part for part in name.split(".") if part not in _WRAPPED)
+
+
+def without_adapters(model: Any) -> Any:
+    """A copy of a transformers model as it was before PEFT adapted it. Copies share the codes."""
+    base = copy.deepcopy(model)
+    for name, module in reversed(list(base.named_modules())):
+        if getattr(module, "merged", False):
+            raise ValueError(
+                f"{name} is merged: call unmerge_adapter() or merge_and_unload() first"
+            )
+        for wrapped in module._modules.keys() & _WRAPPED:
+            base.set_submodule(name, module._modules[wrapped])
+    if base._hf_peft_config_loaded:  # transformers then remembers only the adapter's renamings.
+        base._hf_peft_config_loaded, base._weight_conversions = False, None
+    return base
+
+
+def transformers_models(model: nn.Module) -> dict[str, Any]:
+    """The outermost models from transformers, by name. Often that is the model itself."""
+    if isinstance(model, PreTrainedModel):
+        return {"": model}
+    return {
+        join(name, inner).removesuffix("."): found
+        for name, child in model.named_children()
+        for inner, found in transformers_models(child).items()
+    }
+
+
+def holds_quantised_weights(model: nn.Module) -> bool:
+    return any(isinstance(parameter, QuantizedWeight) for parameter in model.parameters())
+
+
+def tied_sites(model: nn.Module) -> dict[Site, list[Site]]:
+    """For the place of each parameter, all the places that hold it."""
     sites = defaultdict(list)
     for module in model.modules():
-        for attribute, parameter in module.named_parameters(recurse=False):
-            sites[parameter].append(Site(module, attribute))
-    return dict(sites)
+        for attribute, parameter in module.named_parameters(recurse=False, remove_duplicate=False):
+            sites[id(parameter)].append(Site(module, attribute))
+    return {site: tied for tied in sites.values() for site in tied}
 
 
 def listing(problems: Mapping[str, str], limit: int = 20) -> str:
@@ -100,25 +159,3 @@ def listing(problems: Mapping[str, str], limit: int = 20) -> str:
     if len(lines) > limit:
         lines[limit:] = [f"and {len(lines) - limit} more"]
     return "".join(f"\n  {line}" for line in lines)
-
-
-def checkpoint_rows(model: nn.Module, name: str, site: Site) -> dict[str, torch.Tensor] | None:
-    """The checkpoint's tensors for a weight, each with the numbers of the rows that it holds.
-
-    transformers renames weights when it loads them, and stacks the experts. Undoing that on a
-    tensor of row numbers shows where each row came from. The result is None if the conversion does
-    more than move whole rows.
-    """
-    rows = site.row_numbers()
-    if not is_transformers_model(model):
-        return {name: rows}
-    from transformers.core_model_loading import revert_weight_conversion
-
-    axis = -2 if site.transposed else -1
-    try:
-        parts = revert_weight_conversion(model, {name: rows.unsqueeze(axis)})
-    except (AttributeError, KeyError, RuntimeError, ValueError):
-        return None  # The conversion needs the real shape, or other tensors.
-    if any(part.ndim < 2 or part.shape[axis] != 1 for part in parts.values()):
-        return None
-    return {key: part.squeeze(axis) for key, part in parts.items()}

@@ -1,11 +1,12 @@
 """The operators that our layers run. They call the library directly, since a layer may be small.
 
-`_registration` makes them known to PyTorch. A registered operator's arguments can't be Python
-objects, so packed weights arrive as their buffer and a `layout`, which is the rest of a
-`lanequant.PackedWeights` as text.
+Those that `lanequant` lacks are also registered with PyTorch. A registered operator's arguments
+can't be Python objects, so packed weights arrive as their buffer and a `form`, which is the rest
+of a `lanequant.PackedWeights` as text.
 """
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,47 +14,45 @@ from torch import Tensor
 
 import lanequant as lq
 
-from .. import _native
+from .. import _native, _torch_operators
+from .._arrays import optional
 from ._codes import Codes
 
 _FLOATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 _TYPES = {**_FLOATS, torch.int32: "int32", torch.int64: "int64"}
 
 
-def layout_of(packed: lq.PackedWeights) -> str:
+def form_of(packed: lq.PackedWeights) -> str:
     return json.dumps([packed.parts, packed.w_row_block_size, packed.w_col_block_size])
 
 
-def packed_weights(buffer: Tensor, layout: str) -> lq.PackedWeights:
-    parts, block_rows, block_columns = json.loads(layout)
+def packed_weights(buffer: Tensor, form: str) -> lq.PackedWeights:
+    parts, block_rows, block_columns = json.loads(form)
     parts = {name: (held, tuple(shape)) for name, (held, shape) in parts.items()}
     return lq.PackedWeights(buffer, parts, block_rows, block_columns, "auto")
 
 
-def _view(name: str, tensor: Tensor) -> tuple[int, str, Any, int]:
-    """Describes a contiguous tensor to the library."""
+def type_of(name: str, tensor: Tensor) -> str:
     held = _TYPES.get(tensor.dtype)
     if held is None or not tensor.is_cpu:
         raise ValueError(
             f"{name} is {tensor.dtype} on {tensor.device}, not f32, bf16 or f16 on the CPU"
         )
-    return tensor.data_ptr(), held, tensor.shape, 0
+    return held
+
+
+def view_of(name: str, tensor: Tensor) -> tuple[int, str, Any, int]:
+    """Describes a contiguous tensor to the library."""
+    return tensor.data_ptr(), type_of(name, tensor), tensor.shape, 0
 
 
 def _multiply(tensors: dict[str, Any], packed: Tensor, bias: Tensor | None, options: Any) -> None:
     """Runs lq_linear. `tensors` describes its x and y."""
-    if not packed.is_cpu:
-        raise ValueError(f"the weights are on {packed.device}, but lanequant runs on the CPU")
     tensors["packed"] = packed.data_ptr(), "int8", packed.shape, 0
     if bias is not None:
         bias = bias.contiguous()
-        tensors["bias"] = _view("bias", bias)
+        tensors["bias"] = view_of("bias", bias)
     _native.run("linear_packed", tensors, options, torch.get_num_threads(), "auto")
-
-
-def new_output(x: Tensor, outputs: int, expert_ids: Tensor | None = None) -> Tensor:
-    rows = x.shape[:-1] if expert_ids is None else expert_ids.shape
-    return x.new_empty((*rows, outputs))
 
 
 def linear(
@@ -61,22 +60,33 @@ def linear(
     packed: Tensor,
     bias: Tensor | None,
     expert_ids: Tensor | None,
-    layout: str,
     outputs: int,
     precise: bool,
 ) -> Tensor:
     """x @ w.T + bias in x's type, for one matrix or for each row's chosen experts."""
     x = x.contiguous()
-    y = new_output(x, outputs, expert_ids)
-    if x.ndim > 8:  # LQ_MAX_RANK
-        tensors = {"x": _view("x", x.flatten(0, -2)), "y": _view("y", y.flatten(0, -2))}
-    else:
-        tensors = {"x": _view("x", x), "y": _view("y", y)}
+    y = x.new_empty((*(x.shape[:-1] if expert_ids is None else expert_ids.shape), outputs))
+    tensors = {"x": view_of("x", x), "y": view_of("y", y)}
     if expert_ids is not None:
         expert_ids = expert_ids.contiguous()
-        tensors["expert_ids"] = _view("expert_ids", expert_ids)
+        tensors["expert_ids"] = view_of("expert_ids", expert_ids)
     _multiply(tensors, packed, bias, {"precise": precise})
     return y
+
+
+def dispatched_linear(
+    x: Tensor,
+    packed: Tensor,
+    bias: Tensor | None,
+    expert_ids: Tensor | None,
+    outputs: int,
+    precise: bool,
+) -> Tensor:
+    """The same, as the operator that `lanequant.linear` has registered."""
+    tensors = {"x": x, "packed": packed, "bias": bias, "expert_ids": expert_ids}
+    inputs = {name: optional(name, tensor) for name, tensor in tensors.items()}
+    options = {"out_features": outputs, "dst_type": type_of("x", x), "precise": precise}
+    return _torch_operators.run("linear_packed", inputs, options, None, "auto", None)[0]
 
 
 def flat_linear(
@@ -87,7 +97,6 @@ def flat_linear(
     right: Tensor,
     channel_scale: Tensor,
     clip_ratio: float,
-    layout: str,
     outputs: int,
 ) -> Tensor:
     """W4A4: each token goes through FlatQuant to int4, and is then multiplied by int4 weights."""
@@ -99,34 +108,34 @@ def flat_linear(
     codes, scale = x.new_empty((count, channels // 2), dtype=torch.uint8), tokens.new_empty(count)
     left, right, channel_scale = left.contiguous(), right.contiguous(), channel_scale.contiguous()
     tensors = {
-        "x": _view("x", tokens),
-        "kronecker_p1": _view("left", left),
-        "kronecker_p2": _view("right", right),
-        "channel_scale": _view("channel_scale", channel_scale),
+        "x": view_of("x", tokens),
+        "kronecker_p1": view_of("left", left),
+        "kronecker_p2": view_of("right", right),
+        "channel_scale": view_of("channel_scale", channel_scale),
         "y": (codes.data_ptr(), "int4", tokens.shape, 0),
-        "scale": _view("scale", scale),
+        "scale": view_of("scale", scale),
     }
     options = {"clip_ratio": clip_ratio, "p1_transposed": True}
     _native.run("flat_quant", tensors, options, torch.get_num_threads(), "auto")
 
-    y = new_output(x, outputs)
+    y = x.new_empty((*x.shape[:-1], outputs))
     tensors = {
         "x": (codes.data_ptr(), "int4", (count, channels), 0),
         "x_scale": (scale.data_ptr(), "f32", (count, 1), 0),
-        "y": _view("y", y.view(count, outputs)),
+        "y": view_of("y", y.view(count, outputs)),
     }
     _multiply(tensors, packed, bias, {"x_col_block_size": 0})
     return y
 
 
-def decode(packed: Tensor, layout: str) -> Tensor:
+def decode(packed: Tensor, form: str) -> Tensor:
     """The weights, as f32."""
-    return Codes.unpack(packed_weights(packed, layout)).decode()
+    return Codes.unpack(packed_weights(packed, form)).decode()
 
 
-def embedding(ids: Tensor, packed: Tensor, layout: str) -> Tensor:
+def embedding(ids: Tensor, packed: Tensor, form: str) -> Tensor:
     """The rows that `ids` names, as f32. Each row must have scales of its own."""
-    weights = packed_weights(packed, layout)
+    weights = packed_weights(packed, form)
     height, width = weights.shape
     wanted, places = ids.unique(return_inverse=True)
     rows = torch.empty(len(wanted), width, dtype=torch.float32)
@@ -141,15 +150,36 @@ def embedding(ids: Tensor, packed: Tensor, layout: str) -> Tensor:
     return rows[places]
 
 
+@torch.autocast("cpu", enabled=False)
 def linear_backward(
-    gradient: Tensor, packed: Tensor, expert_ids: Tensor | None, layout: str
+    gradient: Tensor, packed: Tensor, expert_ids: Tensor | None, form: str
 ) -> Tensor:
     """gradient @ w, as f32. Only one matrix at a time is decoded."""
     if expert_ids is None:
-        return gradient.float() @ decode(packed, layout)
-    weights = packed_weights(packed, layout)
+        return gradient.float() @ decode(packed, form)
+    weights = packed_weights(packed, form)
     result = torch.zeros(*expert_ids.shape, weights.shape[-1], dtype=torch.float32)
     for expert in expert_ids[expert_ids >= 0].unique().tolist():
         chosen = expert_ids == expert
         result[chosen] = gradient[chosen].float() @ Codes.unpack(weights, expert=expert).decode()
     return result
+
+
+def _register(function: Any, shape_of: Callable[..., Any], dtype: torch.dtype | None) -> None:
+    """`shape_of` takes the arguments. Without a `dtype`, the result has that of the first."""
+    operator = torch.library.custom_op(f"lanequant::{function.__name__}", function, mutates_args=())
+    operator.register_fake(lambda x, *rest: x.new_empty(shape_of(x, *rest), dtype=dtype))
+
+
+def _width(packed: Tensor, form: str) -> int:
+    return packed_weights(packed, form).shape[-1]
+
+
+_register(flat_linear, lambda x, *rest: (*x.shape[:-1], rest[-1]), None)
+_register(decode, lambda *weight: packed_weights(*weight).shape, torch.float32)
+_register(embedding, lambda ids, *weight: (*ids.shape, _width(*weight)), torch.float32)
+_register(
+    linear_backward,
+    lambda gradient, packed, _, form: (*gradient.shape[:-1], _width(packed, form)),
+    torch.float32,
+)

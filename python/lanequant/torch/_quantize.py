@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,14 +10,14 @@ from tqdm.auto import tqdm
 
 import lanequant as lq
 
-from ._calibrate import importance_of
-from ._codes import stack
+from .._schemes import BlockSize
+from ._codes import Codes, stack
+from ._config import METHOD, Config
 from ._layers import install
-from ._models import Site, listing, tied_sites
-from ._schemes import FOUR_BIT, BlockSize, block_of, check_scheme, encode
-from ._selection import choose, fitting, fused_sets, warn_if_mostly_float
+from ._models import Site, listing, tied_sites, transformers_models
+from ._plan import Plan
+from ._tensor import QuantizedWeight
 from ._transform import MAX_SIDE, Transform, sides_of
-from ._weights import QuantizedWeight
 
 
 def quantize_(
@@ -42,42 +43,18 @@ def quantize_(
 
     A layer that can't be quantised stays float, with a warning. After an error nothing has changed.
     """
-    check_scheme(scheme, block_size, others=["w4a4"])
-    if scheme == "w4a4" and statistics is None and transforms is None:
-        raise ValueError("w4a4 needs statistics=calibrate(model, batches), or transforms")
-    if scheme != "w4a4" and transforms is not None:
-        raise ValueError(f"transforms are for w4a4, not for {scheme}")
-
-    four_bit = scheme in (*FOUR_BIT, "w4a4")
-    ties = tied_sites(model)
-    layers, heads = choose(model, ties, [skip] if isinstance(skip, str) else list(skip))
-    if head and not heads:
-        raise ValueError("head is set, but the model has no float output head")
-    layers = fitting(layers, four_bit)
-    heads = fitting(heads, four_bit=False) if head else {}
-    if not layers and not heads:
-        raise ValueError("the model has no float linear layer that can be quantised")
-    warn_if_mostly_float(model)
-
-    amax = _shared_amax(layers | heads)
-    importance = {}
-    if statistics is not None and four_bit:
-        importance = _importance(model, layers, statistics)
-    if scheme == "w4a4":
-        transforms = _with_untrained(transforms or {}, layers, importance)
-
-    weights: dict[Site, QuantizedWeight] = {}
-    for name, site in tqdm((layers | heads).items(), desc="Quantising", disable=None, delay=1):
-        if site in weights:  # It is tied to an earlier one.
-            continue
-        if name in heads:
-            weight = _quantised(site, "int8", None, None, None, precise)
-        elif transforms and name in transforms:
-            weight = _flattened(name, site, transforms[name])
-        else:
-            own = "int4" if scheme == "w4a4" else scheme
-            weight = _quantised(site, own, block_size, importance.get(name), amax[name], precise)
-        weights |= dict.fromkeys(ties[site.weight], weight)
+    options: Any = {"head": head, "skip": skip, "block_size": block_size, "precise": precise}
+    config = Config(str(scheme), statistics=statistics, transforms=transforms, **options)
+    for owner in transformers_models(model).values():
+        if (method := getattr(owner, "quantization_method", METHOD)) != METHOD:
+            raise ValueError(
+                f"the model is quantised by {method}: read it with lanequant.torch.load"
+            )
+    rounding, ties = Rounding(Plan(model, config)), tied_sites(model)
+    weights: dict[Site, Tensor] = {}
+    for group in tqdm(rounding.plan.groups(), desc="Quantising", disable=None, delay=1):
+        for site, weight in rounding.weights(group).items():
+            weights |= dict.fromkeys(ties[site], weight)
     install(model, weights)
 
 
@@ -86,91 +63,122 @@ def flat_transforms(model: nn.Module, statistics: Mapping[str, Tensor]) -> dict[
 
     Layers with one input share one object.
     """
-    layers = fitting(choose(model, tied_sites(model), [])[0], four_bit=True)
-    return _with_untrained({}, layers, _importance(model, layers, statistics))
+    rounding = Rounding(Plan(model, Config("w4a4", statistics=statistics)))
+    groups = rounding.plan.groups()
+    return {name: t for group in groups for name, t in rounding.transforms(group).items()}
 
 
-def _shared_amax(sites: Mapping[str, Site]) -> dict[str, float]:
-    """The largest magnitude in each weight's fused set. It refuses NaN and infinity."""
-    own = {name: lq.amax(site.weight.detach()) for name, site in sites.items()}
-    for name, amax in own.items():
-        if not amax.isfinite():
-            raise ValueError(f"{name} holds NaN or infinity")
-    return {
-        name: max(own[other].item() for other in names)
-        for names in fused_sets(sites)
-        for name in names
-    }
+class Rounding:
+    """Carries out a plan, one of its groups at a time."""
 
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self._generator = torch.Generator().manual_seed(0)
+        self._flat = self._layers_with_transforms() if plan.config.scheme == "w4a4" else set()
+        width = plan.block[1]
+        self._can_run = width == 16 or width % 32 == 0
+        if not self._can_run:
+            problem = (
+                f"No kernel runs blocks of {width} columns, so the rounded weights stay float."
+            )
+            warnings.warn(problem, stacklevel=3)
 
-def _importance(
-    model: nn.Module, sites: Mapping[str, Site], statistics: Mapping[str, Tensor]
-) -> dict[str, Tensor]:
-    found = {name: importance_of(statistics, model, name, site) for name, site in sites.items()}
-    missing = [name for name, vector in found.items() if vector is None]
-    if missing and len(missing) == len(found):
-        raise ValueError(f"the statistics are not this model's: they lack {missing[0]}")
-    if missing:
-        lacking = listing(dict.fromkeys(missing, "no statistics"))
-        warnings.warn(f"These weights are quantised less well:{lacking}", stacklevel=3)
-    return {name: vector for name, vector in found.items() if vector is not None}
+    def weights(self, group: Mapping[str, Site]) -> dict[Site, Tensor]:
+        """The group's float weights, quantised. The model is not changed."""
+        matrices = {name: _matrices(name, site) for name, site in group.items()}
+        amax = _largest_magnitudes(matrices)
+        transforms = self.transforms(group)
+        weights = {}
+        for name, site in group.items():
+            dtype, precise = site.weight.dtype, self.plan.config.precise
+            if name in transforms:
+                weights[site] = _flattened(name, site.weight.detach(), transforms[name])
+                continue
+            if name in self.plan.heads:
+                codes = Codes.of(matrices[name][0], "int8", None)
+            else:
+                codes = self._codes(name, matrices[name], amax)
+            if self._can_run or name in self.plan.heads:
+                weights[site] = QuantizedWeight(
+                    codes, dtype, transposed=site.transposed, precise=precise
+                )
+            else:
+                values = codes.decode().to(dtype)
+                weights[site] = values.mT.contiguous() if site.transposed else values
+        return weights
 
-
-def _with_untrained(
-    given: Mapping[str, Transform], sites: Mapping[str, Site], importance: Mapping[str, Tensor]
-) -> dict[str, Transform]:
-    """Adds untrained transforms to the given ones. Experts have none."""
-    dense = {name: site for name, site in sites.items() if len(site.shape) == 2}
-    if given and given.keys().isdisjoint(dense):
-        raise ValueError(f"the transforms are not this model's: it has no {next(iter(given))}")
-    generator = torch.Generator().manual_seed(0)
-    transforms: dict[str, Transform] = {}
-    problems: dict[str, str] = {}
-    for names in fused_sets(dense):
-        channels = dense[names[0]].shape[-1]
-        known = [importance[name] for name in names if name in importance]
-        if max(sides_of(channels)) > MAX_SIDE:
-            problems |= dict.fromkeys(names, f"{channels} has no two factors of at most {MAX_SIDE}")
-        elif not known:
-            problems |= dict.fromkeys(names, "no statistics or transform")
-        else:
-            weight = torch.cat([dense[name].weight.detach() for name in names])
-            transform = Transform.untrained(weight, torch.stack(known).mean(0), generator)
-            transforms |= dict.fromkeys(names, transform)
-    if problems := {name: why for name, why in problems.items() if name not in given}:
-        warnings.warn(f"These layers get int4 without FlatQuant:{listing(problems)}", stacklevel=3)
-    return transforms | {name: given[name] for name in dense if name in given}
-
-
-def _quantised(
-    site: Site,
-    scheme: str,
-    block_size: BlockSize,
-    importance: Tensor | None,
-    amax: float | None,
-    precise: bool,
-) -> QuantizedWeight:
-    weight = site.weight.detach().mT if site.transposed else site.weight.detach()
-    if weight.ndim == 2:
-        codes = encode(weight, scheme, block_size, importance=importance, amax=amax)
-    else:
-        # Checkpoints hold the gate's and the up projection's rows apart, so blocks should too.
-        height = site.shape[1] // (2 if site.attribute == "gate_up_proj" else 1)
-        block_size = block_of(scheme, block_size, (height, site.shape[2]))
-        vectors = [None] * len(weight) if importance is None else importance
-        experts = [
-            encode(matrix, scheme, block_size, importance=vector)
-            for matrix, vector in zip(weight, vectors, strict=True)
+    def _codes(self, name: str, matrices: Tensor, amax: list[float]) -> Codes:
+        plan = self.plan
+        vectors = plan.importance.get(name)
+        vectors = [None] * len(matrices) if vectors is None else vectors.view(len(matrices), -1)
+        parts = [
+            Codes.encode(matrix, plan.scheme, plan.block, importance=vector, amax=largest)
+            for matrix, vector, largest in zip(matrices, vectors, amax, strict=True)
         ]
-        codes = stack(experts, len(experts))
-    return QuantizedWeight(codes, weight.dtype, transposed=site.transposed, precise=precise)
+        return parts[0] if len(plan.layers[name].shape) == 2 else stack(parts, len(parts))
+
+    def transforms(self, group: Mapping[str, Site]) -> dict[str, Transform]:
+        """The given transforms of the group's layers, and untrained ones for the rest."""
+        plan, given = self.plan, self.plan.config.transforms or {}
+        found: dict[str, Transform] = {}
+        flat = [name for name in group if name in self._flat]
+        for names in plan.with_one_input(flat):
+            if any(name not in given for name in names):
+                known = torch.stack([plan.importance[n] for n in names if n in plan.importance])
+                weight = torch.cat([group[name].weight.detach() for name in names])
+                untrained = Transform.untrained(weight, known.mean(0), self._generator)
+                found |= dict.fromkeys(names, untrained)
+        return found | {name: given[name] for name in flat if name in given}
+
+    def _layers_with_transforms(self) -> set[str]:
+        """Only a weight of [N, K] can have one, so experts and GPT-2's layers have none."""
+        plan, given = self.plan, self.plan.config.transforms or {}
+        dense = {name: site for name, site in plan.layers.items() if len(site.shape) == 2}
+        if given and given.keys().isdisjoint(dense):
+            raise ValueError(f"the transforms are not this model's: it has no {next(iter(given))}")
+        problems: dict[str, str] = {}
+        for names in plan.with_one_input(dense):
+            site = dense[names[0]]
+            if site.transposed:
+                problems |= dict.fromkeys(names, "it is stored transposed")
+                continue
+            if max(sides_of(site.shape[-1])) > MAX_SIDE:
+                why = f"{site.shape[-1]} has no two factors of at most {MAX_SIDE}"
+            elif plan.importance.keys().isdisjoint(names):
+                why = "no statistics or transform"
+            else:
+                continue
+            problems |= {name: why for name in names if name not in given}
+        if problems:
+            warnings.warn(
+                f"These layers get int4 without FlatQuant:{listing(problems)}", stacklevel=4
+            )
+        return dense.keys() - problems.keys()
 
 
-def _flattened(name: str, site: Site, transform: Transform) -> QuantizedWeight:
+def _matrices(name: str, site: Site) -> Tensor:
+    """The weight as [G, N, K], where a linear layer is one expert."""
+    weight = site.weight.detach()
+    if not weight.is_cpu:
+        raise ValueError(f"{name} is on {weight.device}, but lanequant runs on the CPU")
+    weight = weight.mT if site.transposed else weight
+    return weight if weight.ndim == 3 else weight[None]
+
+
+def _largest_magnitudes(group: Mapping[str, Tensor]) -> list[float]:
+    """For each expert, over the whole group. It refuses NaN and infinity."""
+    own = {name: torch.cat([lq.amax(m) for m in matrices]) for name, matrices in group.items()}
+    for name, amax in own.items():
+        if not amax.isfinite().all():
+            raise ValueError(f"{name} holds NaN or infinity")
+    return torch.stack(list(own.values())).amax(0).tolist()
+
+
+def _flattened(name: str, weight: Tensor, transform: Transform) -> QuantizedWeight:
     """A W4A4 weight: it absorbs the transform's inverse, and has one scale for each row."""
-    if problem := transform.problem(site.shape[-1]):
+    if problem := transform.problem(weight.shape[-1]):
         raise ValueError(f"{name} can't be quantised: {problem}")
-    folded = transform.fold(site.weight.detach())
+    folded = transform.fold(weight)
     if not lq.amax(folded).isfinite():
         raise ValueError(f"{name} can't be quantised: its transform has no finite inverse")
-    return QuantizedWeight(encode(folded, "int4", 0), site.weight.dtype, transform=transform)
+    return QuantizedWeight(Codes.of(folded, "int4", 0), weight.dtype, transform=transform)

@@ -1,65 +1,130 @@
 """Reads a checkpoint's weights for a model, and keeps quantised all that our layers can run."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 import torch
-from torch import nn
-from tqdm.auto import tqdm
+from safetensors import safe_open
+from torch import Tensor, nn
+from transformers.modeling_utils import load_state_dict
 
-from .._checkpoint import Checkpoint
+from .._checkpoint import Checkpoint, Weight
 from .._torch_operators import as_tensor
 from ._codes import Codes, can_stack, stack
-from ._models import Site, float_sites, join
+from ._models import Site, join, layer_sites
 from ._names import Names, Target
+from ._tensor import QuantizedWeight
 from ._transform import Transform
-from ._weights import QuantizedWeight
 
 
 class NeedsFloats(Exception):
-    """Says why a layer has to be float."""
+    """Says why a weight has to be float."""
+
+
+class Pickles:
+    """PyTorch's own files, as a checkpoint of floats."""
+
+    def __init__(self, files: Sequence[Path]) -> None:
+        self._tensors = {key: t for file in files for key, t in load_state_dict(str(file)).items()}
+        self.weights = {key: Weight(tuple(t.shape)) for key, t in self._tensors.items()}
+
+    def read(self, name: str, dst_type: Any) -> Tensor:
+        return self._tensors[name]
+
+
+def stored_keys(files: Sequence[Path]) -> set[str]:
+    """The tensors in the files, scales and all."""
+    keys: set[str] = set()
+    for file in files:
+        if file.suffix == ".safetensors":
+            with safe_open(file, "pt") as opened:
+                keys.update(opened.keys())
+        else:
+            keys.update(Pickles([file]).weights)
+    return keys
 
 
 class Reading:
-    """Sorts a checkpoint's tensors into quantised weights and floats.
+    """Finds the stored tensors for each of a model's weights. The model may be without memory."""
 
-    The skeleton is the model without memory for its weights.
-    """
+    def __init__(self, files: Sequence[Path], stored: set[str], names: Names) -> None:
+        self.names, self.stored = names, stored
+        self.checkpoint: Any = (
+            Checkpoint(files[0].parent, files=[file.name for file in files])
+            if files and files[0].suffix == ".safetensors"
+            else Pickles(files)
+        )
+        self.sources: dict[str, dict[str, Target]] = {}
+        self.unused = []  # quantised weights; transformers reports the floats
+        for key, weight in self.checkpoint.weights.items():
+            if target := names.target(key, weight.shape):
+                self.sources.setdefault(target.name, {})[key] = target
+            elif weight.scheme:
+                self.unused.append(key)
+        self.decoded: dict[str, str] = {}  # by the checkpoint's names, with the reasons
+        self._sites = layer_sites(names.model)
+        for name, module in names.model.named_modules():
+            if isinstance(module, nn.Embedding):
+                self._sites[join(name, "weight")] = Site(module, "weight")
 
-    def __init__(
-        self, checkpoint: Checkpoint, skeleton: nn.Module, dtype: torch.dtype, precise: bool
-    ) -> None:
-        self.checkpoint, self.dtype, self.precise = checkpoint, dtype, precise
-        self.names = Names(skeleton)
-        self.weights: dict[str, QuantizedWeight] = {}  # by the model's names
-        self.floats: dict[str, torch.Tensor] = {}  # by the checkpoint's names
-        self.decoded: dict[str, str] = {}  # likewise, with the reasons
+    def parts(self) -> set[str]:
+        """The stored tensors that are no weights themselves, such as scales.
 
-        # For each of the model's weights, the checkpoint's tensors that make it up.
-        self.sources: dict[str, dict[str, Target]] = defaultdict(dict)
-        for key, stored in checkpoint.weights.items():
-            target = self.names.target(key, tuple(stored.shape))
-            self.sources[target.name][key] = target
-        with tqdm(total=len(checkpoint.weights), desc="Reading", disable=None, delay=1) as progress:
-            for sites in _modules(skeleton, set(self.sources)):
-                progress.update(self._read_module(sites))
+        The reader takes GPTQ's biases of zeros for such, but the model may have a use for them.
+        """
+        others = self.stored - self.checkpoint.weights.keys()
+        return {key for key in others if not (key.endswith(".bias") and self.names.target(key, ()))}
 
-    def _read_module(self, sites: dict[str, Site | None]) -> int:
-        """A module's weights all stay quantised, or none does. Returns the count of tensors."""
-        stored = {key: self.checkpoint.weights[key] for n in sites for key in self.sources[n]}
-        try:
-            self.weights |= {name: self._weight(name, site) for name, site in sites.items()}
-        except NeedsFloats as reason:
-            for key, weight in stored.items():
-                self.floats[key] = as_tensor(self.checkpoint.read(key, self.dtype))
-                if weight.scheme:
-                    self.decoded[key] = str(reason)
-        return len(stored)
+    def needs_us(self, name: str) -> bool:
+        """Whether transformers can't read this weight: it is quantised, or oddly named."""
+        weights = self.checkpoint.weights
+        return any(weights[key].scheme or key not in self.stored for key in self.sources[name])
 
-    def _weight(self, name: str, site: Site | None) -> QuantizedWeight:
-        if site is None:
-            raise NeedsFloats("it is not in a plain linear layer, embedding or stack of experts")
+    def outputs(self, name: str) -> list[str]:
+        """The weight, and any others that transformers cuts from the same stored tensor."""
         targets = self.sources[name]
+        if not any(target.rearranged for target in targets.values()):
+            return [name]
+        weights = self.checkpoint.weights
+        return list(
+            self.names.convert(targets, lambda key: torch.empty(weights[key].shape, device="meta"))
+        )
+
+    def is_whole(self, name: str, site: Site) -> bool:
+        """Whether a float weight is stored in the model's shape, or as a stack's experts."""
+        weights = self.checkpoint.weights
+        fits = [
+            target.place or (not target.rearranged and weights[key].shape == site.weight.shape)
+            for key, target in self.sources.get(name, {}).items()
+        ]
+        return bool(fits) and all(fits)
+
+    def element_size(self, name: str) -> float | None:
+        """About the bytes for each value of a weight that will stay quantised, or else None."""
+        weight = self.checkpoint.weights[next(iter(self.sources[name]))]
+        if name not in self._sites or not weight.scheme or weight.why_decoded:
+            return None
+        return 0.5625 if "4" in weight.scheme.replace("e4m3", "") else 1
+
+    def read(self, name: str, dtype: torch.dtype, precise: bool) -> dict[str, Tensor]:
+        """The weight's `outputs`, by name."""
+        targets = self.sources[name]
+        try:
+            return {name: self._quantised(name, targets, dtype, precise)}
+        except NeedsFloats as reason:
+            coded = [key for key in targets if self.checkpoint.weights[key].scheme]
+            self.decoded |= dict.fromkeys(coded, str(reason))
+        exact = dtype if dtype in (torch.bfloat16, torch.float16) else torch.float32
+        return self.names.convert(
+            targets, lambda key: as_tensor(self.checkpoint.read(key, exact)).to(dtype)
+        )
+
+    def _quantised(
+        self, name: str, targets: Mapping[str, Target], dtype: torch.dtype, precise: bool
+    ) -> QuantizedWeight:
+        if (site := self._sites.get(name)) is None:
+            raise NeedsFloats("it is not in a plain linear layer, embedding or stack of experts")
         keys = _in_stack_order(name, targets, site)
         for key in keys:
             stored = self.checkpoint.weights[key]
@@ -67,7 +132,7 @@ class Reading:
                 raise NeedsFloats(f"{key} is float")
             if stored.why_decoded:
                 raise NeedsFloats(stored.why_decoded)
-            if targets[key].converted or stored.transposed != site.transposed:
+            if targets[key].rearranged or stored.transposed != site.transposed:
                 raise NeedsFloats("transformers rearranges it")
             if stored.is_flat and not isinstance(site.module, nn.Linear):
                 raise NeedsFloats("only linear layers run FlatQuant")
@@ -79,14 +144,9 @@ class Reading:
         if not can_stack(parts):
             raise NeedsFloats("its experts are stored in different ways")
         codes = parts[0] if targets[keys[0]].place is None else stack(parts, site.shape[0])
-        if codes.shape != site.shape:
-            raise ValueError(f"{name} is {list(codes.shape)}, but should be {list(site.shape)}")
+        transform = self._transform(keys[0], codes.shape[-1])
         return QuantizedWeight(
-            codes,
-            self.dtype,
-            transform=self._transform(keys[0], codes.shape[-1]),
-            transposed=site.transposed,
-            precise=self.precise,
+            codes, dtype, transform=transform, transposed=site.transposed, precise=precise
         )
 
     def _codes(self, key: str) -> Codes:
@@ -116,28 +176,9 @@ def _with_row_scales(codes: Codes) -> Codes:
     return codes.take(torch.arange(codes.shape[0]), keep_blocks=False)
 
 
-def _modules(skeleton: nn.Module, names: set[str]) -> Iterator[dict[str, Site | None]]:
-    """Groups the weights by module. One that we can't take over comes alone, without a site.
-
-    The largest come first, while there is most room to hold a weight both packed and unpacked.
-    """
-    sites = float_sites(skeleton)
-    for name, module in skeleton.named_modules():
-        if isinstance(module, nn.Embedding):
-            sites[join(name, "weight")] = Site(module, "weight")
-    modules: dict[nn.Module, dict[str, Site | None]] = defaultdict(dict)
-    for name in sorted(sites, key=lambda name: -sites[name].weight.numel()):
-        modules[sites[name].module][name] = sites[name]
-    yield from (group for group in modules.values() if names.intersection(group))
-    for name in sorted(names - sites.keys()):
-        yield {name: None}
-
-
-def _in_stack_order(name: str, targets: dict[str, Target], site: Site) -> list[str]:
+def _in_stack_order(name: str, targets: Mapping[str, Target], site: Site) -> list[str]:
     """The checkpoint's tensors for a weight: one, or as many for each expert."""
     places = sorted(target.place for target in targets.values() if target.place)
-    if not targets:
-        raise NeedsFloats(f"{name} is missing")  # transformers goes on to report it
     if not places:
         if len(targets) > 1:
             raise NeedsFloats("transformers joins it with other tensors")

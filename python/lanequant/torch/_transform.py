@@ -57,9 +57,12 @@ class Transform:
         left, right = (factor.double().inverse().float() for factor in (self.left, self.right))
         return _multiply(left, weight / self.channel_scale, right.T)
 
-    def unfold(self, folded: torch.Tensor) -> torch.Tensor:
-        """Undoes `fold`."""
-        return _multiply(self.left, folded, self.right.T) * self.channel_scale
+
+def unfolded(
+    folded: torch.Tensor, left: torch.Tensor, right: torch.Tensor, channel_scale: torch.Tensor
+) -> torch.Tensor:
+    """Undoes `Transform.fold`."""
+    return _multiply(left, folded, right.T) * channel_scale
 
 
 def sides_of(channels: int) -> tuple[int, int]:

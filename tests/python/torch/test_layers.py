@@ -98,11 +98,21 @@ def test_copies_move_between_back_ends(tmp_path):
     subprocess.run([sys.executable, "-c", script, tmp_path / "saved"], env=portable, check=True)
 
 
-def test_state_of_another_scheme_is_refused():
-    model = quantised_mlp("int4")
-    for other in (quantised_mlp("mxfp4"), quantised_mlp("int4", block_size=64), mlp()):
-        with pytest.raises(RuntimeError, match=r"0\.weight"):
-            model.load_state_dict(other.state_dict())
+@pytest.mark.parametrize(
+    ("scheme", "options"),
+    [("mxfp4", {}), ("int8", {"block_size": 128}), ("int4", {"block_size": 96})],
+)
+def test_state_of_another_scheme_is_refused_and_changes_nothing(scheme, options):
+    model, other = (nn.Sequential(nn.LayerNorm(192), nn.Linear(192, 8)) for _ in range(2))
+    other[0].bias.data += 1
+    lqt.quantize_(model, "int4", block_size=128)
+    lqt.quantize_(other, scheme, **options)
+    x = torch.randn(192)
+    want = model(x)
+    for target, source in ((model, other), (model[1], other[1])):
+        with pytest.raises(RuntimeError, match=r"weight is int4 .* 1x128 blocks, but got"):
+            target.load_state_dict(source.state_dict())
+    assert model(x).equal(want)
 
 
 def test_scales_keep_their_type():
@@ -171,22 +181,34 @@ def test_tied_head_attention_and_shared_layer():
             model.embedding(torch.tensor([outside]))
 
 
-def test_weight_reads_as_a_tensor_and_refuses_writes():
-    weight, ones = constant_layer().weight, torch.ones(32)
-    for sums in (weight @ ones, ones @ weight.T, F.linear(ones, weight), weight.float().sum(1)):
-        torch.testing.assert_close(sums, torch.full([3], 224.0))
-    assert weight.to(torch.float16).dtype == torch.float16 and weight.dtype == torch.float32
-    for write in (nn.init.normal_, lambda w: w.zero_(), lambda w: w.data.zero_()):
-        with pytest.raises((TypeError, AttributeError)):
-            write(weight)
+def test_any_module_is_saved_and_filled_again(tmp_path):
+    ids, model = torch.tensor([[199, 0, 70]]), Tangled().eval()
+    model.first.bias.data += 1
+    lqt.quantize_(model, "nvfp4", head=True)
+    lqt.save(model, tmp_path)
+    twin = lqt.load(tmp_path, into=Tangled().eval())
+    assert twin(ids).equal(model(ids)) and twin.out.weight is twin.embedding.weight
+    other = Tangled()
+    other.extra = nn.Linear(2, 2)
+    with pytest.raises(ValueError, match=r"extra\.weight: missing"):
+        lqt.load(tmp_path, into=other)
+    assert type(other.first) is nn.Linear
 
 
 def test_layers_that_stay_float():
     model = nn.ModuleDict({name: nn.Linear(32, 8) for name in ("a", "b", "gate", "lm_head")})
     model["odd"] = nn.Linear(33, 8)
-    with pytest.warns(UserWarning, match="odd.weight: its width is odd"):
+    with pytest.warns(UserWarning, match="odd.weight: .* even width"):
         lqt.quantize_(model, "nvfp4", skip="b.w")
     assert [name for name, layer in model.items() if isinstance(layer, lqt.Linear)] == ["a"]
+
+
+def test_a_head_goes_by_its_use_and_can_be_skipped():
+    model = nn.ModuleDict({"embed_in": nn.Embedding(8, 32), "embed_out": nn.Linear(32, 8)})
+    model.update({"lm_head": nn.Linear(32, 8)})
+    model.embed_out.weight = model.embed_in.weight
+    lqt.quantize_(model, "int4", head=True, skip="lm_")
+    assert [isinstance(layer, lqt.Linear) for layer in model.values()] == [False, True, False]
 
 
 def test_a_mostly_float_result_is_reported():
@@ -198,9 +220,9 @@ def test_a_mostly_float_result_is_reported():
 @pytest.mark.parametrize(
     ("scheme", "options", "message"),
     [
-        ("int3", {}, "not one of int4"),
-        ("int4", {"block_size": 20}, "block_size is 20"),
-        ("nvfp4", {"block_size": 32}, "takes no block_size"),
+        ("int3", {}, "not one of .*int4, w4a4"),
+        ("int4", {"block_size": 20}, "block_size is '20'"),
+        ("nvfp4", {"block_size": 32}, "block_size is for .*, not nvfp4"),
         ("int4", {"skip": ["nothing"]}, "matches no"),
         ("int4", {"head": True}, "no float output head"),
         ("int4", {"statistics": {"other": torch.ones(64)}}, "lack 0.weight"),
@@ -223,7 +245,7 @@ def test_nvfp4_shares_a_tensor_scale_between_fused_layers():
     for layer, amax in zip(model.values(), (6, 3, 3), strict=True):
         layer.weight.data[0, 0] = amax
     lqt.quantize_(model, "nvfp4")
-    scales = [layer.weight.state_dict()["tensor_scale"].item() for layer in model.values()]
+    scales = [layer.weight.codes().tensors["w_tensor_scale"].item() for layer in model.values()]
     assert scales == pytest.approx([6 / 2688, 6 / 2688, 3 / 2688])
 
 

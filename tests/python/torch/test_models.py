@@ -2,33 +2,29 @@
 
 import copy
 import json
-import shutil
-import subprocess
-import sysconfig
 
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from tiny_models import FAMILIES, SCHEMES, assert_near, decoded, quantised_weights, tiny, tokens
+from tiny_models import (
+    FAMILIES,
+    SCHEMES,
+    assert_near,
+    decoded,
+    lanequant,
+    logits,
+    quantised_weights,
+    tiny,
+    tokens,
+)
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForImageTextToText
 
 import lanequant.torch as lqt
-from lanequant.torch import _save
 
 pytestmark = pytest.mark.filterwarnings("error:These ")
 
-COMMAND = shutil.which("lanequant", path=sysconfig.get_path("scripts")) or "lanequant"
 VISION = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2}
 VISION |= {"num_hidden_layers": 1, "image_size": 28, "patch_size": 14}
-
-
-def lanequant(*arguments):
-    subprocess.run([COMMAND, *arguments], check=True, stdout=subprocess.DEVNULL)
-
-
-def logits(model):
-    with torch.no_grad():
-        return model(tokens()).logits
 
 
 def decoded_by_command(folder, auto_class=AutoModelForCausalLM):
@@ -42,7 +38,7 @@ def decoded_by_command(folder, auto_class=AutoModelForCausalLM):
 
 def assert_no_float_layers(model):
     for name, parameter in model.named_parameters():
-        if parameter.ndim > 1:
+        if parameter.ndim > 1 and not isinstance(parameter, lqt.QuantizedWeight):
             assert any(part in name for part in ("embed", "head", "gate.", "router", "bias")), name
 
 
@@ -90,16 +86,49 @@ def test_loads_what_the_command_writes(family, scheme, tmp_path):
     assert_near(logits(model), logits(decoded_by_command(tmp_path / "small")), 1e-3)
 
 
-@pytest.mark.parametrize("scheme", ["int4", "nvfp4", "mxfp4", "mxfp8", "int8"])
-def test_quantize_gives_the_commands_weights(scheme, tmp_path):
-    model = tiny("llama", torch.bfloat16)
-    model.save_pretrained(tmp_path / "float")
+def assert_the_commands_codes(model, folder, scheme, *arguments, **options):
+    model.save_pretrained(folder / "float")
     statistics = lqt.calibrate(model, [tokens()])
-    statistics.save(tmp_path / "importance")
-    importance = ["--importance", tmp_path / "importance"] if "4" in scheme else []
-    lanequant("quantize", tmp_path / "float", tmp_path / "small", "--scheme", scheme, *importance)
-    lqt.quantize_(model, scheme, statistics=statistics)
-    assert logits(lqt.load(tmp_path / "small")).equal(logits(model))
+    statistics.save(folder / "importance")
+    importance = ["--importance", folder / "importance"] if "4" in scheme else []
+    lanequant(
+        "quantize", folder / "float", folder / "small", "--scheme", scheme, *importance, *arguments
+    )
+    lqt.quantize_(model, scheme, statistics=statistics, **options)
+    loaded = lqt.load(folder / "small")
+    got, want = quantised_weights(model), quantised_weights(loaded)
+    assert got.keys() == want.keys()
+    for name in want:
+        assert (
+            got[name]
+            .codes()
+            .tensors["w"]
+            .view(torch.uint8)
+            .equal(want[name].codes().tensors["w"].view(torch.uint8))
+        )
+        assert got[name].decode(torch.float32).equal(want[name].decode(torch.float32)), name
+    assert logits(loaded).equal(logits(model))
+    return got
+
+
+@pytest.mark.parametrize("family", ["llama", "mixtral", "qwen3_5_text", "hunyuan_v1_moe"])
+@pytest.mark.parametrize("scheme", [scheme for scheme in SCHEMES if scheme != "w4a4"])
+def test_quantize_gives_the_commands_codes(family, scheme, tmp_path):
+    changes = {
+        # Its in_proj_qkv and in_proj_z share a tensor scale.
+        "qwen3_5_text": {"head_dim": 32, "layer_types": ["linear_attention", "full_attention"]}
+        | {"linear_key_head_dim": 16, "linear_value_head_dim": 16},
+        # Its router is called wg.
+        "hunyuan_v1_moe": {"head_dim": 32, "num_experts": 32, "moe_topk": 2},
+    }
+    model = tiny(family, torch.bfloat16, **changes.get(family, {}))
+    assert len(assert_the_commands_codes(model, tmp_path, scheme)) >= 12
+
+
+def test_blocks_that_no_kernel_runs_are_rounded_as_by_the_command(tmp_path):
+    model = tiny("llama", torch.bfloat16)
+    with pytest.warns(UserWarning, match="No kernel runs blocks of 8|were decoded"):
+        assert_the_commands_codes(model, tmp_path, "int4", "--block-size", "8", block_size=8)
 
 
 def test_blocks_that_straddle_the_experts_matrices(tmp_path):
@@ -129,17 +158,18 @@ def test_gpt_oss_in_its_own_layout(tmp_path):
 
     def to_blocks(tensors):
         for name, weight in quantised_weights(model).items():
-            state = weight.state_dict()
+            state = weight.codes().tensors
             del tensors[name]
-            tensors[f"{name}_blocks"] = state["codes"].unflatten(-1, (-1, 16))
-            tensors[f"{name}_scales"] = state["scale"]
+            tensors[f"{name}_blocks"] = state["w"].unflatten(-1, (-1, 16))
+            tensors[f"{name}_scales"] = state["w_scale"]
 
     edit(tmp_path, to_blocks)
     assert logits(lqt.load(tmp_path)).equal(logits(model))
 
 
-def test_zero_points_survive_load_and_save(tmp_path):
-    model = tiny("qwen3_moe")
+@pytest.mark.parametrize("has_biases", [False, True])
+def test_zero_points_survive_load_and_save(has_biases, tmp_path):
+    model = tiny("qwen3_moe", attention_bias=has_biases)
     model.config.quantization_config = {"quant_method": "gptq", "bits": 4, "group_size": 32}
     model.save_pretrained(tmp_path / "gptq")
 
@@ -151,15 +181,18 @@ def test_zero_points_survive_load_and_save(tmp_path):
             (n, k), layer = tensors.pop(name).shape, name.removesuffix("weight")
             tensors[layer + "qweight"] = words(k // 8, n)
             tensors[layer + "qzeros"] = words(k // 32, n // 8) & 0x77777777
+            tensors[layer + "bias"] = torch.zeros(
+                n
+            ).half()  # Older tools wrote one for every layer.
             tensors[layer + "scales"] = (torch.rand(k // 32, n) / 40).half()
 
     edit(tmp_path / "gptq", to_gptq)
     loaded = lqt.load(tmp_path / "gptq", precise=True)
     assert_no_float_layers(loaded)
-    twin = decoded_by_command(tmp_path / "gptq")
+    lqt.save(loaded, tmp_path / "again")
+    twin = decoded_by_command(tmp_path / ("again" if has_biases else "gptq"))
     assert_near(logits(loaded), logits(twin), 1e-3)
     assert_near(logits(decoded(loaded, copy.deepcopy(twin))), logits(twin), 1e-4)
-    lqt.save(loaded, tmp_path / "again")
     assert logits(lqt.load(tmp_path / "again", precise=True)).equal(logits(loaded))
 
 
@@ -172,6 +205,7 @@ def test_w4a4_from_elsewhere(tmp_path):
         transforms[name] = lqt.Transform(t.left.half(), t.right.half(), ones, 0.9)
     lqt.quantize_(model, "w4a4", transforms=transforms)
     lqt.save(model, tmp_path)
+    del model.config.quantization_config
     model.config.save_pretrained(tmp_path)
     tensors = load_file(tmp_path / "model.safetensors")
     theirs = {
@@ -179,9 +213,20 @@ def test_w4a4_from_elsewhere(tmp_path):
         for name, tensor in tensors.items()
         if not name.endswith("channel_scale")
     }
+    theirs |= {name: t[..., 0] for name, t in theirs.items() if t.dtype == torch.int8}
     save_file(theirs, tmp_path / "model.safetensors")
     assert theirs["model.layers.0.mlp.down_proj.weight"].shape == (64, 96)
     assert logits(lqt.load(tmp_path)).equal(logits(model))
+
+
+def test_a_config_makes_transformers_load_any_layout_on_our_kernels(tmp_path):
+    tiny("mixtral").save_pretrained(tmp_path / "float")
+    lanequant("quantize", tmp_path / "float", tmp_path / "small", "--scheme", "nvfp4")
+    load = AutoModelForCausalLM.from_pretrained
+    model = load(tmp_path / "small", quantization_config=lqt.Config(precise=True))
+    assert logits(model).equal(logits(lqt.load(tmp_path / "small", precise=True)))
+    with pytest.raises(ValueError, match="already quantised"):
+        load(tmp_path / "small", quantization_config=lqt.Config("int8"))
 
 
 def test_multimodal_model_whose_modules_are_renamed(tmp_path):
@@ -244,10 +289,18 @@ def test_a_missing_tensor_is_an_error(saved, prefix, message):
         lqt.load(saved)
 
 
-def test_an_unused_tensor_is_an_error(saved):
+def test_a_file_with_an_unusual_name(saved):
+    want = logits(lqt.load(saved))
+    (saved / "model.safetensors").rename(saved / "gptq_model-4bit-128g.safetensors")
+    lqt.load(saved).save_pretrained(saved / "again")
+    assert logits(lqt.load(saved / "again")).equal(want)
+
+
+def test_an_unused_tensor_gets_a_warning(saved):
+    want = logits(lqt.load(saved))
     edit(saved, lambda tensors: tensors.update({"model.extra": torch.ones(3)}))
-    with pytest.raises(ValueError, match=r"model\.extra: not used"):
-        lqt.load(saved)
+    with pytest.warns(UserWarning, match=r"model\.extra: not used"):
+        assert logits(lqt.load(saved)).equal(want)
 
 
 def test_own_code_runs_only_when_asked(tmp_path, monkeypatch):
@@ -282,28 +335,3 @@ def test_generates_and_keeps_its_tie_and_generation_config(tmp_path):
     assert loaded.dtype == torch.bfloat16 and not loaded.training
     assert loaded.generate(tokens()).shape == (2, 17)
     assert loaded.generate(tokens()).equal(model.generate(tokens()))
-
-
-def test_transformers_neither_writes_nor_reads_our_weights(saved, tmp_path):
-    with pytest.raises(TypeError, match=r"lanequant\.torch\.save"):
-        lqt.load(saved).save_pretrained(tmp_path / "other")
-    with pytest.raises(ValueError, match="quant_method"):
-        AutoModelForCausalLM.from_pretrained(saved)
-
-
-def test_save_replaces_only_a_model_and_only_with_force(saved, monkeypatch):
-    model = lqt.load(saved)
-    (saved / "notes.txt").write_text("mine")
-    before = {path.name: path.read_bytes() for path in saved.iterdir()}
-    with pytest.raises(FileExistsError, match="force=True"):
-        lqt.save(model, saved)
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(_save, "_write_configs", lambda *_: 1 / 0)
-        lqt.save(model, saved, force=True)
-    assert {path.name: path.read_bytes() for path in saved.iterdir()} == before
-
-    monkeypatch.setattr(_save, "SHARD_BYTES", 50_000)
-    lqt.save(model, saved, force=True)
-    assert (saved / "notes.txt").exists() and not (saved / "model.safetensors").exists()
-    assert len(list(saved.glob("*.safetensors"))) > 2
-    assert logits(lqt.load(saved)).equal(logits(model))

@@ -1,11 +1,16 @@
 """Small models to test with: one of each transformers family, and some plain modules."""
 
+import shutil
+import subprocess
+import sysconfig
+
 import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForCausalLM
 
 import lanequant.torch as lqt
 
+COMMAND = shutil.which("lanequant", path=sysconfig.get_path("scripts")) or "lanequant"
 SCHEMES = ["int4", "nvfp4", "mxfp4", "int8", "fp8", "mxfp8", "hif8", "w4a4"]
 
 COMMON = {
@@ -81,9 +86,24 @@ def tokens():
     return torch.randint(3, 160, (2, 12), generator=torch.Generator().manual_seed(0))
 
 
+def logits(model):
+    with torch.no_grad():
+        return model(tokens()).logits
+
+
+def lanequant(*arguments):
+    subprocess.run([COMMAND, *arguments], check=True, stdout=subprocess.DEVNULL)
+
+
+def quantised(family="llama", scheme="int4", dtype=torch.float32, **options):
+    model = tiny(family, dtype)
+    lqt.quantize_(model, scheme, statistics=lqt.calibrate(model, [tokens()]), **options)
+    return model
+
+
 def quantised_weights(model):
-    modules = model.named_modules(remove_duplicate=False)
-    return {name: module for name, module in modules if isinstance(module, lqt.QuantizedWeight)}
+    found = model.named_parameters(remove_duplicate=False)
+    return {name: weight for name, weight in found if isinstance(weight, lqt.QuantizedWeight)}
 
 
 def decoded(model, twin):
