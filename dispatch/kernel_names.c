@@ -47,5 +47,7 @@ const char *lq_kernel_name(lq_isa isa, int index) {
     const lq_attention_kernel *attention = best_tier(lq_attention_tiers, features);
     offer(&s, attention->few.name);
     offer(&s, attention->many.name);
+    const lq_direct_kernel *direct = best_tier(lq_direct_tiers, features);
+    offer(&s, direct ? direct->name : NULL);
     return s.found;
 }

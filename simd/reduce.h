@@ -15,6 +15,16 @@ INLINE vf f32_max(vf a, vf b) {
 #endif
 }
 
+/* The larger magnitude, or anything if either is NaN. */
+INLINE vf f32_larger_magnitude(vf a, vf b) {
+#if defined(LQ_AVX512) && !defined(LQ_SANITIZED)
+    enum { LARGER_MAGNITUDE = 3, CLEAR_SIGN = 8 };
+    return _mm512_range_ps(a, b, LARGER_MAGNITUDE | CLEAR_SIGN);
+#else
+    return f32_max((vf)((vi)a & i32_splat(0x7FFFFFFF)), (vf)((vi)b & i32_splat(0x7FFFFFFF)));
+#endif
+}
+
 INLINE vi combine(reduction how, vi a, vi b) {
     switch (how) {
     case I32_SUM: return i32_add(a, b);
@@ -70,16 +80,19 @@ INLINE vi fold_two(reduction how, int level, vi a, vi b) {
     return combine(how, zip_units(4 << level, a, b, false), zip_units(4 << level, a, b, true));
 }
 
-/* Lane i of the result combines the 32-bit lanes of vectors[i], in no fixed order. It overwrites
- * the LANES vectors. */
-INLINE vi reduce_each(reduction how, vi *vectors) {
-    UNROLLED_FOR (int level = 0; level < __builtin_ctz(LANES); level++) {
-        UNROLLED_FOR (int64_t i = 0; i < LANES / 2; i++) {
-            if (i < LANES / 2 >> level)
-                vectors[i] = fold_two(how, level, vectors[2 * i], vectors[2 * i + 1]);
+/* Folds `count` vectors into one, and overwrites them. Each stands for `width` vectors already. */
+INLINE vi fold_vectors(reduction how, vi *vectors, int count, int width) {
+    UNROLLED_FOR (int level = 0; level < __builtin_ctz(count); level++) {
+        UNROLLED_FOR (int64_t i = 0; i < count / 2; i++) {
+            if (i < count / 2 >> level)
+                vectors[i] =
+                    fold_two(how, __builtin_ctz(width) + level, vectors[2 * i], vectors[2 * i + 1]);
         }
     }
     return vectors[0];
 }
+
+/* Lane i of the result combines the 32-bit lanes of vectors[i], in no fixed order. */
+INLINE vi reduce_each(reduction how, vi *vectors) { return fold_vectors(how, vectors, LANES, 1); }
 
 #endif

@@ -9,6 +9,12 @@ enum { WORDS = 2 * LANES };
 
 /* ---- Loads ---- */
 
+/* Stops gcc from giving each offset from a pointer a register of its own, which it then spills. */
+INLINE const void *as_one_register(const void *pointer) {
+    __asm__("" : "+r"(pointer));
+    return pointer;
+}
+
 /* A vector from `source`, of which only `bytes` may be read. The rest is zeros. `bytes` is a
  * multiple of 8. */
 INLINE vi vi_load_up_to(const uint8_t *source, int64_t bytes) {
@@ -25,6 +31,17 @@ INLINE vi vi_load_up_to(const uint8_t *source, int64_t bytes) {
     }
     return (vi)lanes;
 #endif
+}
+
+/* The float at each of LANES offsets. x86's own gather is slower on most CPUs. */
+INLINE vf f32_gather(const uint8_t *source, const int64_t *offsets) {
+    vf values = f32_splat(0);
+    UNROLLED_FOR (int i = 0; i < LANES; i++) {
+        float value;
+        memcpy(&value, source + offsets[i], sizeof value);
+        values[i] = value;
+    }
+    return values;
 }
 
 /* WORDS bytes, each in the high half of a word. */
@@ -44,15 +61,20 @@ INLINE vi load_high_bytes(const uint8_t *source) {
 }
 
 /* Sixteen bytes hold 32 nibbles, counted through the low ones first. This gives WORDS of them from
- * number `first` on, each at the top of a word, above bits that mean nothing. */
-INLINE vi load_high_nibbles(const uint8_t *source, int64_t first) {
+ * number `first` on, less 8, each at the top of a word. */
+INLINE vi load_centred_nibbles(const uint8_t *source, int64_t first) {
+    const vi top_four = u16_splat(0xF000), top_bit = u16_splat(0x8000);
 #if defined(LQ_AVX512)
+    enum { A_AND_B_XOR_C = 0x6A };
     (void)first;
-    const vi index = u16_shift_left(u16_ramp() & u16_splat(15), 8);
-    return _mm512_sllv_epi16(lookup16(table16(source), index), vi_halves(u16_splat(4), vi_zero()));
+    const vi bytes = lookup16(table16(source), u16_shift_left(u16_ramp() & u16_splat(15), 8));
+    const vi at_top = _mm512_sllv_epi16(bytes, vi_halves(u16_splat(4), vi_zero()));
+    return _mm512_ternarylogic_epi32(at_top, top_four, top_bit, A_AND_B_XOR_C);
 #else
-    const vi bytes = load_high_bytes(source + first % 16);
-    return first < 16 ? u16_shift_left(bytes, 4) : bytes;
+    const vi bytes = load_high_bytes(source + first % 16) ^ u16_splat(0x8800);
+    (void)top_bit;
+    if (first < 16) return u16_shift_left(bytes, 4);
+    return bytes & top_four;
 #endif
 }
 
@@ -101,6 +123,10 @@ INLINE vi join_low_words(vi first, vi second) {
     return (vi)vtrn1q_u16((uint16x8_t)low, (uint16x8_t)high);
 #elif defined(LQ_AVX2)
     return _mm256_blend_epi16(low, i32_shift_left(high, 16), 0xAA);
+#elif defined(LQ_AVX512)
+    const vi lanes = u16_ramp();
+    return _mm512_permutex2var_epi16(
+        low, u16_add(lanes, u16_multiply(lanes & u16_splat(1), u16_splat(31))), high);
 #else
     return (low & i32_splat(0xFFFF)) | i32_shift_left(high, 16);
 #endif
@@ -126,7 +152,10 @@ typedef struct {
     int32x4_t low, high;
 } pair_sums;
 
-INLINE pair_sums no_pair_sums(void) { return (pair_sums){vdupq_n_s32(0), vdupq_n_s32(0)}; }
+INLINE pair_sums pair_products(vi a, vi b) {
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
+    return (pair_sums){vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)};
+}
 
 INLINE pair_sums add_pair_products(pair_sums sums, vi a, vi b) {
     const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
@@ -137,26 +166,35 @@ INLINE pair_sums add_pair_products(pair_sums sums, vi a, vi b) {
 INLINE vi pair_total(pair_sums sums) { return (vi)vpaddq_s32(sums.low, sums.high); }
 
 #else
-typedef vi pair_sums;
+/* With the type `vi`, gcc would keep a second copy of each sum for the additions that follow. */
+typedef i32_lanes pair_sums;
 
-INLINE pair_sums no_pair_sums(void) { return vi_zero(); }
+INLINE pair_sums pair_products(vi a, vi b) { return (pair_sums)MM(madd_epi16)(a, b); }
 
 /* Given intrinsics, gcc moves the sums from register to register. */
 INLINE pair_sums add_pair_products(pair_sums sums, vi a, vi b) {
 #if defined(LQ_PORTABLE) || defined(LQ_SANITIZED)
-    sums = i32_add(sums, MM(madd_epi16)(a, b));
+    sums += pair_products(a, b);
     COMPUTE_NOW(sums);
 #elif defined(LQ_VNNI) && defined(LQ_AVX512)
     __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
 #elif defined(LQ_VNNI)
     __asm__ volatile("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
 #else
-    __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sums) : "v"(MM(madd_epi16)(a, b)));
+    __asm__ volatile("vpaddd %1, %0, %0" : "+v"(sums) : "v"(pair_products(a, b)));
 #endif
     return sums;
 }
 
-INLINE vi pair_total(pair_sums sums) { return sums; }
+INLINE vi pair_total(pair_sums sums) { return (vi)sums; }
 #endif
+
+INLINE pair_sums no_pair_sums(void) { return (pair_sums){0}; }
+
+/* For an unrolled loop, whose first step needs no sums of 0. */
+INLINE pair_sums start_or_add(bool starts, const pair_sums *sums, vi a, vi b) {
+    if (starts) return pair_products(a, b);
+    return add_pair_products(*sums, a, b);
+}
 
 #endif

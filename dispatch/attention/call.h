@@ -5,8 +5,9 @@
 #include "dispatch/backend.h"
 #include "kernels/attention/attention.h"
 
-/* Of lq_cache_kernel and lq_attention_kernel. */
-extern const lq_tier lq_cache_tiers[], lq_attention_tiers[];
+extern const lq_tier lq_decoder_tiers[];   /* of arrays of lq_row_decoder */
+extern const lq_tier lq_attention_tiers[]; /* of lq_attention_kernel */
+extern const lq_tier lq_direct_tiers[];    /* of lq_direct_kernel, or NULL */
 
 /* A tensor with an entry for each sequence, position and head. A position is a token or a cell, and
  * an entry is a row or a number. `data` is NULL if the tensor is absent. */

@@ -20,6 +20,7 @@ static lq_attention_layout lay_out(int threads, int64_t k_size, int64_t v_size) 
     at.tile_sums = reserve(size, 1, sums_bytes(MOST_PANEL_QUERIES, v_size));
     at.keys = reserve(size, TILE_BLOCKS, integer_rows_bytes(k_size));
     at.values = reserve(size, TILE_BLOCKS, integer_rows_bytes(v_size));
+    at.copy = reserve(size, 1, words_bytes(max_i64(k_size, v_size)));
     at.classes = reserve(size, MOST_PANELS_IN_BUNDLE, REMEMBERED_BLOCKS);
     if (threads > 1)
         reserve(&at.shared_bytes, threads, sums_bytes(SHARED_QUERIES_PER_THREAD, v_size));
@@ -101,23 +102,40 @@ static void share_out(lq_attention_plan *plan) {
     }
 }
 
+static lq_direct_product *direct_product(const lq_direct_kernel *kernel, const lq_entries *rows) {
+    return rows->size % DIRECT_STEP ? NULL : kernel->multiply[rows->type];
+}
+
+static void choose_kernels(lq_attention_plan *plan, int64_t queries) {
+    const unsigned features = plan->call->runner.features;
+    plan->decoders = best_tier(lq_decoder_tiers, features);
+    plan->kernel = best_tier(lq_attention_tiers, features);
+    plan->many = queries > plan->kernel->most_few;
+    plan->loops = plan->many ? &plan->kernel->many : &plan->kernel->few;
+    plan->name = plan->loops->name;
+
+    const lq_direct_kernel *direct = best_tier(lq_direct_tiers, features);
+    if (!direct || queries > MOST_DIRECT_QUERIES) return;
+    plan->direct_keys = direct_product(direct, &plan->call->k.rows);
+    plan->direct_values = direct_product(direct, &plan->call->v.rows);
+    if (plan->direct_keys || plan->direct_values) plan->name = direct->name;
+}
+
 lq_attention_plan lq_plan_attention(const lq_attention_call *call) {
     enum { LEAST_CYCLES_PER_TASK = 8000 };
     const int64_t k_size = call->k.rows.size, v_size = call->v.rows.size;
     const int64_t queries = call->tokens * call->group;
-    const lq_cache_kernel *cache = best_tier(lq_cache_tiers, call->runner.features);
     lq_attention_plan plan = {.call = call,
-                              .decode = cache->decode,
-                              .kernel = best_tier(lq_attention_tiers, call->runner.features),
                               .layout = lay_out(call->runner.threads, k_size, v_size)};
-    plan.many = queries > plan.kernel->most_few;
-    plan.loops = plan.many ? &plan.kernel->many : &plan.kernel->few;
+    choose_kernels(&plan, queries);
     plan.tasks = tasks_for(&call->runner, product_or_most(call->sequences, call->cells),
                            cell_cost(call, call->cache_heads, queries), LEAST_CYCLES_PER_TASK);
     if (plan.many)
         cut(&plan, 1, most_bundle_queries(k_size, v_size));
     else
-        cut(&plan, min_i64(MOST_PANEL_QUERIES / queries, MOST_BUNDLE_HEADS), queries);
+        cut(&plan,
+            min_i64(MOST_PANEL_QUERIES / BLOCK_ROWS * (BLOCK_ROWS / queries), MOST_BUNDLE_HEADS),
+            queries);
     if (plan.tasks > 1) share_out(&plan);
     return plan;
 }

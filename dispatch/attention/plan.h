@@ -24,14 +24,16 @@ typedef struct lq_bundle {
 /* Offsets in bytes. The first two are in the workspace, and the rest in each thread's slot. */
 typedef struct lq_attention_layout {
     int64_t shared_bytes, slot_bytes;
-    int64_t queries, sums, scores, residues, tile_sums, keys, values, classes;
+    int64_t queries, sums, scores, residues, tile_sums, keys, values, copy, classes;
 } lq_attention_layout;
 
 typedef struct lq_attention_plan {
     const lq_attention_call *call;
-    lq_row_decoder *decode;
+    const lq_row_decoder *decoders;
     const lq_attention_kernel *kernel;
     const lq_attention_loops *loops;
+    lq_direct_product *direct_keys, *direct_values; /* or NULL */
+    const char *name;
     bool many;
     int64_t tasks;
     int64_t bundle_heads, bundle_queries; /* at most; the latter for each head */
@@ -48,6 +50,11 @@ size_t lq_attention_room(int threads, int64_t k_size, int64_t v_size);
 lq_attention_plan lq_plan_attention(const lq_attention_call *call);
 
 lq_bundle lq_bundle_at(const lq_attention_plan *plan, int64_t index);
+
+/* The queries in each of a panel's blocks. With few, those of a cache head stay together. */
+static inline int64_t block_queries(const lq_attention_plan *plan) {
+    return plan->many ? BLOCK_ROWS : BLOCK_ROWS / plan->bundle_queries * plan->bundle_queries;
+}
 
 /* The queries that a bundle's sums have room for. */
 static inline int64_t bundle_room(const lq_attention_plan *plan) {

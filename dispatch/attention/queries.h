@@ -28,10 +28,14 @@ static inline void next_query(const lq_attention_call *call, const lq_bundle *bu
     }
 }
 
-/* Fills a series of lq_integer_rows. */
-void lq_prepare_queries(const lq_attention_plan *plan, const lq_bundle *bundle, uint8_t *queries);
+/* These take `count` of the bundle's queries from `first` on, and the memory of just those. */
 
-/* These two take `count` of the bundle's queries from `first` on, and the sums of just those. */
+/* Fills a series of lq_integer_rows. */
+void lq_prepare_queries(const lq_attention_plan *plan, const lq_bundle *bundle, int64_t first,
+                        int64_t count, uint8_t *queries);
+/* `rows` is q or y. */
+void lq_prefetch_queries(const lq_attention_plan *plan, const lq_bundle *bundle, int64_t first,
+                         int64_t count, const lq_entries *rows);
 void lq_start_queries(const lq_attention_plan *plan, const lq_bundle *bundle, int64_t first,
                       int64_t count, lq_attention_sums sums);
 void lq_write_queries(const lq_attention_plan *plan, const lq_bundle *bundle, int64_t first,

@@ -15,36 +15,43 @@ static void start_worker(const attention_job *job, int64_t task, lq_worker *work
     worker->plan = &job->plan;
     worker->slot = job->slots + task * job->plan.layout.slot_bytes;
     worker->bundle = (lq_bundle){0};
-    worker->runs[0] = (uintptr_t)worker->slot;
-    worker->ahead = (lq_prefetcher){.run = worker->runs, .last_run = worker->runs};
-}
-
-static int64_t panel_queries(const lq_bundle *bundle, int64_t panel) {
-    return bundle->heads * min_i64(bundle->count - panel * BLOCK_ROWS, BLOCK_ROWS);
 }
 
 /* ---- Whole bundles ---- */
 
-static void attend(lq_worker *worker) {
+/* A panel with no open cell still has one tile, in which it starts and ends. */
+static int64_t tiles_of(const lq_worker *worker, int64_t panel) {
+    const lq_bundle *bundle = &worker->bundle;
+    const int64_t end = bundle->first + min_i64((panel + 1) * BLOCK_ROWS, bundle->count);
+    const int64_t cells = cells_seen_by(worker->plan->call, (end - 1) / worker->plan->call->group);
+    return max_i64(divide_up(cells, TILE_CELLS), 1);
+}
+
+static void attend_to_tile(lq_worker *worker, int64_t panel) {
     const lq_attention_plan *plan = worker->plan;
     const lq_bundle *bundle = &worker->bundle;
-    const int64_t v_size = plan->call->v.rows.size, room = bundle_room(plan);
-    const int64_t count = bundle->heads * bundle->count;
-    const int64_t last_token = (bundle->first + bundle->count - 1) / plan->call->group;
-    const int64_t tiles = divide_up(cells_seen_by(plan->call, last_token), TILE_CELLS);
-    uint8_t *sums = worker->slot + plan->layout.sums;
+    const int64_t tiles = tiles_of(worker, panel);
+    if (worker->tile >= tiles) return;
+    const int64_t first = panel * BLOCK_ROWS, count = panel_queries(bundle, panel);
+    const int64_t v_size = plan->call->y.size;
+    const lq_attention_sums sums =
+        sums_at(worker->slot + plan->layout.sums, bundle_room(plan), v_size, first);
     const lq_attention_sums tile_sums =
         sums_at(worker->slot + plan->layout.tile_sums, MOST_PANEL_QUERIES, v_size, 0);
 
-    lq_start_queries(plan, bundle, 0, count, sums_at(sums, room, v_size, 0));
+    const bool is_last = worker->tile == tiles - 1;
+    if (is_last) lq_prefetch_queries(plan, bundle, first, count, &plan->call->y);
+    if (worker->tile == 0) lq_start_queries(plan, bundle, first, count, sums);
+    if (lq_sum_tile(worker, panel, tile_sums)) plan->kernel->merge(sums, tile_sums, count, v_size);
+    if (is_last) lq_write_queries(plan, bundle, first, count, sums);
+}
+
+static void attend(lq_worker *worker) {
+    const int64_t panels = panels_in(&worker->bundle), tiles = tiles_of(worker, panels - 1);
     for (int64_t tile = 0; tile < tiles; tile++) {
         lq_take_tile(worker, tile, tile + 1);
-        for (int64_t panel = 0; panel < panels_in(bundle); panel++)
-            if (lq_sum_tile(worker, panel, tile_sums))
-                plan->kernel->merge(sums_at(sums, room, v_size, panel * BLOCK_ROWS), tile_sums,
-                                    panel_queries(bundle, panel), v_size);
+        for (int64_t panel = 0; panel < panels; panel++) attend_to_tile(worker, panel);
     }
-    lq_write_queries(plan, bundle, 0, count, sums_at(sums, room, v_size, 0));
 }
 
 static void take_bundles(void *argument, int64_t task) {
@@ -111,7 +118,7 @@ void lq_run_attention(const lq_attention_call *call, void *workspace) {
     attention_job job = {.plan = lq_plan_attention(call), .shared = aligned_start(workspace)};
     const lq_attention_plan *plan = &job.plan;
     job.slots = job.shared + plan->layout.shared_bytes;
-    lq_report_kernel(&call->runner, plan->loops->name);
+    lq_report_kernel(&call->runner, plan->name);
     if (!plan->round_tiles) {
         const int64_t tasks = min_i64(plan->tasks, plan->bundles);
         atomic_init(&job.queue, (size_t)tasks);

@@ -8,7 +8,7 @@ void lq_take_bundle(lq_worker *worker, lq_bundle bundle) {
     if (has_same_tokens && before.first_head == bundle.first_head) return;
     worker->bundle = bundle;
     if (!has_same_tokens && worker->plan->call->mask.data) lq_forget_mask(worker);
-    lq_prepare_queries(worker->plan, &bundle, worker->slot + worker->plan->layout.queries);
+    worker->has_queries = 0;
 }
 
 /* Gives a bit for each of a block's entries that the list opens. The rest get a neighbour's cell. */
@@ -47,6 +47,17 @@ static bool are_consecutive(const int64_t *cells) {
     return !differences;
 }
 
+/* Spreads a block's prefetching over the decoding and the product, by the time that each takes. */
+static void set_pace(lq_worker *worker, int64_t size, int64_t row_bytes) {
+    enum { PASS_COST = 2 }; /* of each of the decoder's two passes, in queries */
+    const int32_t queries = (int32_t)min_i64(worker->bundle.count, BLOCK_ROWS);
+    const int32_t block_bytes = BLOCK_ROWS * (int32_t)row_bytes;
+    const int32_t pace =
+        (block_bytes << PACE_BITS) / ((2 * PASS_COST + queries) * (int32_t)size) + 1;
+    worker->ahead.decoding_pace = PASS_COST * pace;
+    worker->ahead.product_pace = pace;
+}
+
 /* Aims at a block of the bundle's heads, in the order of its addresses. */
 static void aim_at(lq_worker *worker, const lq_entries *rows, const int64_t *cells) {
     const lq_bundle *bundle = &worker->bundle;
@@ -67,12 +78,10 @@ static void aim_at(lq_worker *worker, const lq_entries *rows, const int64_t *cel
         for (int64_t i = 0; i < runs; i++)
             worker->runs[i] = start + (uintptr_t)(cells[i] * rows->stride);
     }
-    worker->ahead = (lq_prefetcher){.at = worker->runs[0],
-                                    .end = worker->runs[0] + (uintptr_t)run_bytes,
-                                    .run_bytes = (uintptr_t)run_bytes,
-                                    .run = worker->runs,
-                                    .last_run = worker->runs + runs - 1,
-                                    .share = BLOCK_ROWS * row_bytes};
+    worker->ahead =
+        (lq_prefetcher){.run_bytes = (uintptr_t)run_bytes, .last_run = worker->runs + runs - 1};
+    start_run(&worker->ahead, worker->runs);
+    set_pace(worker, rows->size, row_bytes);
 }
 
 /* After a block of keys comes the next, then the values, and then the next tile's keys. */
@@ -96,10 +105,18 @@ static void aim_after(lq_worker *worker, lq_role role, const lq_open_blocks *ope
 typedef struct {
     lq_role role;
     const lq_cache *cache;
+    const lq_row_decoder *decoder;
     bool is_decoded;
     lq_integer_rows *rows;
-    int64_t offsets[BLOCK_ROWS], scale_offsets[BLOCK_ROWS];
+    uint8_t *copy; /* or NULL */
+    int64_t offsets[BLOCK_ROWS], scale_offsets[BLOCK_ROWS], copy_offsets[BLOCK_ROWS];
 } cache_block;
+
+/* Rows that lie a multiple of this apart fall in so few sets of the level-1 cache that they would be
+ * gone before the decoder's second pass. */
+static bool needs_copy(const lq_entries *rows) {
+    return rows->stride % 2048 == 0 && format_of(rows->type).bits == 16 && rows->size % 64 == 0;
+}
 
 /* A bundle of several panels keeps the tile's blocks for them all. One of a single panel uses the
  * same memory for each block, so that it stays in the level-1 cache. */
@@ -112,11 +129,12 @@ static void open_block(lq_worker *worker, lq_role role, const lq_open_blocks *op
     const lq_cache *cache = is_keys ? &plan->call->k : &plan->call->v;
     block->role = role;
     block->cache = cache;
+    block->decoder = &plan->decoders[cache->rows.type];
     block->is_decoded = *decoded >> index & 1;
     block->rows =
         (lq_integer_rows *)(worker->slot + (is_keys ? plan->layout.keys : plan->layout.values) +
                             (is_kept ? index * integer_rows_bytes(cache->rows.size) : 0));
-    worker->ahead.share = 0;
+    worker->ahead = (lq_prefetcher){0};
     if (block->is_decoded) return;
     *decoded |= 1U << index;
 
@@ -125,30 +143,55 @@ static void open_block(lq_worker *worker, lq_role role, const lq_open_blocks *op
     for (int i = 0; i < BLOCK_ROWS; i++) block->offsets[i] = cells[i] * stride;
     if (cache->scales.data)
         for (int i = 0; i < BLOCK_ROWS; i++) block->scale_offsets[i] = cells[i] * scale_stride;
+    block->copy = needs_copy(&cache->rows) ? worker->slot + plan->layout.copy : NULL;
+    if (block->copy)
+        for (int i = 0; i < BLOCK_ROWS; i++) block->copy_offsets[i] = i * cache->rows.size * 2;
     aim_after(worker, role, open, place);
-}
-
-/* With few queries, decoding is most of the work, and so it does the prefetching. */
-static const lq_integer_rows *decoded_head(lq_worker *worker, const cache_block *block,
-                                           int64_t index) {
-    if (block->is_decoded) return block->rows;
-    const int64_t sequence = worker->bundle.sequence, head = worker->bundle.first_head + index;
-    const lq_entries *stored = &block->cache->rows, *given = &block->cache->scales;
-    const lq_stored_rows rows = {entry_at(stored, sequence, 0, head), block->offsets, stored->type,
-                                 stored->size};
-    const lq_stored_rows scales = {given->data ? entry_at(given, sequence, 0, head) : NULL,
-                                   block->scale_offsets, LQ_F32, 1};
-    worker->plan->decode(&rows, given->data ? &scales : NULL, block->role, block->rows,
-                         worker->plan->many ? NULL : &worker->ahead);
-    return block->rows;
 }
 
 /* ---- The two products ---- */
 
+/* Returns the rows as the decoder's second pass should read them. */
+static inline lq_stored_rows measure_head(lq_worker *worker, const cache_block *block,
+                                          int64_t index) {
+    const int64_t sequence = worker->bundle.sequence, head = worker->bundle.first_head + index;
+    const lq_entries *rows = &block->cache->rows, *scales = &block->cache->scales;
+    const lq_stored_rows stored = {.data = entry_at(rows, sequence, 0, head),
+                                   .offsets = block->offsets,
+                                   .size = rows->size,
+                                   .scales =
+                                       scales->data ? entry_at(scales, sequence, 0, head) : NULL,
+                                   .scale_offsets = block->scale_offsets,
+                                   .copy = block->copy};
+    block->decoder->measure(&stored, block->role, block->rows, &worker->ahead);
+    if (!block->copy) return stored;
+    return (lq_stored_rows){
+        .data = block->copy, .offsets = block->copy_offsets, .size = rows->size};
+}
+
+/* Scores one head's keys, or adds its values. */
+static inline void multiply(lq_worker *worker, const lq_query_panel *panel,
+                            const lq_attention_step *step, const cache_block *block, int64_t head) {
+    const lq_attention_plan *plan = worker->plan;
+    const bool is_keys = block->role == ROLE_KEYS;
+    if (!block->is_decoded) {
+        const lq_stored_rows stored = measure_head(worker, block, head);
+        lq_direct_product *direct = is_keys ? plan->direct_keys : plan->direct_values;
+        if (direct) {
+            direct(panel, step, &stored, block->role, block->rows, &worker->ahead);
+            return;
+        }
+        block->decoder->convert(&stored, block->role, block->rows, &worker->ahead);
+    }
+    (is_keys ? plan->loops->score : plan->loops->add_values)(panel, step, block->rows,
+                                                             &worker->ahead);
+}
+
 static void find_scores(lq_worker *worker, const lq_query_panel *panel, const lq_panel_span *span,
-                        const lq_open_blocks *open) {
+                        const lq_open_blocks *open, const uint8_t *queries) {
     const lq_attention_loops *loops = worker->plan->loops;
     const float soft_cap = worker->plan->call->soft_cap;
+    const int64_t queries_bytes = integer_rows_bytes(panel->k_size);
     for (int place = 0; place < open->count; place++) {
         const bool has_bias = open->at[place].has_bias;
         const bool is_masked = has_bias || open->at[place].has_closed_cells;
@@ -156,11 +199,18 @@ static void find_scores(lq_worker *worker, const lq_query_panel *panel, const lq
         lq_block_mask mask;
         open_block(worker, ROLE_KEYS, open, place, &keys);
         if (is_masked) lq_describe_mask(worker, span, open->at[place].index, has_bias, &mask);
+        lq_attention_step step = {
+            .count = span->count, .queries = (const void *)queries, .place = place};
         for (int64_t head = 0; head < worker->bundle.heads; head++) {
-            const lq_attention_step step = {head * span->count, span->count, place};
-            loops->score(panel, step, decoded_head(worker, &keys, head), &worker->ahead);
-            if (soft_cap > 0) loops->cap(panel, step, soft_cap);
-            if (is_masked) loops->mask(panel, step, &mask);
+            if (step.first_row + step.count > BLOCK_ROWS) {
+                step.queries = (const void *)((const uint8_t *)step.queries + queries_bytes);
+                step.first_row = 0;
+            }
+            multiply(worker, panel, &step, &keys, head);
+            if (soft_cap > 0) loops->cap(panel, &step, soft_cap);
+            if (is_masked) loops->mask(panel, &step, &mask);
+            step.first += step.count;
+            step.first_row += step.count;
         }
     }
 }
@@ -172,12 +222,26 @@ static void add_values(lq_worker *worker, const lq_query_panel *panel, const lq_
     for (int place = 0; place < open->count; place++) {
         cache_block values;
         open_block(worker, ROLE_VALUES, open, place, &values);
-        for (int64_t head = 0; head < worker->bundle.heads; head++) {
-            const lq_attention_step step = {head * span->count, span->count, place};
-            loops->add_values(panel, step, decoded_head(worker, &values, head), &worker->ahead);
-        }
+        lq_attention_step step = {.count = span->count, .place = place};
+        for (int64_t head = 0; head < worker->bundle.heads; head++, step.first += step.count)
+            multiply(worker, panel, &step, &values, head);
     }
     loops->finish_sums(panel);
+}
+
+/* A panel's queries are prepared just before they are first used, while the next's are fetched. */
+static const uint8_t *prepared_queries(lq_worker *worker, int64_t panel) {
+    const lq_attention_plan *plan = worker->plan;
+    const lq_bundle *bundle = &worker->bundle;
+    uint8_t *queries =
+        worker->slot + plan->layout.queries + panel * integer_rows_bytes(plan->call->q.size);
+    if (worker->has_queries >> panel & 1) return queries;
+    worker->has_queries |= 1U << panel;
+    lq_prepare_queries(plan, bundle, panel * BLOCK_ROWS, panel_queries(bundle, panel), queries);
+    if (panel + 1 < panels_in(bundle))
+        lq_prefetch_queries(plan, bundle, (panel + 1) * BLOCK_ROWS,
+                            panel_queries(bundle, panel + 1), &plan->call->q);
+    return queries;
 }
 
 bool lq_sum_tile(lq_worker *worker, int64_t index, lq_attention_sums sums) {
@@ -194,12 +258,11 @@ bool lq_sum_tile(lq_worker *worker, int64_t index, lq_attention_sums sums) {
     const lq_query_panel panel = {.k_size = call->k.rows.size,
                                   .v_size = call->v.rows.size,
                                   .count = bundle->heads * span.count,
-                                  .queries = worker->slot + at->queries +
-                                             index * integer_rows_bytes(call->k.rows.size),
+
                                   .scores = (float *)(worker->slot + at->scores),
                                   .residues = (float *)(worker->slot + at->residues),
                                   .sums = sums};
-    find_scores(worker, &panel, &span, &open);
+    find_scores(worker, &panel, &span, &open, prepared_queries(worker, index));
     add_values(worker, &panel, &span, &open);
     return true;
 }

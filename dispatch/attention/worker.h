@@ -7,7 +7,8 @@
 typedef struct lq_worker {
     const lq_attention_plan *plan;
     uint8_t *slot;
-    lq_bundle bundle; /* its queries are ready in the slot */
+    lq_bundle bundle;
+    unsigned has_queries; /* a bit for each panel whose queries are ready in the slot */
 
     int64_t tile;
     int64_t next_tile;             /* where it expects to go on, for prefetching */
@@ -28,6 +29,10 @@ typedef struct lq_panel_span {
 
 static inline int64_t panels_in(const lq_bundle *bundle) {
     return divide_up(bundle->count, BLOCK_ROWS);
+}
+
+static inline int64_t panel_queries(const lq_bundle *bundle, int64_t panel) {
+    return bundle->heads * min_i64(bundle->count - panel * BLOCK_ROWS, BLOCK_ROWS);
 }
 
 /* ---- tiles.c ---- */

@@ -23,6 +23,7 @@
 
 enum {
     BLOCK_ROWS = 32,
+    PAIRS = BLOCK_ROWS / 2,
     TILE_BLOCKS = 8,
     TILE_CELLS = TILE_BLOCKS * BLOCK_ROWS,
     MOST_HEAD_SIZE = 1024,
@@ -37,34 +38,40 @@ enum {
 typedef struct lq_stored_rows {
     const uint8_t *data;
     const int64_t *offsets;
-    lq_type type;
     int64_t size;
+    const uint8_t *scales; /* the optional k_scale or v_scale, likewise */
+    const int64_t *scale_offsets;
+    uint8_t *copy; /* if not NULL, measuring copies rows of 16-bit floats here, without gaps */
 } lq_stored_rows;
 
 /* The integers hold the first vector of each of the 32 rows, then the second of each, and so on. In
- * v's blocks, the words of rows i and i + 16 are then zipped, the first halves into row i.
- * A row that isn't finite has the scale NaN. */
+ * v's blocks, the words of rows i and i + 16 are then paired, half of them in each row's place. The
+ * decoder keeps its factors after them. A row that isn't finite has the scale NaN. */
 typedef struct lq_integer_rows {
     float scales[BLOCK_ROWS];
     uint8_t words[];
 } lq_integer_rows;
 
+INLINE int64_t words_bytes(int64_t size) { return round_up(size, 64) * BLOCK_ROWS * 2; }
+
+/* A row has a factor of 4 bytes for every 32 words at most. */
 INLINE int64_t integer_rows_bytes(int64_t size) {
-    return (int64_t)sizeof(lq_integer_rows) + round_up(size, 64) * BLOCK_ROWS * 2;
+    return (int64_t)sizeof(lq_integer_rows) + words_bytes(size) + words_bytes(size) / 16;
 }
 
 typedef enum lq_role { ROLE_QUERIES, ROLE_KEYS, ROLE_VALUES } lq_role;
 
-/* `scales` are the optional k_scale or v_scale, and `ahead` is optional too. */
-typedef void lq_row_decoder(const lq_stored_rows *rows, const lq_stored_rows *scales, lq_role role,
-                            lq_integer_rows *to, lq_prefetcher *ahead);
+typedef void lq_decoding_pass(const lq_stored_rows *rows, lq_role role, lq_integer_rows *to,
+                              lq_prefetcher *ahead);
 
-typedef struct lq_cache_kernel {
-    lq_row_decoder *decode;
-} lq_cache_kernel;
+/* The first pass gives the scales and factors, and the second the words. */
+typedef struct lq_row_decoder {
+    lq_decoding_pass *measure, *convert;
+} lq_row_decoder;
 
-extern const lq_cache_kernel lq_cache_portable, lq_cache_avx2, lq_cache_avx512,
-    lq_cache_avx512_vbmi, lq_cache_neon;
+/* By the rows' type. */
+extern const lq_row_decoder lq_decoders_portable[], lq_decoders_avx2[], lq_decoders_avx512[],
+    lq_decoders_avx512_vbmi[], lq_decoders_neon[];
 
 /* ---- Working on a tile ---- */
 
@@ -81,16 +88,17 @@ INLINE int64_t sums_pitch(int64_t v_size) { return round_up(v_size, 32); }
 typedef struct lq_query_panel {
     int64_t k_size, v_size;
     int64_t count;
-    const uint8_t *queries; /* a series of lq_integer_rows */
-    float *scores;          /* TILE_CELLS for each query */
-    float *residues;        /* RESIDUES for each query */
+    float *scores;   /* TILE_CELLS for each query */
+    float *residues; /* RESIDUES for each query */
     lq_attention_sums sums;
 } lq_query_panel;
 
 /* One step of that work: the queries that share a cache head, and one block of cells. */
 typedef struct lq_attention_step {
     int64_t first, count; /* of the panel's queries */
-    int64_t place;        /* how many of the tile's blocks before this one have open cells */
+    const lq_integer_rows *queries;
+    int64_t first_row; /* among those */
+    int64_t place;     /* how many of the tile's blocks before this one have open cells */
 } lq_attention_step;
 
 /* What closes a block's cells, or adds to their scores, for each query of a step. */
@@ -106,13 +114,14 @@ typedef struct lq_attention_loops {
     const char *name;
     /* Finishes a block of decoded queries. */
     void (*prepare)(lq_integer_rows *queries, int64_t count, int64_t size, float scale);
-    void (*score)(const lq_query_panel *panel, lq_attention_step step, const lq_integer_rows *keys,
-                  lq_prefetcher *ahead);
-    void (*cap)(const lq_query_panel *panel, lq_attention_step step, float soft_cap);
-    void (*mask)(const lq_query_panel *panel, lq_attention_step step, const lq_block_mask *mask);
+    void (*score)(const lq_query_panel *panel, const lq_attention_step *step,
+                  const lq_integer_rows *keys, lq_prefetcher *ahead);
+    void (*cap)(const lq_query_panel *panel, const lq_attention_step *step, float soft_cap);
+    void (*mask)(const lq_query_panel *panel, const lq_attention_step *step,
+                 const lq_block_mask *mask);
     /* Finds the maxima over `places` blocks, and clears the other sums. */
     void (*start_sums)(const lq_query_panel *panel, int64_t places);
-    void (*add_values)(const lq_query_panel *panel, lq_attention_step step,
+    void (*add_values)(const lq_query_panel *panel, const lq_attention_step *step,
                        const lq_integer_rows *values, lq_prefetcher *ahead);
     void (*finish_sums)(const lq_query_panel *panel);
 } lq_attention_loops;
@@ -131,11 +140,27 @@ typedef struct lq_attention_kernel {
     lq_mask_class (*classify)(lq_grid mask, int64_t tokens, int64_t cells);
     void (*merge)(lq_attention_sums to, lq_attention_sums tile, int64_t count, int64_t v_size);
     /* Writes the row of y at each of `targets`. */
-    void (*write)(lq_attention_sums sums, int64_t count, int64_t v_size, lq_type type,
-                  uint8_t *const *targets);
+    void (*write)(lq_attention_sums sums, int64_t count, int64_t v_size, lq_type v_type,
+                  lq_type type, uint8_t *const *targets);
 } lq_attention_kernel;
 
 extern const lq_attention_kernel lq_attention_portable, lq_attention_avx2, lq_attention_avx2_vnni,
     lq_attention_avx512, lq_attention_avx512_vnni, lq_attention_neon;
+
+/* With this few queries, it is quicker to multiply the words as they are decoded, without storing
+ * them. The rows' size is a multiple of DIRECT_STEP. */
+enum { MOST_DIRECT_QUERIES = 4, DIRECT_STEP = 64 };
+
+typedef void lq_direct_product(const lq_query_panel *panel, const lq_attention_step *step,
+                               const lq_stored_rows *rows, lq_role role,
+                               const lq_integer_rows *measured, lq_prefetcher *ahead);
+
+/* It takes the place of `convert` and of `score` for keys, or of `add_values` for values. */
+typedef struct lq_direct_kernel {
+    const char *name;
+    lq_direct_product *multiply[TYPE_COUNT]; /* NULL for some types */
+} lq_direct_kernel;
+
+extern const lq_direct_kernel lq_direct_avx512;
 
 #endif

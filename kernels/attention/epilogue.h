@@ -18,16 +18,16 @@ static void merge_sums(lq_attention_sums to, lq_attention_sums tile, int64_t cou
         const vf old_maxima = load_numbers(to.maxima + first, lanes);
         const vf new_maxima = load_numbers(tile.maxima + first, lanes);
         const vf maxima = f32_max(old_maxima, new_maxima);
-        const vf old_shares = f32_exp(old_maxima - maxima),
-                 new_shares = f32_exp(new_maxima - maxima);
-        const vf totals = f32_fma(load_numbers(to.totals + first, lanes), old_shares,
-                                  load_numbers(tile.totals + first, lanes) * new_shares);
+        vf shares[2] = {old_maxima - maxima, new_maxima - maxima};
+        f32_exps(2, shares);
+        const vf totals = f32_fma(load_numbers(to.totals + first, lanes), shares[0],
+                                  load_numbers(tile.totals + first, lanes) * shares[1]);
         for (int64_t i = 0; i < lanes; i++) {
             const int64_t query = first + i;
             if (tile.totals[query] == 0) continue;
             to.maxima[query] = maxima[i];
             to.totals[query] = totals[i];
-            const vf old_share = f32_splat(old_shares[i]), new_share = f32_splat(new_shares[i]);
+            const vf old_share = f32_splat(shares[0][i]), new_share = f32_splat(shares[1][i]);
             vf *sums = (vf *)(to.values + query * pitch);
             const vf *added = (const vf *)(tile.values + query * pitch);
             for (int64_t j = 0; j < vectors; j += 2)
@@ -37,8 +37,13 @@ static void merge_sums(lq_attention_sums to, lq_attention_sums tile, int64_t cou
     }
 }
 
-/* Zipping the values sent each vector's words to two vectors of sums, four at a time in turn. */
-INLINE void put_in_order(const vf *sums, vf *ordered) {
+/* Pairing the rows of a quantised v sent each vector's words to two vectors of sums, four at a time
+ * in turn. */
+INLINE void put_in_order(bool is_ordered, const vf *sums, vf *ordered) {
+    if (is_ordered) {
+        UNROLLED_FOR (int i = 0; i < 2; i++) ordered[i] = sums[i];
+        return;
+    }
 #if defined(LQ_AVX512)
     UNROLLED_FOR (int i = 0; i < 2; i++) {
         const vi order =
@@ -53,11 +58,12 @@ INLINE void put_in_order(const vf *sums, vf *ordered) {
 #endif
 }
 
-INLINE void write_row(lq_type type, const vf *sums, int64_t size, vf factor, uint8_t *target) {
+INLINE void write_row(lq_type type, bool is_ordered, const vf *sums, int64_t size, vf factor,
+                      uint8_t *target) {
     for (int64_t at = 0; at < size; at += BATCH, sums += 4) {
         floats y;
-        put_in_order(sums, y.v);
-        put_in_order(at + WORDS < size ? sums + 2 : sums, y.v + 2);
+        put_in_order(is_ordered, sums, y.v);
+        put_in_order(is_ordered, at + WORDS < size ? sums + 2 : sums, y.v + 2);
         /* Adding 0 hides the sign of a sum of zeros, which a skipped block could change. */
         UNROLLED_FOR (int i = 0; i < 4; i++) y.v[i] = f32_fma(y.v[i], factor, f32_splat(0));
         uint8_t padded[BATCH * sizeof(float)];
@@ -68,14 +74,14 @@ INLINE void write_row(lq_type type, const vf *sums, int64_t size, vf factor, uin
     }
 }
 
-static void write_rows(lq_attention_sums sums, int64_t count, int64_t v_size, lq_type type,
-                       uint8_t *const *targets) {
+static void write_rows(lq_attention_sums sums, int64_t count, int64_t v_size, lq_type v_type,
+                       lq_type type, uint8_t *const *targets) {
     for (int64_t i = 0; i < count; i++) {
         const vf *row = (const vf *)(sums.values + i * sums_pitch(v_size));
         const vf factor = f32_splat(1 / SUMS_FACTOR / FULL_SCALE / FULL_SCALE / sums.totals[i]);
-        if (type == LQ_F32) write_row(LQ_F32, row, v_size, factor, targets[i]);
-        if (type == LQ_F16) write_row(LQ_F16, row, v_size, factor, targets[i]);
-        if (type == LQ_BF16) write_row(LQ_BF16, row, v_size, factor, targets[i]);
+        if (type == LQ_F32) write_row(LQ_F32, is_float(v_type), row, v_size, factor, targets[i]);
+        if (type == LQ_F16) write_row(LQ_F16, is_float(v_type), row, v_size, factor, targets[i]);
+        if (type == LQ_BF16) write_row(LQ_BF16, is_float(v_type), row, v_size, factor, targets[i]);
     }
 }
 

@@ -8,8 +8,6 @@
 #include "simd/reduce.h"
 #include "simd/words.h"
 
-enum { PAIRS = BLOCK_ROWS / 2 };
-
 INLINE int64_t line_queries(bool many) { return many ? LANES : 1; }
 
 /* The vectors that a line has for that many cells. */

@@ -6,11 +6,11 @@
 #include "kernels/attention/lines.h"
 #include "simd/exp.h"
 
-INLINE void cap_scores(bool many, const lq_query_panel *panel, lq_attention_step step,
+INLINE void cap_scores(bool many, const lq_query_panel *panel, const lq_attention_step *step,
                        float soft_cap) {
     const vf inverse = f32_min(1.0F / f32_splat(soft_cap), f32_splat(0x1p127F));
-    for (int64_t i = 0; i < step.count; i += line_queries(many)) {
-        vf *scores = scores_of(many, panel, step.first + i, step.place);
+    for (int64_t i = 0; i < step->count; i += line_queries(many)) {
+        vf *scores = scores_of(many, panel, step->first + i, step->place);
         for (int64_t j = 0; j < line_vectors(many, BLOCK_ROWS); j++)
             scores[j] = f32_tanh(scores[j] * inverse) * soft_cap;
     }
@@ -64,21 +64,21 @@ INLINE vf with_bias(vf score, vf bias) {
     return (vf)vi_select((vi)(bias == (vf)minus_infinity(LQ_F32)), (vi)bias, (vi)(score + bias));
 }
 
-static void mask_few(const lq_query_panel *panel, lq_attention_step step,
+static void mask_few(const lq_query_panel *panel, const lq_attention_step *step,
                      const lq_block_mask *mask) {
-    for (int64_t query = 0; query < step.count; query++) {
-        vf *scores = scores_of(false, panel, step.first + query, step.place), bias[BIAS_VECTORS];
+    for (int64_t query = 0; query < step->count; query++) {
+        vf *scores = scores_of(false, panel, step->first + query, step->place), bias[BIAS_VECTORS];
         load_bias(mask, query, bias);
         UNROLLED_FOR (int i = 0; i < BIAS_VECTORS; i++) scores[i] = with_bias(scores[i], bias[i]);
     }
 }
 
-static void mask_many(const lq_query_panel *panel, lq_attention_step step,
+static void mask_many(const lq_query_panel *panel, const lq_attention_step *step,
                       const lq_block_mask *mask) {
-    for (int64_t first = 0; first < step.count; first += LANES) {
-        vf *scores = scores_of(true, panel, first, step.place), bias[LANES][BIAS_VECTORS];
+    for (int64_t first = 0; first < step->count; first += LANES) {
+        vf *scores = scores_of(true, panel, first, step->place), bias[LANES][BIAS_VECTORS];
         for (int64_t i = 0; i < LANES; i++)
-            load_bias(mask, min_i64(first + i, step.count - 1), bias[i]);
+            load_bias(mask, min_i64(first + i, step->count - 1), bias[i]);
         for (int64_t part = 0; part < BIAS_VECTORS; part++, scores += LANES) {
             vi square[LANES];
             UNROLLED_FOR (int i = 0; i < LANES; i++) square[i] = (vi)bias[i][part];

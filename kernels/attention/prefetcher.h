@@ -3,31 +3,54 @@
 #ifndef LQ_KERNELS_ATTENTION_PREFETCHER_H
 #define LQ_KERNELS_ATTENTION_PREFETCHER_H
 
+#include "codecs/scalar.h"
 #include "simd/cache.h"
 
-/* It goes through runs of equal length, and then stays in the last. */
+enum { PACE_BITS = 10 };
+
+/* It goes through runs of equal length. */
 typedef struct lq_prefetcher {
     uintptr_t at, end;
     uintptr_t run_bytes;
     const uintptr_t *run, *last_run; /* where they start */
-    int64_t share;                   /* the bytes that a step with many queries should cover */
+    int64_t due;                     /* bytes that it should have fetched by now, and hasn't */
+    /* The bytes to move on by for each element of a head's block, times 2^PACE_BITS: when it is
+     * decoded, and when a query is multiplied by it. */
+    int64_t decoding_pace, product_pace;
 } lq_prefetcher;
 
-/* `bytes` is at most a cache line. */
-INLINE void look_at_line(lq_prefetcher *ahead, int64_t bytes) {
-    prefetch(ahead->at, 1);
-    ahead->at += (uintptr_t)bytes;
-    if (RARELY(ahead->at >= ahead->end)) {
-        prefetch(ahead->end - 1, 1);
-        ahead->run += ahead->run != ahead->last_run;
-        ahead->at = *ahead->run;
-        ahead->end = ahead->at + ahead->run_bytes;
-    }
+INLINE void start_run(lq_prefetcher *ahead, const uintptr_t *run) {
+    ahead->run = run;
+    ahead->at = *run & -(uintptr_t)CACHE_LINE;
+    ahead->end = *run + ahead->run_bytes;
 }
 
-INLINE void look_ahead(lq_prefetcher *ahead, int64_t bytes) {
-    for (; bytes > CACHE_LINE; bytes -= CACHE_LINE) look_at_line(ahead, CACHE_LINE);
-    if (bytes > 0) look_at_line(ahead, bytes);
+/* Finishes a run a line at a time, and returns the bytes that were left in it. */
+INLINE int64_t finish_run(lq_prefetcher *ahead, uintptr_t at) {
+    const int64_t bytes = (int64_t)(ahead->end - at);
+    for (; at < ahead->end; at += CACHE_LINE) prefetch(at, 1);
+    if (ahead->run == ahead->last_run) return INT64_MAX / 2; /* nothing more will be due */
+    start_run(ahead, ahead->run + 1);
+    return min_i64(bytes, (int64_t)ahead->run_bytes) << PACE_BITS;
+}
+
+/* Moves on by a pace times a number of elements. */
+INLINE void look_ahead(lq_prefetcher *ahead, int64_t share) {
+    enum { STRIDE = 4 * CACHE_LINE };
+    int64_t due = ahead->due + share;
+    uintptr_t at = ahead->at;
+    while (due > 0) {
+        if (__builtin_expect(at + STRIDE < ahead->end, 1)) {
+            prefetch(at, STRIDE);
+            at += STRIDE;
+            due -= STRIDE << PACE_BITS;
+        } else {
+            due -= finish_run(ahead, at);
+            at = ahead->at;
+        }
+    }
+    ahead->at = at;
+    ahead->due = due;
 }
 
 #endif
