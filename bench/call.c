@@ -1,5 +1,6 @@
 #include "call.h"
 
+#include "attention.h"
 #include "fail.h"
 
 static const lq_tensor *optional(const lq_tensor *tensor) { return tensor->data ? tensor : NULL; }
@@ -101,6 +102,7 @@ static lq_status call(const bench_job *job, lq_error *error) {
         return lq_linear(context, &job->a, NULL, job->packed, NULL, optional(&job->expert_ids), y,
                          job->workspace, &options, error);
     }
+    case ATTENTION: return call_attention(job, error);
     case LINEAR_PACK: return pack_weights(job, error);
     }
     fail("%s: no such operator", job->what.name);
@@ -145,6 +147,9 @@ static void prepare_alone(bench_job *job, const lq_context *context) {
     lq_error error;
     job->context = *context;
     if (job->what.op == MATMUL) reserve(job, &job->workspace, lq_matmul_workspace_size(context));
+    if (job->what.op == ATTENTION)
+        reserve(job, &job->workspace,
+                lq_attention_workspace_size(context, job->cols, job->cols, NULL));
     if ((job->what.op == FLAT_QUANT && !prepare_flat_quant(job, &error)) ||
         (job->what.weights.name && !prepare_linear(job, &error)))
         fail("%s: %s", job->what.name, error.message);

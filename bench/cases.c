@@ -21,6 +21,7 @@ static const char *const operator_names[] = {
     [MATMUL] = "matmul",
     [LINEAR] = "linear",
     [LINEAR_PACK] = "linear_pack",
+    [ATTENTION] = "attention",
 };
 
 static const weight_format weight_formats[] = {
@@ -70,12 +71,15 @@ static const struct {
     [EXPERTS] = {"+experts", 1 << LINEAR, "each row chooses 8 of 128 experts of 768x2048"},
     [PRECISE] = {"+precise", 1 << LINEAR, "activations in two int8 planes"},
     [SHIFT] = {"+shift", 1 << LINEAR, "a shift beside each scale, as GPTQ and AWQ have"},
+    [SMALL_HEADS] = {"+small_heads", 1 << ATTENTION, "heads of 64"},
+    [UNGROUPED] = {"+ungrouped", 1 << ATTENTION, "heads of 64, with a cache head for each"},
+    [LONG_CACHE] = {"+long", 1 << ATTENTION, "16,384 cells"},
 };
 
 bool has_ordinary_form(case_variant variant) {
     return 1 << variant & (1 << SUBNORMAL | 1 << ONE_COLUMN | 1 << TWO_COLUMNS | 1 << PER_COLUMN |
                            1 << CHANNEL_SCALE | 1 << SEARCH | 1 << SMALL | 1 << EXPERTS |
-                           1 << PRECISE | 1 << SHIFT);
+                           1 << PRECISE | 1 << SHIFT | 1 << SMALL_HEADS | 1 << LONG_CACHE);
 }
 
 const char *size_name(int sizes) {
@@ -104,7 +108,9 @@ static bool parse_operator(const char *text, bench_case *parsed) {
 static bool parse_dimensions(const char *text, bench_case *parsed) {
     char m[8] = "", n[8] = "";
     int end = 0;
-    if (is_product(parsed->op))
+    if (parsed->op == ATTENTION)
+        (void)sscanf(text, "/t%7[0-9]%n", m, &end);
+    else if (is_product(parsed->op))
         (void)sscanf(text, "/m%7[0-9]%n", m, &end);
     else if (parsed->op == BLOCK_QUANT || parsed->op == BLOCK_DEQUANT || parsed->op == FLAT_QUANT)
         (void)sscanf(text, "/%7[0-9]x%7[0-9]%n", m, n, &end);
@@ -139,6 +145,7 @@ static int usual_sizes(const bench_case *what) {
     case FLAT_QUANT: return IN_CACHE;
     case MATMUL: return what->m <= 4 ? FROM_MEMORY : IN_CACHE;
     case LINEAR: return what->m == 1 && what->variant == NO_VARIANT ? BOTH_SIZES : IN_CACHE;
+    case ATTENTION: return what->m == 1 ? FROM_MEMORY : IN_CACHE;
     case LINEAR_PACK: return FROM_MEMORY;
     default: return BOTH_SIZES;
     }

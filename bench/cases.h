@@ -23,7 +23,8 @@ typedef enum case_operator {
     FLAT_QUANT,
     MATMUL,
     LINEAR,
-    LINEAR_PACK
+    LINEAR_PACK,
+    ATTENTION
 } case_operator;
 
 /* One departure from the ordinary data, shape or options. cases.c says what each means. */
@@ -50,7 +51,10 @@ typedef enum case_variant {
     SMALL,
     EXPERTS,
     PRECISE,
-    SHIFT
+    SHIFT,
+    SMALL_HEADS,
+    UNGROUPED,
+    LONG_CACHE
 } case_variant;
 
 /* The sizes of a case's tensors, as bits. */
@@ -68,7 +72,7 @@ typedef struct bench_case {
     const char *name;
     case_operator op;
     case_variant variant;
-    lq_type input, output; /* in a product, the types of the activations and the weights */
+    lq_type input, output; /* in a product, the types of the activations and the weights or cache */
     weight_format weights; /* for linear and linear_pack */
     int64_t m, n; /* a block's rows and columns, a token's M and N, or the rows of activations */
     int sizes;    /* IN_CACHE, FROM_MEMORY or both */
@@ -79,7 +83,9 @@ static inline double bits_per_element(lq_type type) {
     return 8.0 * lq_type_block_bytes(type) / lq_type_block_elements(type);
 }
 
-static inline bool is_product(case_operator op) { return op == MATMUL || op == LINEAR; }
+static inline bool is_product(case_operator op) {
+    return op == MATMUL || op == LINEAR || op == ATTENTION;
+}
 static inline bool is_elementwise(case_operator op) { return op < FLAT_QUANT; }
 
 /* Whether the variant's cost is shown against the same case without it. */

@@ -24,6 +24,8 @@ static bool output_agrees(const bench_job *job, const lq_tensor *output, const v
      * eight times as wide. */
     float tolerance = job->what.op == LINEAR ? 1e-2f : 1e-4f;
     if (lq_type_block_elements(job->x.type) == 256) tolerance = 3e-2f;
+    /* Its attention keeps sums in f16, or rounds q to int8. */
+    if (job->what.op == ATTENTION) tolerance = 5e-2f;
     if (output->type == LQ_F32) return floats_close(output->data, expected, bytes / 4, tolerance);
     for (int64_t i = 0; i < bytes; i++)
         different += ((const char *)output->data)[i] != ((const char *)expected)[i];
@@ -116,6 +118,6 @@ bool print_checked(const bench_race *race, const bench_job *job) {
         peers++;
     }
     puts(peers ? "" : " no peer");
-    return peers > 0 ||
-           job->what.weights.name; /* the linear layer's only peer, ggml, is optional */
+    /* The only peer of the linear layer and of attention, ggml, is optional. */
+    return peers > 0 || job->what.weights.name || job->what.op == ATTENTION;
 }

@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include "attention.h"
 #include "fail.h"
 
 #include <string.h>
@@ -65,7 +66,7 @@ static float *new_scratch(bench_job *job, int64_t count) {
 /* Sets job->rows and job->cols, from the given shape or else the size's usual one. */
 static void choose_shape(bench_job *job, int64_t rows, int64_t cols) {
     const bench_case *what = &job->what;
-    if (rows == 0) {
+    if (rows == 0 && what->op != ATTENTION) {
         bool large = job->size == FROM_MEMORY;
         rows = large ? 16384 : is_elementwise(what->op) ? 64 : 4096;
         cols = large ? 8192 : 4096;
@@ -248,6 +249,8 @@ static void open_alone(bench_job *job, const bench_case *what, int size, int64_t
         open_flat_quant(job);
     else if (what->op == MATMUL)
         open_matmul(job);
+    else if (what->op == ATTENTION)
+        open_attention(job);
     else
         open_linear(job);
 }

@@ -1,11 +1,16 @@
 /* What the hardware allows: passes that only move a job's bytes, and loops that only multiply and
  * add. Compiled once per instruction set. */
+#include "attention.h"
 #include "rivals.h"
+
+#include <string.h>
 
 /* The bytes in a vector, and how many chains of multiply-adds fit in the registers. */
 #if defined(__AVX512F__)
 enum { VECTOR = 64, CHAINS = 24 };
+#define VPDPWSSD "vpdpwssd"
 #elif defined(__AVX2__)
+#define VPDPWSSD "%{vex%} vpdpwssd"
 enum { VECTOR = 32, CHAINS = 14 };
 #elif defined(__x86_64__)
 enum { VECTOR = 16, CHAINS = 14 };
@@ -108,7 +113,7 @@ typedef struct stream_plan {
 
 /* A product's pass only reads the weights, and packing's is a copy. The last few cache lines are left
  * out, and so are the scales unless they are packed. That only makes the limit harder to reach. */
-static stream_plan plan_stream(const bench_job *job) {
+static stream_plan plan_stream(const bench_job *job, int64_t layer) {
     double x_bits = bits_per_element(job->x.type), y_bits = lq_type_bits(job->y.type);
     int64_t x_bytes = (int64_t)((double)(job->rows * job->cols) * x_bits / 8);
     switch (job->what.op) {
@@ -118,6 +123,8 @@ static stream_plan plan_stream(const bench_job *job) {
         return (stream_plan){job->packed.data, job->y.data,
                              (int64_t)((double)job->packed.size * share_used), 4, 0};
     }
+    case ATTENTION:
+        return (stream_plan){cache_part(&job->x, layer, 0).data, job->y.data, x_bytes, 4, 0};
     case LINEAR_PACK: return (stream_plan){job->x.data, job->packed.data, x_bytes, 1, 1};
     default: break;
     }
@@ -131,8 +138,7 @@ static stream_plan plan_stream(const bench_job *job) {
 }
 
 /* One thread's share of the pass. */
-static void stream_share(const bench_job *job, int method, int share) {
-    stream_plan plan = plan_stream(job);
+static void stream_share(const bench_job *job, stream_plan plan, int method, int share) {
     int in = plan.in, out = plan.out;
     int64_t steps = plan.x_bytes / in / LINE / job->context.threads;
     const char *x = plan.x + share * steps * in * LINE;
@@ -168,21 +174,48 @@ static void multiply_share(const bench_job *job) {
     for (int i = 0; i < CHAINS; i++) sink = (words)chains[i];
 }
 
-static void run_share(const bench_job *job, int method, int share) {
-    if (job->flops > 0)
-        multiply_share(job);
+#ifdef __AVX2__
+/* The same for attention's products of 16-bit pairs: vpdpwssd, or two instructions without VNNI. */
+SPECIALISED void multiply_pairs(const bench_job *job, bool has_vnni) {
+    words pairs = sink, chains[CHAINS] = {0};
+    int64_t steps = (int64_t)(job->flops / (CHAINS * VECTOR));
+    for (int64_t step = steps / job->context.threads; step > 0; step--) {
+#pragma GCC unroll 24
+        for (int i = 0; i < CHAINS; i++) {
+            words products;
+            if (!has_vnni)
+                __asm__ volatile("vpmaddwd %2, %2, %1\n\tvpaddd %1, %0, %0"
+                                 : "+v"(chains[i]), "=&v"(products)
+                                 : "v"(pairs));
+            else
+                __asm__ volatile(VPDPWSSD " %1, %1, %0" : "+v"(chains[i]) : "v"(pairs));
+        }
+    }
+}
+#endif
+
+static void run_share(const bench_job *job, stream_plan plan, int method, int share) {
+    if (job->flops == 0) stream_share(job, plan, method, share);
+#ifdef __AVX2__
+    else if (job->what.op == ATTENTION && strstr(lq_isa_extensions(job->context.isa), "vnni"))
+        multiply_pairs(job, true);
+    else if (job->what.op == ATTENTION)
+        multiply_pairs(job, false);
+#endif
     else
-        stream_share(job, method, share);
+        multiply_share(job);
 }
 
 static void run_limit(const bench_job *job, int method) {
     int threads = job->context.threads;
+    stream_plan plan = {0};
+    if (job->flops == 0) plan = plan_stream(job, job->what.op == ATTENTION ? next_layer(job) : 0);
     if (threads == 1) {
-        run_share(job, method, 0);
+        run_share(job, plan, method, 0);
         return;
     }
 #pragma omp parallel for num_threads(threads)
-    for (int share = 0; share < threads; share++) run_share(job, method, share);
+    for (int share = 0; share < threads; share++) run_share(job, plan, method, share);
 }
 
 void PER_ISA(enter_limit)(bench_race *race, const bench_job *job) {

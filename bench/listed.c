@@ -84,6 +84,9 @@ static const char *const cache_only_cases[] = {
     "linear/f32/" weights "/m1", "linear/f32/" weights "/m4", "linear/f32/" weights "/m16", \
         "linear/f32/" weights "/m256", "linear_pack/" weights "/packed"
 
+#define ATTENTION_CASES(cache) \
+    "attention/f32/" cache "/t1", "attention/f32/" cache "/t8", "attention/f32/" cache "/t512"
+
 /* parse_case chooses these cases' sizes, from their rows. */
 static const char *const product_cases[] = {
     "flat_quant/bf16/int4/24x24",
@@ -158,6 +161,21 @@ static const char *const product_cases[] = {
     "linear+shift/f32/int4_128/m4",
     "linear+shift/f32/int4_128/m16",
     "linear+shift/f32/int4_128/m256",
+
+    ATTENTION_CASES("f16"),
+    ATTENTION_CASES("q8_0"),
+    ATTENTION_CASES("q4_0"),
+    ATTENTION_CASES("e4m3"),
+    ATTENTION_CASES("hif8"),
+    "attention/f32/bf16/t1",
+    "attention/f32/int8/t1",
+    "attention/f32/f16/t3",
+    "attention+small_heads/f32/f16/t1",
+    "attention+small_heads/f32/f16/t512",
+    "attention+ungrouped/f32/f16/t1",
+    "attention+ungrouped/f32/f16/t8",
+    "attention+long/f32/f16/t1",
+    "attention+long/f32/f16/t512",
 };
 
 const char *listed_case(int index) {

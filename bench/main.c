@@ -74,10 +74,11 @@ static bool check_case(const bench_options *options, const bench_case *what) {
     int64_t rows = options->rows, cols = options->cols;
     if (!rows) {
         rows = what->op == FLAT_QUANT ? 2 : is_elementwise(what->op) ? 130 : 24;
-        cols = is_elementwise(what->op) ? 2304 : 256;
+        cols = is_elementwise(what->op) ? 2304 : what->op == ATTENTION ? 64 : 256;
     }
     bench_job job;
-    job_open(&job, what, what->sizes & IN_CACHE ? IN_CACHE : FROM_MEMORY, rows, cols);
+    job_open(&job, what, what->sizes & IN_CACHE || what->op == ATTENTION ? IN_CACHE : FROM_MEMORY,
+             rows, cols);
     bool agreed = true;
     for (int i = 0; i < options->isa_count; i++) {
         bench_race race = start_race(options, &job, options->isas[i]);

@@ -4,6 +4,7 @@ if not bench.allowed()
 endif
 
 sources = files(
+  'attention.c',
   'call.c',
   'cases.c',
   'check.c',

@@ -17,7 +17,8 @@ static const char usage[] =
     "  --isa NAME         portable, avx2, avx512 or neon, or a -base form (repeatable);\n"
     "                     the default is each back end that this CPU can run\n"
     "  --size NAME        only cache or memory; a lone case takes either\n"
-    "  --shape ROWSxCOLS  the shape of x, or of a product's weights; for flat_quant, ROWS tokens\n"
+    "  --shape ROWSxCOLS  the shape of x, or of a product's weights; for flat_quant, ROWS tokens;\n"
+    "                     for attention, ROWS cells and heads of COLS\n"
     "  --threads N        for lanequant and the limit; peers are timed only when N is 1\n"
     "  --seconds S        the least time spent on each result (default 0.1)\n"
     "  --no-peers         time only lanequant and the limit\n"
@@ -33,6 +34,8 @@ static const char usage[] =
     "  linear/f32/nvfp4/m12         the same with packed weights: mxfp4, nvfp4, int4, int4_128,\n"
     "                               int8, e4m3, e5m2, mxfp8, hif8, bf16, f16, or GGUF's q4_k etc.\n"
     "  linear_pack/nvfp4/packed     packing them\n"
+    "  attention/f32/q8_0/t12       12 tokens of 32 heads of 128, and 8 cache heads of 4,096 "
+    "cells\n"
     "\n"
     "Variants:\n";
 

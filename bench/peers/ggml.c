@@ -1,10 +1,12 @@
-/* linear as ggml's CPU back end does it: a graph of one product. llama.cpp repacks the weights where
+/* linear and attention as ggml's CPU back end does them: a graph of one node. llama.cpp repacks the weights where
  * it can, but ggml's path for plain ones is sometimes faster, so both race. ggml is built for one
  * CPU, so it uses the same instructions whichever of lanequant's back ends it races. */
+#include "../attention.h"
 #include "../rivals.h"
 
 #include <ggml-alloc.h>
 #include <ggml-cpu.h>
+#include <math.h>
 #include <string.h>
 #include <strings.h>
 
@@ -19,7 +21,7 @@ typedef struct {
 enum { PLAIN, REPACKED };
 static product products[2];
 
-static void run_linear(const bench_job *job, int method) {
+static void run_graph(const bench_job *job, int method) {
     product *p = &products[method];
     if (ggml_graph_compute(p->graph, &p->plan)) fail("%s: ggml failed", job->what.name);
 }
@@ -69,25 +71,17 @@ static void log_errors(enum ggml_log_level level, const char *text, void *unused
     if (level == GGML_LOG_LEVEL_ERROR) fail("ggml: %s", text);
 }
 
-/* False if ggml has no such path for these weights. */
-static bool set_up(int method, const bench_job *job, enum ggml_type type) {
-    product *p = &products[method];
+static void start_graph(product *p) {
     ggml_backend_buffer_free(p->weights);
     ggml_free(p->context);
     arena_free(&p->arena);
     p->weights = NULL;
-    size_t size = 3 * ggml_tensor_overhead() + ggml_graph_overhead();
+    size_t size = 8 * ggml_tensor_overhead() + ggml_graph_overhead();
     p->context = ggml_init((struct ggml_init_params){.mem_size = size, .no_alloc = true});
-    struct ggml_tensor *w = ggml_new_tensor_2d(p->context, type, job->cols, job->rows);
-    struct ggml_tensor *x = ggml_new_tensor_2d(p->context, GGML_TYPE_F32, job->cols, job->what.m);
-    struct ggml_tensor *y = ggml_mul_mat(p->context, w, x);
-    ggml_backend_buffer_type_t plain = ggml_backend_cpu_buffer_type();
-    ggml_backend_buffer_type_t buffer_type = method == PLAIN ? plain : choose_buffer_type(y);
-    if (method != PLAIN && buffer_type == plain) return false;
-    load_weights(p, job, w, buffer_type);
-    x->data = job->a.data;
-    y->data = job->y.data;
+}
 
+static void finish_graph(product *p, const bench_job *job, struct ggml_tensor *y) {
+    y->data = job->y.data;
     p->graph = ggml_new_graph(p->context);
     ggml_build_forward_expand(p->graph, y);
     /* With a pool of its own, ggml doesn't make one in each call. */
@@ -96,17 +90,69 @@ static bool set_up(int method, const bench_job *job, enum ggml_type type) {
     if (!pool) pool = ggml_threadpool_new(&one_thread);
     p->plan = ggml_graph_plan(p->graph, 1, pool);
     p->plan.work_data = arena_allocate(&p->arena, (int64_t)p->plan.work_size);
+}
+
+/* False if ggml has no such path for these weights. */
+static bool set_up(int method, const bench_job *job, enum ggml_type type) {
+    product *p = &products[method];
+    start_graph(p);
+    struct ggml_tensor *w = ggml_new_tensor_2d(p->context, type, job->cols, job->rows);
+    struct ggml_tensor *x = ggml_new_tensor_2d(p->context, GGML_TYPE_F32, job->cols, job->what.m);
+    struct ggml_tensor *y = ggml_mul_mat(p->context, w, x);
+    ggml_backend_buffer_type_t plain = ggml_backend_cpu_buffer_type();
+    ggml_backend_buffer_type_t buffer_type = method == PLAIN ? plain : choose_buffer_type(y);
+    if (method != PLAIN && buffer_type == plain) return false;
+    load_weights(p, job, w, buffer_type);
+    x->data = job->a.data;
+    finish_graph(p, job, y);
     return true;
+}
+
+/* ggml's attention wants the axes of [N, H, D] as D, N and H. */
+static struct ggml_tensor *heads_of(const lq_tensor *t, enum ggml_type type) {
+    struct ggml_tensor *heads =
+        ggml_new_tensor_3d(products[0].context, type, t->shape[2], t->shape[0], t->shape[1]);
+    heads->nb[2] = heads->nb[1];
+    heads->nb[1] *= t->shape[1];
+    heads->data = t->data;
+    return heads;
+}
+
+static void run_attention(const bench_job *job, int method) {
+    struct ggml_tensor *y = ggml_graph_node(products[0].graph, -1);
+    const int64_t layer = next_layer(job);
+    for (int part = 0; part < 2; part++)
+        y->src[1 + part]->data = cache_part(&job->x, layer, part).data;
+    run_graph(job, method);
+}
+
+static void enter_attention(bench_race *race, const bench_job *job) {
+    const lq_type cache = job->x.type;
+    enum ggml_type type =
+        type_in_ggml(&(weight_format){.name = lq_type_name(cache), .codes = cache});
+    /* The other prompts would take it many seconds. */
+    bool is_slow = job->flops > 4e10 || (job->flops > 1e10 && cache != LQ_F16 && cache != LQ_Q8_0);
+    if (type == GGML_TYPE_COUNT || is_slow) return;
+    product *p = &products[0];
+    start_graph(p);
+    const lq_tensor k = cache_part(&job->x, 0, 0), v = cache_part(&job->x, 0, 1);
+    struct ggml_tensor *mask =
+        ggml_new_tensor_2d(p->context, GGML_TYPE_F16, k.shape[0], job->what.m);
+    mask->data = job->mask.data;
+    struct ggml_tensor *y =
+        ggml_flash_attn_ext(p->context, heads_of(&job->a, GGML_TYPE_F32), heads_of(&k, type),
+                            heads_of(&v, type), mask, 1 / sqrtf((float)job->cols), 0, 0);
+    finish_graph(p, job, y);
+    race_enter(race, "ggml", run_attention, 1);
 }
 
 void enter_ggml(bench_race *race, const bench_job *job) {
     const bench_case *what = &job->what;
-    if (what->op != LINEAR || what->input != LQ_F32 || what->variant == EXPERTS ||
-        what->variant == PRECISE || job->context.isa == LQ_ISA_PORTABLE)
-        return;
+    if (what->input != LQ_F32 || job->context.isa == LQ_ISA_PORTABLE) return;
+    ggml_log_set(log_errors, NULL);
+    if (what->op == ATTENTION) enter_attention(race, job);
+    if (what->op != LINEAR || what->variant == EXPERTS || what->variant == PRECISE) return;
     enum ggml_type type = type_in_ggml(&what->weights);
     if (type == GGML_TYPE_COUNT || job->cols % ggml_blck_size(type)) return;
-
-    ggml_log_set(log_errors, NULL);
-    race_enter(race, "ggml", run_linear, set_up(PLAIN, job, type) + set_up(REPACKED, job, type));
+    race_enter(race, "ggml", run_graph, set_up(PLAIN, job, type) + set_up(REPACKED, job, type));
 }
