@@ -1,4 +1,5 @@
 library_sources = files(
+  'attention/blocks.c',
   'attention/masks.c',
   'attention/plan.c',
   'attention/queries.c',

@@ -186,7 +186,10 @@ INLINE pair_sums add_pair_products(pair_sums sums, vi a, vi b) {
     return sums;
 }
 
-INLINE vi pair_total(pair_sums sums) { return (vi)sums; }
+INLINE vi pair_total(pair_sums sums) {
+    COMPUTE_NOW(sums);
+    return (vi)sums;
+}
 #endif
 
 INLINE pair_sums no_pair_sums(void) { return (pair_sums){0}; }

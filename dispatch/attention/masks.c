@@ -33,8 +33,8 @@ static lq_mask_class class_of(lq_worker *worker, const lq_panel_span *span, int6
 static uint32_t open_to(const lq_worker *worker, int64_t token, int block) {
     const int64_t seen =
         cells_seen_by(worker->plan->call, token) - (worker->tile * TILE_CELLS + block * BLOCK_ROWS);
-    if (seen >= BLOCK_ROWS) return worker->listed[block];
-    return seen > 0 ? worker->listed[block] & ((1U << seen) - 1) : 0;
+    if (seen >= BLOCK_ROWS) return worker->blocks[block].listed;
+    return seen > 0 ? worker->blocks[block].listed & ((1U << seen) - 1) : 0;
 }
 
 lq_open_blocks lq_find_open_blocks(lq_worker *worker, const lq_panel_span *span) {

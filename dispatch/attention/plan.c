@@ -110,7 +110,7 @@ static void choose_kernels(lq_attention_plan *plan, int64_t queries) {
     const unsigned features = plan->call->runner.features;
     plan->decoders = best_tier(lq_decoder_tiers, features);
     plan->kernel = best_tier(lq_attention_tiers, features);
-    plan->many = queries > plan->kernel->most_few;
+    plan->many = queries > MOST_FEW_QUERIES;
     plan->loops = plan->many ? &plan->kernel->many : &plan->kernel->few;
     plan->name = plan->loops->name;
 

@@ -11,10 +11,8 @@ typedef struct {
     int64_t first_tile, tiles; /* of this round */
 } attention_job;
 
-static void start_worker(const attention_job *job, int64_t task, lq_worker *worker) {
-    worker->plan = &job->plan;
-    worker->slot = job->slots + task * job->plan.layout.slot_bytes;
-    worker->bundle = (lq_bundle){0};
+static uint8_t *slot_of(const attention_job *job, int64_t task) {
+    return job->slots + task * job->plan.layout.slot_bytes;
 }
 
 /* ---- Whole bundles ---- */
@@ -57,7 +55,7 @@ static void attend(lq_worker *worker) {
 static void take_bundles(void *argument, int64_t task) {
     attention_job *job = argument;
     lq_worker worker;
-    start_worker(job, task, &worker);
+    lq_start_worker(&worker, &job->plan, slot_of(job, task));
     for (int64_t index = task; index < job->plan.bundles; index = take_items(&job->queue, 1)) {
         lq_take_bundle(&worker, lq_bundle_at(&job->plan, index));
         attend(&worker);
@@ -79,7 +77,7 @@ static void take_tiles(void *argument, int64_t task) {
     const attention_job *job = argument;
     const lq_attention_plan *plan = &job->plan;
     lq_worker worker;
-    start_worker(job, task, &worker);
+    lq_start_worker(&worker, &job->plan, slot_of(job, task));
     for (int64_t item = task; item < plan->bundles * job->tiles; item += plan->tasks) {
         const int64_t bundle = item / job->tiles, tile = item % job->tiles;
         lq_take_bundle(&worker, lq_bundle_at(plan, bundle));

@@ -4,20 +4,33 @@
 
 #include "dispatch/attention/queries.h"
 
+/* The cache's cells for a block of entries. */
+typedef struct lq_block_cells {
+    uint32_t listed;           /* a bit for each entry that exists, and that the list opens */
+    bool is_consecutive;       /* then only the first of `cells` is filled */
+    int64_t cells[BLOCK_ROWS]; /* the entries that aren't listed have a neighbour's */
+} lq_block_cells;
+
+/* The first multiples of the strides of k or v. */
+typedef struct lq_cache_steps {
+    int64_t rows[BLOCK_ROWS], heads[MOST_BUNDLE_HEADS], scales[BLOCK_ROWS], copies[BLOCK_ROWS];
+} lq_cache_steps;
+
 typedef struct lq_worker {
     const lq_attention_plan *plan;
     uint8_t *slot;
+    lq_cache_steps steps[2]; /* of k and v */
+
     lq_bundle bundle;
     unsigned has_queries; /* a bit for each panel whose queries are ready in the slot */
 
     int64_t tile;
-    int64_t next_tile;             /* where it expects to go on, for prefetching */
-    uint32_t listed[TILE_BLOCKS];  /* a bit for each entry that exists, and that the list opens */
-    int64_t cells[TILE_CELLS];     /* the cache's cell for each of those, and any for the rest */
-    unsigned has_keys, has_values; /* a bit for each block that is decoded in the slot */
+    int64_t next_tile; /* where it expects to go on, for prefetching */
+    lq_block_cells blocks[TILE_BLOCKS];
+    unsigned decoded[2]; /* of k and v: a bit for each block that is in the slot */
 
     lq_prefetcher ahead;
-    uintptr_t runs[BLOCK_ROWS];
+    int64_t runs[BLOCK_ROWS];
 } lq_worker;
 
 /* The queries of a panel that share a cache head. */
@@ -37,6 +50,7 @@ static inline int64_t panel_queries(const lq_bundle *bundle, int64_t panel) {
 
 /* ---- tiles.c ---- */
 
+void lq_start_worker(lq_worker *worker, const lq_attention_plan *plan, uint8_t *slot);
 void lq_take_bundle(lq_worker *worker, lq_bundle bundle);
 void lq_take_tile(lq_worker *worker, int64_t tile, int64_t next_tile);
 
@@ -61,5 +75,26 @@ lq_open_blocks lq_find_open_blocks(lq_worker *worker, const lq_panel_span *span)
 
 void lq_describe_mask(const lq_worker *worker, const lq_panel_span *span, int block, bool has_bias,
                       lq_block_mask *mask);
+
+/* ---- blocks.c ---- */
+
+/* The cells of the block that starts at that entry. */
+void lq_find_cells(const lq_worker *worker, int64_t entry, lq_block_cells *block);
+
+/* A block of k or v, which is decoded a head at a time. */
+typedef struct lq_cache_block {
+    lq_role role;
+    const lq_cache *cache;
+    const lq_row_decoder *decoder;
+    lq_integer_rows *rows;
+    bool is_decoded;       /* by an earlier panel; then the rest isn't filled */
+    lq_stored_rows stored; /* those of the bundle's first head */
+    const int64_t *copy_offsets;
+    int64_t offsets[BLOCK_ROWS], scale_offsets[BLOCK_ROWS]; /* if its cells aren't consecutive */
+} lq_cache_block;
+
+/* Also aims the prefetcher at a later block. */
+void lq_open_block(lq_worker *worker, lq_role role, const lq_open_blocks *open, int place,
+                   lq_cache_block *block);
 
 #endif

@@ -64,7 +64,6 @@ DEFINE_LOOPS(many, true)
 
 const lq_attention_kernel LQ_DESCRIPTORS = {
     .few = LOOPS(few),
-    .most_few = 12,
     .many = LOOPS(many),
     .classify = classify_mask,
     .merge = merge_sums,

@@ -27,6 +27,7 @@ enum {
     TILE_BLOCKS = 8,
     TILE_CELLS = TILE_BLOCKS * BLOCK_ROWS,
     MOST_HEAD_SIZE = 1024,
+    MOST_FEW_QUERIES = 12,     /* for each cache head; more are many */
     RESIDUES = BLOCK_ROWS / 2, /* p is first summed by its cell's number modulo this */
     FULL_SCALE = 8191,         /* the integer that stands for a row's scale */
     QUERY_FULL_SCALE = 32767
@@ -59,7 +60,7 @@ INLINE int64_t integer_rows_bytes(int64_t size) {
     return (int64_t)sizeof(lq_integer_rows) + words_bytes(size) + words_bytes(size) / 16;
 }
 
-typedef enum lq_role { ROLE_QUERIES, ROLE_KEYS, ROLE_VALUES } lq_role;
+typedef enum lq_role { ROLE_KEYS, ROLE_VALUES, ROLE_QUERIES } lq_role;
 
 typedef void lq_decoding_pass(const lq_stored_rows *rows, lq_role role, lq_integer_rows *to,
                               lq_prefetcher *ahead);
@@ -131,7 +132,6 @@ typedef enum lq_mask_class { MASK_CLOSED = 1, MASK_ZEROS, MASK_MIXED } lq_mask_c
 typedef struct lq_attention_kernel {
     /* With few queries for each cache head, a vector holds one query's scores for several cells. */
     lq_attention_loops few;
-    int most_few;
     /* With many, it holds one cell's scores for several queries. A panel is then one block of
      * queries, with room for all 32, and each step takes the whole of it. */
     lq_attention_loops many;

@@ -30,18 +30,16 @@ INLINE void convert_from(lq_type type, const lq_stored_rows *rows, lq_role role,
                          lq_integer_rows *to, lq_prefetcher *ahead) {
     const decoding d = decoding_of(rows, to);
     const int64_t step = step_elements(type), wide = wide_steps(type) * step;
-    lq_prefetcher cursor = *ahead;
     int64_t at = 0;
     for (; at + wide <= d.size; at += wide) {
         const column c = column_at(type, &d, at, true);
         if (role == ROLE_VALUES)
-            convert_column(type, &d, c, wide_steps(type), true, &cursor);
+            convert_column(type, &d, c, wide_steps(type), true, ahead);
         else
-            convert_column(type, &d, c, wide_steps(type), false, &cursor);
+            convert_column(type, &d, c, wide_steps(type), false, ahead);
     }
     for (; at < d.size; at += step)
-        convert_column(type, &d, column_at(type, &d, at, false), 1, role == ROLE_VALUES, &cursor);
-    *ahead = cursor;
+        convert_column(type, &d, column_at(type, &d, at, false), 1, role == ROLE_VALUES, ahead);
 }
 
 #define TYPES(X) \

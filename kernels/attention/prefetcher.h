@@ -11,27 +11,28 @@ enum { PACE_BITS = 10 };
 /* It goes through runs of equal length. */
 typedef struct lq_prefetcher {
     uintptr_t at, end;
-    uintptr_t run_bytes;
-    const uintptr_t *run, *last_run; /* where they start */
-    int64_t due;                     /* bytes that it should have fetched by now, and hasn't */
-    /* The bytes to move on by for each element of a head's block, times 2^PACE_BITS: when it is
-     * decoded, and when a query is multiplied by it. */
-    int64_t decoding_pace, product_pace;
+    uintptr_t start;
+    const int64_t *run, *last_run; /* their offsets from `start` */
+    int64_t run_bytes;
+    /* These three are in bytes times 2^PACE_BITS. A pace is how far to move on for each element of a
+     * head's rows: in each of the decoder's passes, and for each query that multiplies it. */
+    int64_t due, decoding_pace, product_pace;
 } lq_prefetcher;
 
-INLINE void start_run(lq_prefetcher *ahead, const uintptr_t *run) {
+INLINE void start_run(lq_prefetcher *ahead, const int64_t *run) {
+    const uintptr_t first = ahead->start + (uintptr_t)*run;
     ahead->run = run;
-    ahead->at = *run & -(uintptr_t)CACHE_LINE;
-    ahead->end = *run + ahead->run_bytes;
+    ahead->at = first & -(uintptr_t)CACHE_LINE;
+    ahead->end = first + (uintptr_t)ahead->run_bytes;
 }
 
-/* Finishes a run a line at a time, and returns the bytes that were left in it. */
+/* Finishes a run a line at a time, and returns how far that moved it on. */
 INLINE int64_t finish_run(lq_prefetcher *ahead, uintptr_t at) {
     const int64_t bytes = (int64_t)(ahead->end - at);
     for (; at < ahead->end; at += CACHE_LINE) prefetch(at, 1);
     if (ahead->run == ahead->last_run) return INT64_MAX / 2; /* nothing more will be due */
     start_run(ahead, ahead->run + 1);
-    return min_i64(bytes, (int64_t)ahead->run_bytes) << PACE_BITS;
+    return min_i64(bytes, ahead->run_bytes) << PACE_BITS;
 }
 
 /* Moves on by a pace times a number of elements. */

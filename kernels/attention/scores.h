@@ -50,12 +50,11 @@ INLINE void score_queries(lq_type type, int queries, const lq_query_panel *panel
     const int rows = scored_rows(queries);
     const vi *q = (const vi *)step->queries->words + step->first_row + first;
     const float *scales = step->queries->scales + step->first_row + first;
-    lq_prefetcher cursor = *ahead;
-    const int64_t share = pace_of(&cursor, type, queries) * keys->size * rows / BLOCK_ROWS;
+    const int64_t share = pace_of(ahead, type, queries) * keys->size * rows / BLOCK_ROWS;
     vi folded[MOST_SCORED_QUERIES][BLOCK_ROWS / 2];
     for (int64_t group = 0; group < BLOCK_ROWS / rows; group++) {
         pair_sums sums[MOST_SCORED_QUERIES][MOST_SCORED_ROWS];
-        look_ahead(&cursor, share);
+        look_ahead(ahead, share);
         score_rows(type, queries, q, keys, group * rows, sums);
         UNROLLED_FOR (int i = 0; i < queries; i++) {
             vi totals[MOST_SCORED_ROWS];
@@ -63,7 +62,6 @@ INLINE void score_queries(lq_type type, int queries, const lq_query_panel *panel
             folded[i][group] = fold_vectors(I32_SUM, totals, rows, 1);
         }
     }
-    *ahead = cursor;
 
     UNROLLED_FOR (int i = 0; i < queries; i++) {
         vf *scores = scores_of(false, panel, step->first + first + i, step->place);
@@ -97,6 +95,17 @@ enum { SCORED_CELLS = 8 };
 enum { SCORED_CELLS = 4 };
 #endif
 
+INLINE void score_pair(int64_t lines, const vi *q, const uint8_t *k,
+                       pair_sums (*sums)[SCORED_CELLS]) {
+    vi words[2];
+    UNROLLED_FOR (int64_t line = 0; line < lines; line++) words[line] = q[line * LANES];
+    UNROLLED_FOR (int i = 0; i < SCORED_CELLS; i++) {
+        const vi key = i32_load_splat(k + i * VECTOR_BYTES);
+        UNROLLED_FOR (int64_t line = 0; line < lines; line++)
+            sums[line][i] = add_pair_products(sums[line][i], words[line], key);
+    }
+}
+
 /* One or two lines of queries, times SCORED_CELLS keys whose pairs of words are broadcast. */
 INLINE void score_lines(int64_t lines, const lq_query_panel *panel, const lq_attention_step *step,
                         int64_t query, const lq_integer_rows *keys, int64_t cell) {
@@ -108,24 +117,18 @@ INLINE void score_lines(int64_t lines, const lq_query_panel *panel, const lq_att
     UNROLLED_FOR (int64_t line = 0; line < lines; line++)
         UNROLLED_FOR (int i = 0; i < SCORED_CELLS; i++) sums[line][i] = no_pair_sums();
 
-    int64_t pair = 0;
-    do {
-        q = as_one_register(q);
-        k = as_one_register(k);
-        UNROLLED_FOR (int j = 0; j < UNROLLED_PAIRS; j++) {
-            vi words[2];
-            UNROLLED_FOR (int64_t line = 0; line < lines; line++) words[line] = q[line * LANES + j];
-            UNROLLED_FOR (int i = 0; i < SCORED_CELLS; i++) {
-                const vi key = i32_load_splat(k + i * VECTOR_BYTES + j * 4);
-                UNROLLED_FOR (int64_t line = 0; line < lines; line++)
-                    sums[line][i] = add_pair_products(sums[line][i], words[line], key);
-            }
-        }
-        pair += UNROLLED_PAIRS;
-        const bool ends_vector = pair % LANES == 0;
-        q += UNROLLED_PAIRS + (ends_vector ? BLOCK_ROWS - LANES : 0);
-        k += UNROLLED_PAIRS * 4 + (ends_vector ? (BLOCK_ROWS - 1) * VECTOR_BYTES : 0);
-    } while (2 * pair < panel->k_size);
+    for (int64_t left = panel->k_size / 2; left > 0; left -= LANES) {
+        const vi *end = q + min_i64(left, LANES);
+        do {
+            q = as_one_register(q);
+            k = as_one_register(k);
+            UNROLLED_FOR (int j = 0; j < UNROLLED_PAIRS; j++)
+                score_pair(lines, q + j, k + j * 4, sums);
+            k += UNROLLED_PAIRS * 4;
+        } while ((q += UNROLLED_PAIRS) < end);
+        q += BLOCK_ROWS - LANES;
+        k += (BLOCK_ROWS - 1) * VECTOR_BYTES;
+    }
 
     UNROLLED_FOR (int64_t line = 0; line < lines; line++) {
         const vf query_scales = f32_load(queries->scales + query + line * LANES);

@@ -92,7 +92,6 @@ INLINE void add_rows(bool many, lq_type type, int64_t queries, const lq_query_pa
                      const lq_attention_step *step, int64_t first, int64_t end,
                      const block_weights *weights, const decoding *values, lq_prefetcher *ahead) {
     const int64_t pitch = sums_pitch(panel->v_size), vectors = 2 * divide_up(panel->v_size, WORDS);
-    lq_prefetcher cursor = *ahead;
     for (int64_t i = first; i < end; i += queries) {
         const int64_t within = many ? i % LANES : 0;
         const weighted_queries w = {
@@ -101,11 +100,10 @@ INLINE void add_rows(bool many, lq_type type, int64_t queries, const lq_query_pa
             step->place == 0};
         int64_t at = 0;
         for (; at + SUMMED_VECTORS <= vectors; at += SUMMED_VECTORS)
-            add_vectors((sums_shape){many, type, queries, SUMMED_VECTORS}, w, values, at, &cursor);
+            add_vectors((sums_shape){many, type, queries, SUMMED_VECTORS}, w, values, at, ahead);
         if (SUMMED_VECTORS > 2 && !type && at < vectors)
-            add_vectors((sums_shape){many, type, queries, 2}, w, values, at, &cursor);
+            add_vectors((sums_shape){many, type, queries, 2}, w, values, at, ahead);
     }
-    *ahead = cursor;
 }
 
 /* Inlined, this would keep the exponential's constants in registers that the sums need. */
