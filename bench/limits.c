@@ -208,7 +208,7 @@ static void run_share(const bench_job *job, stream_plan plan, int method, int sh
 
 static void run_limit(const bench_job *job, int method) {
     int threads = job->context.threads;
-    stream_plan plan = {0};
+    stream_plan plan = {.in = 1};
     if (job->flops == 0) plan = plan_stream(job, job->what.op == ATTENTION ? next_layer(job) : 0);
     if (threads == 1) {
         run_share(job, plan, method, 0);

@@ -22,7 +22,7 @@ void lq_prepare_queries(const lq_attention_plan *plan, const lq_bundle *bundle, 
         const int64_t used = min_i64(left, block_queries(plan));
         for (int64_t i = 0; i < used; i++, next_query(call, bundle, &at))
             offsets[i] = at.token * q->stride + head_of(call, at) * q->head_stride;
-        for (int64_t i = used; i < BLOCK_ROWS; i++) offsets[i] = offsets[0];
+        for (int64_t i = used; i < BLOCK_ROWS; i++) offsets[i] = 0;
         lq_integer_rows *block = (lq_integer_rows *)queries;
         plan->decoders[q->type].measure(&rows, ROLE_QUERIES, block, &idle);
         plan->decoders[q->type].convert(&rows, ROLE_QUERIES, block, &idle);
