@@ -22,7 +22,8 @@ INLINE void copy_results(const lq_tile *shared_tile, const uint8_t *results, int
     }
 }
 
-OWN_STACK_FRAME void decode_each_code_once(const lq_tile *tile, operands ops, int64_t count) {
+OWN_STACK_FRAME void decode_each_code_once(method how, const lq_tile *tile, operands ops,
+                                           int64_t count) {
     uint8_t every_byte[256], results[256 * 2 * sizeof(float)];
     for (int i = 0; i < 256; i++) every_byte[i] = (uint8_t)i;
     const int64_t per_byte = 8 / format_of(tile->from).bits, size = bytes_of(tile->to, per_byte);
@@ -39,15 +40,15 @@ OWN_STACK_FRAME void decode_each_code_once(const lq_tile *tile, operands ops, in
         const int64_t col = ops.first % across * width;
         const lq_tile block =
             sub_tile(tile, ops.first / across, height, col, min_i64(width, tile->cols - col));
-        apply(METHOD_DECODE, &table, &ops);
+        apply(how, &table, &ops);
         if (size == 2) copy_results(&block, results, 2);
         if (size == 4) copy_results(&block, results, 4);
         if (size == 8) copy_results(&block, results, 8);
     }
 }
 
-bool decode_by_code_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+bool decode_by_code_tables(method how, const lq_tile *tile, const operands *ops, int64_t count) {
     if (HAS_LOOKUP || !suits_code_tables(tile, ops)) return false;
-    decode_each_code_once(tile, *ops, count);
+    decode_each_code_once(how, tile, *ops, count);
     return true;
 }

@@ -139,9 +139,10 @@ OWN_STACK_FRAME void convert_blocks(const lq_tile *tile, const lq_conversion *co
                           MOST_BLOCKS);
     while (next_piece(&p)) {
         const operands ops = prepare_operands(&p, conversion, scales, offsets);
-        if (conversion->formula == FORMULA_DECODE &&
-            (decode_by_result_tables(&p.tile, &ops, block_count(&p)) ||
-             decode_by_code_tables(&p.tile, &ops, block_count(&p))))
+        const method how = (method)conversion->formula;
+        if ((how == METHOD_DECODE || how == METHOD_WEIGHT_DECODE) &&
+            (decode_by_result_tables(how, &p.tile, &ops, block_count(&p)) ||
+             decode_by_code_tables(how, &p.tile, &ops, block_count(&p))))
             continue;
         apply(choose_method(conversion, &p, &ops), &p.tile, &ops);
     }

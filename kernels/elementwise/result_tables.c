@@ -3,6 +3,7 @@
 #include "codecs/lookup/decoders.h"
 #include "kernels/elementwise/apply.h"
 #include "kernels/elementwise/decode_tables.h"
+#include "kernels/elementwise/formulas.h"
 
 /* Whether each is +0, or positive and such that adding exponents gives a normal bf16. */
 static bool scales_suit_exponents(const float *scales, int64_t count) {
@@ -40,17 +41,20 @@ OWN_STACK_FRAME bool decode_by_exponents(const lq_tile *tile, operands ops, int6
     return true;
 }
 
-static bool suits_result_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+static bool suits_result_tables(method how, const lq_tile *tile, const operands *ops,
+                                int64_t count) {
     if (ops->width < BATCH ||
         !find_loop(METHOD_RESULT_TABLES, BY_BLOCK, tile->from, LQ_BF16, ROUND_NEAREST))
         return false;
     if (format_of(tile->from).bits == 4) return format_of(tile->to).bits == 16;
-    return tile->to == LQ_BF16 && !ops->offset && scales_suit_exponents(ops->scale, count);
+    return how == METHOD_DECODE && tile->to == LQ_BF16 && !ops->offset &&
+           scales_suit_exponents(ops->scale, count);
 }
 
-OWN_STACK_FRAME void look_results_up(const lq_tile *tile, operands ops, int64_t count) {
-    enum { TABLES_PER_BATCH = BATCH / 16 };
-    _Alignas(CACHE_LINE) uint16_t results[MOST_BLOCKS + TABLES_PER_BATCH][16];
+enum { TABLES_PER_BATCH = BATCH / 16 };
+
+INLINE void fill_results(method how, const lq_tile *tile, operands ops, int64_t count,
+                         uint16_t (*results)[16]) {
     for (int i = 0; i < TABLES_PER_BATCH; i++)
         memcpy(results[i], base_values(tile->from), sizeof *results);
     const floats base = load_floats(LQ_BF16, (const uint8_t *)results);
@@ -58,24 +62,35 @@ OWN_STACK_FRAME void look_results_up(const lq_tile *tile, operands ops, int64_t 
         floats scaled;
         UNROLLED_FOR (int i = 0; i < 4; i++) {
             const int64_t block = first + i * LANES / 16;
-            const float offset = ops.offset ? ops.offset[block] : neutral_offset(METHOD_DECODE);
-            scaled.v[i] = (base.v[i] + f32_splat(offset)) * f32_splat(ops.scale[block]);
+            const float offset = ops.offset ? ops.offset[block] : neutral_offset(how);
+            scaled.v[i] = evaluate_f32(how, base.v[i], f32_splat(ops.scale[block]),
+                                       f32_splat(offset), ops.constant);
         }
         if (tile->to == LQ_F16)
             store_floats(LQ_F16, (uint8_t *)results[first], scaled);
         else
             store_floats(LQ_BF16, (uint8_t *)results[first], scaled);
     }
+}
+
+OWN_STACK_FRAME void look_results_up(method how, const lq_tile *tile, operands ops, int64_t count) {
+    _Alignas(CACHE_LINE) uint16_t results[MOST_BLOCKS + TABLES_PER_BATCH][16];
+    if (how == METHOD_DECODE)
+        fill_results(METHOD_DECODE, tile, ops, count, results);
+    else
+        fill_results(METHOD_WEIGHT_DECODE, tile, ops, count, results);
     ops.results = (const uint16_t(*)[16])results;
     /* A loop that only copies results serves f16 as well. */
     apply_loop(find_loop(METHOD_RESULT_TABLES, BY_BLOCK, tile->from, LQ_BF16, ROUND_NEAREST), tile,
                &ops);
 }
 
-bool decode_by_result_tables(const lq_tile *tile, const operands *ops, int64_t count) {
+bool decode_by_result_tables(method how, const lq_tile *tile, const operands *ops, int64_t count) {
     if (!HAS_LOOKUP) return false;
-    if (is_mxfp4_to_bf16(tile, ops) && decode_by_exponents(tile, *ops, count)) return true;
-    if (!suits_result_tables(tile, ops, count)) return false;
-    look_results_up(tile, *ops, count);
+    if (how == METHOD_DECODE && is_mxfp4_to_bf16(tile, ops) &&
+        decode_by_exponents(tile, *ops, count))
+        return true;
+    if (!suits_result_tables(how, tile, ops, count)) return false;
+    look_results_up(how, tile, *ops, count);
     return true;
 }
