@@ -86,7 +86,7 @@ configure_windows() {
     tests/cross/build-dependency "$prefix" cmocka Windows $compiler
     runtime=$(dirname "$($compiler -print-libgcc-file-name)")
     export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig WINEPREFIX=$builds/wine WINEDEBUG=-all
-    export WINEPATH="/usr/x86_64-w64-mingw32/lib;$runtime"
+    export WINEPATH="$prefix/bin;/usr/x86_64-w64-mingw32/lib;$runtime"
     configure windows --cross-file tests/cross/windows.ini -Dwerror=true -Dtests=enabled \
         -Dtool=disabled -Dbench=enabled -Dc_args="$(simde_alone)"
 }

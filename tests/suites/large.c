@@ -38,6 +38,7 @@ static void check_repeated(call pattern, int axis, int64_t times, conditions how
         t[X].shape[axis] *= times;
         if (pattern.op != AMAX) t[Y].shape[axis] *= times;
         if (pattern.op == BLOCK_DEQUANT) t[SCALE].shape[axis] *= times;
+        if (converts_weight(pattern.op)) t[W_SCALE].shape[axis] *= times;
         if (pattern.op == GROUPED_QUANT_MAX)
             put_bits(&t[GROUPS], 0, t[X].shape[0]);
         else

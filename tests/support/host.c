@@ -13,12 +13,14 @@
 /* Bits of the register MXCSR. */
 static const uint64_t flush_switches = 0x8040; /* for results, and for inputs */
 static const uint64_t other_switches = 0x0680; /* traps: invalid, division by zero and overflow */
+static const uint64_t usual_switches = 0x1F80;
 static uint64_t read_switches(void) { return _mm_getcsr() & ~0x3Fu; } /* without the status flags */
 static void flip_switches(uint64_t bits) { _mm_setcsr(_mm_getcsr() ^ bits); }
 #elif defined(__aarch64__)
 /* Bits of the register FPCR. */
 static const uint64_t flush_switches = 1 << 24 | 1 << 19; /* for f32 and f64, and for f16 */
 static const uint64_t other_switches = 3 << 25; /* the default NaN, and Arm's alternative f16 */
+static const uint64_t usual_switches = 0;
 static uint64_t read_switches(void) {
     uint64_t fpcr;
     __asm__ volatile("mrs %0, fpcr" : "=r"(fpcr));
@@ -29,17 +31,21 @@ static void flip_switches(uint64_t bits) {
 }
 #else
 /* RISC-V and s390x have no flush-to-zero. */
-static const uint64_t flush_switches = 0, other_switches = 0;
+static const uint64_t flush_switches = 0, other_switches = 0, usual_switches = 0;
 static uint64_t read_switches(void) { return 0; }
 static void flip_switches(uint64_t bits) { (void)bits; }
 #endif
 
 static uint64_t current_mode(void) { return read_switches() << 16 | (uint64_t)fegetround(); }
 
+/* MinGW's fesetenv leaves these as they are. */
+static void set_switches(uint64_t bits) { flip_switches(read_switches() ^ bits); }
+
 static void set_mode(fp_mode mode) {
     static const int directions[FP_MODES] = {FE_TONEAREST, FE_TONEAREST,  FE_UPWARD,
                                              FE_DOWNWARD,  FE_TOWARDZERO, FE_UPWARD};
     fesetenv(FE_DFL_ENV); /* NOLINT(performance-no-int-to-ptr) */
+    set_switches(usual_switches);
     fesetround(directions[mode]);
     if (mode == FLUSH_TO_ZERO || mode == EVERYTHING) flip_switches(flush_switches);
     if (mode == EVERYTHING) flip_switches(other_switches);
@@ -111,11 +117,13 @@ static void parallel_for(void *pool, int64_t count, lq_task *task, void *job) {
 
     fenv_t library_mode;
     fegetenv(&library_mode);
+    const uint64_t library_switches = read_switches();
     if (hosted->host.schedule == THREADED)
         run_on_threads(context_of(hosted->host, hosted->isa).threads, work, hosted);
     else
         take_tasks(hosted);
     fesetenv(&library_mode);
+    set_switches(library_switches);
 }
 
 lq_context context_of(host h, lq_isa isa) {
