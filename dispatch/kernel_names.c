@@ -49,5 +49,7 @@ const char *lq_kernel_name(lq_isa isa, int index) {
     offer(&s, attention->many.name);
     const lq_direct_kernel *direct = best_tier(lq_direct_tiers, features);
     offer(&s, direct ? direct->name : NULL);
+    const lq_feedback_kernel *feedback = best_tier(lq_feedback_tiers, features);
+    offer(&s, feedback->name);
     return s.found;
 }

@@ -26,6 +26,7 @@ library_sources = files(
   'ops/block_dequant.c',
   'ops/block_quant.c',
   'ops/cast.c',
+  'ops/feedback_quant.c',
   'ops/flat_quant.c',
   'ops/grouped_quant_max.c',
   'ops/linear.c',

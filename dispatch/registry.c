@@ -7,6 +7,8 @@ const lq_tier lq_elementwise_tiers[] = {
 
 const lq_tier lq_search_tiers[] = {BASE_TIERS(lq_search)};
 
+const lq_tier lq_feedback_tiers[] = {BASE_TIERS(lq_feedback)};
+
 const lq_tier lq_flat_tiers[] = {BASE_TIERS(lq_flat)};
 
 const lq_tier lq_flat_pair_tiers[] = {

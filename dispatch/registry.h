@@ -5,6 +5,7 @@
 
 #include "dispatch/cpu.h"
 #include "kernels/elementwise/elementwise.h"
+#include "kernels/feedback/feedback.h"
 #include "kernels/flat/flat.h"
 #include "kernels/gemv/gemv.h"
 #include "kernels/products/panels.h"
@@ -49,6 +50,7 @@ static inline const void *best_tier(const lq_tier *tier, unsigned features) {
 
 extern const lq_tier lq_elementwise_tiers[]; /* of lq_kernels */
 extern const lq_tier lq_search_tiers[];      /* of lq_search_kernels */
+extern const lq_tier lq_feedback_tiers[];    /* of lq_feedback_kernel */
 extern const lq_tier lq_flat_tiers[];        /* of lq_flat_kernel */
 extern const lq_tier lq_flat_pair_tiers[];   /* of lq_flat_pair_kernel, or NULL */
 extern const lq_tier lq_panel_tiers[];       /* of lq_panel_kernels */

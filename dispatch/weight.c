@@ -53,3 +53,16 @@ lq_status lq_check_weight(const lq_tensor *w, const lq_tensor *w_scale, const lq
     LQ_TRY(check_scales(w_scale, w_shift, arg, error));
     return lq_check_tensor_scale(w_tensor_scale, arg, error);
 }
+
+static const lq_tensor *part_or_null(const lq_tensor *part) { return part->type ? part : NULL; }
+
+lq_status lq_read_weight(const lq_weight *given, unsigned types, lq_weight *copy,
+                         lq_weight_arg *arg, lq_error *error) {
+    copy->struct_size = sizeof *copy;
+    LQ_TRY(lq_check_pointer("w", given, error));
+    LQ_TRY(lq_read_struct("w", given, sizeof *copy, copy, error));
+    return lq_check_weight(part_or_null(&copy->codes), part_or_null(&copy->scale),
+                           part_or_null(&copy->shift), part_or_null(&copy->tensor_scale),
+                           (lq_block){copy->row_block_size, copy->col_block_size}, types, arg,
+                           error);
+}

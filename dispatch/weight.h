@@ -23,7 +23,11 @@ lq_status lq_check_weight(const lq_tensor *w, const lq_tensor *w_scale, const lq
                           const lq_tensor *w_tensor_scale, lq_block sizes, unsigned types,
                           lq_weight_arg *arg, lq_error *error);
 
-/* Its steps, for a call that takes only some of the parts. The first clears the others. */
+/* The same for the caller's lq_weight. `arg` points into `copy`. */
+lq_status lq_read_weight(const lq_weight *given, unsigned types, lq_weight *copy,
+                         lq_weight_arg *arg, lq_error *error);
+
+/* The steps of lq_check_weight, for a call that takes only some of the parts. The first clears the others. */
 lq_status lq_check_codes(const lq_tensor *w, unsigned types, lq_weight_arg *arg, lq_error *error);
 lq_status lq_check_per_block(const char *name, const lq_tensor *tensor, unsigned types,
                              const lq_weight_arg *w, lq_arg *arg, lq_error *error);

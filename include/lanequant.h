@@ -561,6 +561,32 @@ LQ_API lq_status lq_weight_decode(const lq_context *context, const lq_weight *w,
 LQ_API lq_status lq_weight_encode(const lq_context *context, const lq_tensor *x, const lq_weight *w,
                                   lq_error *error);
 
+/* The workspace that lq_feedback_quant needs for rows of `cols` columns. It grows with the context's
+ * threads. 0 if cols or the context is invalid. */
+LQ_API size_t lq_feedback_workspace_size(const lq_context *context, int64_t cols);
+
+/* Quantises a layer's weights x, float [N, K], and feeds each column's rounding error into the columns
+ * that are still to be rounded, as GPTQ does. It writes w's codes and scales, which are one of:
+ *
+ *     int4 with float scales
+ *     e2m1 with e4m3 scales and an optional tensor_scale [1], which is read (NVFP4)
+ *     e2m1 with e8m0 scales (MXFP4)
+ *     q4_k, whose blocks here are its runs of 32
+ *
+ * A block has one row, and its width is a multiple of 16, up to 256, that divides K. The optional
+ * `order`, int32 [K], lists the columns as they are to be taken, a whole block at a time. With j and k
+ * counting in that order, and q for the decoded codes, column j is rounded from its target
+ *
+ *     t[j] = x[j] + the sum over k < j of (x[k] - q[k]) * factor[j][k]
+ *
+ * Each block tries several scales, and keeps the one with the least sum of factor[j][j] * (t[j] -
+ * q[j])^2. If the inputs' second moments are U * D * transpose(U), for a unit upper triangular U, then
+ * `factor`, f32 [K, K], is transpose(U) with D on its diagonal. x and factor must be finite. Unless a
+ * sum overflows, the bytes are the same on every back end but the portable one. */
+LQ_API lq_status lq_feedback_quant(const lq_context *context, const lq_tensor *x,
+                                   const lq_tensor *factor, const lq_tensor *order,
+                                   const lq_weight *w, lq_buffer workspace, lq_error *error);
+
 /* ---- The linear layer ---------------------------------------------------------------------- */
 
 /* An engine packs a layer's weights once, and then multiplies by them many times:

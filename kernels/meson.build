@@ -94,6 +94,7 @@ subdir('gemv')
 subdir('flat')
 subdir('search')
 subdir('attention')
+subdir('feedback')
 
 kernel_objects = []
 foreach name, family : families

@@ -12,6 +12,7 @@ has_usual_frames = get_option('b_sanitize') == 'none' and not is_emulated
 support = static_library(
   'support',
   'reference/attention.c',
+  'reference/feedback.c',
   'reference/formats.c',
   'reference/gguf.c',
   'reference/linear.c',
@@ -65,6 +66,7 @@ suites = [
   'attention',
   'matmul',
   'flat_quant',
+  'feedback',
   'gguf',
   'kernels',
   'search',

@@ -24,7 +24,7 @@ import lanequant as lq
 
 def load_peers(isa: str) -> list[Callable[[Job], dict[str, Call]]]:
     """Holds the peers to `isa`. PyTorch is imported only then, since it reads its settings once."""
-    sources = [numpy_peers.peers]
+    sources: list[Callable[[Job], dict[str, Call]]] = [numpy_peers.peers]
     if isa == lq.isa_in_use():  # ONNX Runtime can't be held back
         sources.append(engine_peers.peers)
     if isa.startswith("avx2"):

@@ -14,18 +14,10 @@ typedef struct {
     bool encodes;
 } weight_job;
 
-static const lq_tensor *part_or_null(const lq_tensor *part) { return part->type ? part : NULL; }
-
 static lq_status check_call(const lq_context *context, const lq_weight *weight, unsigned types,
                             weight_job *job, lq_error *error) {
-    lq_weight *w = &job->given;
-    w->struct_size = sizeof *w;
-    LQ_TRY(lq_check_pointer("w", weight, error));
-    LQ_TRY(lq_read_struct("w", weight, sizeof *w, w, error));
     LQ_TRY(lq_resolve_context(context, &job->runner, error));
-    return lq_check_weight(part_or_null(&w->codes), part_or_null(&w->scale),
-                           part_or_null(&w->shift), part_or_null(&w->tensor_scale),
-                           (lq_block){w->row_block_size, w->col_block_size}, types, &job->w, error);
+    return lq_read_weight(weight, types, &job->given, &job->w, error);
 }
 
 static float tensor_scale_of(const lq_weight_arg *w, int64_t row) {

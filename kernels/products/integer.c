@@ -56,10 +56,6 @@ ANY(bytes_any, CODES_SMALL_BYTES)
 
 /* ---- Codes that have several loops ---- */
 
-static inline bool is_usual(const lq_microkernel_call *call, int run) {
-    return call->run == run && usual_block_shift(call) >= 0;
-}
-
 static void int8_all(lq_microkernel_call *call) {
     (!is_usual(call, LONG_RUN) ? int8_any : call->shifts ? int8_shifted : int8_long)(call);
 }

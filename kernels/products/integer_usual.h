@@ -9,17 +9,26 @@
 #include "kernels/products/integer_strip.h"
 #include "kernels/products/scales.h"
 
-/* The n above, or -1 for any other call. */
-static inline int usual_block_shift(const lq_microkernel_call *call) {
+static inline bool lies_in_one_block(const lq_microkernel_call *call) {
+    return call->blocks.runs_left >= call->cols / SHORT_RUN >> (call->run == LONG_RUN);
+}
+
+static inline bool is_usual(const lq_microkernel_call *call, int run) {
     const int64_t runs = call->blocks.runs_per_block;
-    if (call->runs_together > 1) return -1;
-    /* A call that lies within one block can take that block as vast. */
-    if (call->blocks.runs_left >= call->cols / SHORT_RUN >> (call->run == LONG_RUN)) return 31;
-    return call->blocks.runs_left == runs && !(runs & (runs - 1)) ? __builtin_ctzll(runs) : -1;
+    if (call->run != run || call->runs_together > 1) return false;
+    return lies_in_one_block(call) || (call->blocks.runs_left == runs && !(runs & (runs - 1)));
+}
+
+/* A run's share of the bytes of a block's scales. A block that ends inside a call has at most 32
+ * runs, so the share is a whole number. */
+INLINE size_t share_of_run(const lq_microkernel_call *call, lq_codes codes) {
+    if (!is_expanded(codes) && !has_any_scales(codes)) return NR * sizeof(float);
+    if (lies_in_one_block(call)) return 0;
+    return NR * sizeof(float) >> __builtin_ctzll(call->blocks.runs_per_block);
 }
 
 /* Takes the runs from `x_at` to `x_end`, of which the first starts a block. `place` moves on by a
- * run's share of a block's scales, in bytes, and is rounded down to find the block. */
+ * run's share, and is rounded down to find the block. */
 INLINE void multiply_runs(strip *t, int64_t x_at, int64_t x_end, size_t share) {
     const strip_form f = t->form;
     /* A short run of three bits doesn't fill whole slabs, so two go together. */
@@ -41,9 +50,7 @@ INLINE void multiply_usual_strip(lq_microkernel_call *call, int64_t row, int row
     const lq_head *head = is_expanded(form.codes) ? NULL : call->head;
     const int64_t runs = call->cols / form.run, step = head ? STRETCH / form.run : runs;
     const int64_t x_step = x_run_bytes(form.codes, form.run);
-    /* Only a tensor's codes can have blocks of several runs. */
-    const bool has_any_blocks = is_expanded(form.codes) || has_any_scales(form.codes);
-    const size_t share = NR * sizeof(float) >> (has_any_blocks ? usual_block_shift(call) : 0);
+    const size_t share = share_of_run(call, form.codes);
     const bool keeps_factors = call->rows > rows || row;
     float *scales = call->scales, *shifts = call->shifts;
     strip t = start_strip(call, row, rows, form);

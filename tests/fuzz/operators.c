@@ -105,8 +105,8 @@ static bool is_untouched(const lq_tensor *t) {
 
 /* The reference loops over empty axes, takes no strides, and bounds no sum that overflows. */
 static bool suits_reference(const call *c) {
-    if (is_product(c->op) || c->op == ATTENTION || c->ksize[0] > MOST_BYTES ||
-        c->ksize[1] > MOST_BYTES)
+    if (is_product(c->op) || c->op == ATTENTION || c->op == FEEDBACK_QUANT ||
+        c->ksize[0] > MOST_BYTES || c->ksize[1] > MOST_BYTES)
         return false;
     if (c->search && c->op != BLOCK_QUANT && c->op != MX_QUANT && c->op != NV_QUANT) return false;
     call usual = typical_call(c->op, 1, 2);

@@ -296,6 +296,7 @@ void compute_reference(const call *c) {
     case NV_QUANT: nv_quant(c); break;
     case WEIGHT_DECODE:
     case WEIGHT_ENCODE: convert_weight(c); break;
+    case FEEDBACK_QUANT: feed_errors_back(c, true); break;
     case AMAX: put(&c->t[Y], 0, tensor_amax(&c->t[X])); break;
     case GROUPED_QUANT_MAX: grouped_quant_max(c); break;
     case ANTI_QUANT:

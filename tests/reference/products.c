@@ -28,7 +28,7 @@ static float *left_factor(const call *c) {
 
 /* fmaf, which MinGW gets wrong. The product is exact in f64. An inexact sum is made odd, so that
  * narrowing it can't take it for a tie. */
-static float fused(float a, float b, float c) {
+float fused_multiply_add(float a, float b, float c) {
     const double product = (double)a * b, sum = product + c, part = sum - product;
     const double lost = (product - (sum - part)) + (c - part);
     uint64_t bits;
@@ -47,7 +47,8 @@ static void fused_product(float *product, const float *left, const float *right,
     for (int64_t i = 0; i < m; i++)
         for (int64_t p = 0; p < k; p++)
             for (int64_t j = 0; j < n; j++)
-                product[i * n + j] = fused(left[i * k + p], right[p * n + j], product[i * n + j]);
+                product[i * n + j] =
+                    fused_multiply_add(left[i * k + p], right[p * n + j], product[i * n + j]);
 }
 
 lq_tensor fused_transform(const call *c) {

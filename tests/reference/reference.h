@@ -11,8 +11,14 @@ void compute_reference(const call *c);
 /* Fills the outputs of a FlatQuant call from z, its transformed tokens, which are f32 [K, M, N]. */
 void finish_flat(const call *c, const lq_tensor *z);
 
+/* a * b + c, rounded once. */
+float fused_multiply_add(float a, float b, float c);
+
 /* FlatQuant's z by a loop of fused multiply-adds. */
 lq_tensor fused_transform(const call *c);
+
+/* Fills the outputs of feedback_quant. The portable back end doesn't fuse its multiply-adds. */
+void feed_errors_back(const call *c, bool fused);
 
 /* A search may choose any scales. This judges the outputs that the call holds, and returns the rule
  * that they break, or NULL. */

@@ -45,6 +45,10 @@ static call any_attention(operator_id op, int64_t elements) {
     return frozen_attention(elements);
 }
 
+static call in_any_scheme(operator_id op, int64_t elements) {
+    return (void)op, any_feedback(elements > 10000 ? 35 : 2, between(1, 100));
+}
+
 typedef struct record {
     const char *name;
     operator_id op;
@@ -78,13 +82,15 @@ static record records[] = {
     {"nv_quant/search", NV_QUANT, with_search, 0xB5BCEFDBEFD2B301},
     {"linear", LINEAR, with_integer_weights, 0x0BD15DC9AA6EAA6C},
     {"linear/gguf", LINEAR, with_gguf_blocks, 0xFC31DF6D2D14849C},
+    {"feedback_quant", FEEDBACK_QUANT, in_any_scheme, 0x193EEF48EB048A4F},
     {"attention", ATTENTION, any_attention, 0xE21D66EC51150C70},
 };
 
 /* FNV-1a over elements rather than bytes, so that byte order doesn't count. All NaNs are one. */
 static uint64_t add_to_digest(uint64_t digest, const lq_tensor *t) {
     for (int64_t i = 0, count = is_present(t) ? count_of(t) : 0; i < count; i++) {
-        digest = (digest ^ (isnan(get(t, i)) ? UINT64_MAX : get_bits(t, i))) * 0x100000001B3u;
+        const uint64_t bits = is_gguf(t->type) ? f32_bits((float)get(t, i)) : get_bits(t, i);
+        digest = (digest ^ (isnan(get(t, i)) ? UINT64_MAX : bits)) * 0x100000001B3u;
         digest ^= digest >> 32;
     }
     return digest;
@@ -117,7 +123,7 @@ static void check_record(void *data) {
         lq_isa in_use;
         assert_int_equal(lq_isa_in_use(&context, &in_use, NULL), LQ_OK);
         assert_int_equal(in_use, isa);
-        const bool has_sums = is_product(r->op) || r->op == ATTENTION;
+        const bool has_sums = is_product(r->op) || r->op == ATTENTION || r->op == FEEDBACK_QUANT;
         if (!has_sums || isa != LQ_ISA_PORTABLE) check_digest(r, isa);
     }
 }

@@ -64,8 +64,8 @@ static void check_streaming(call c) {
 }
 
 static void streaming(operator_id op) {
-    if (op == ATTENTION) skip(); /* it doesn't stream, and attention.c has a long cache */
-    if (is_flat(op) && test_effort() == LIGHT) skip(); /* too slow to emulate */
+    if (op == ATTENTION || op == FEEDBACK_QUANT) skip(); /* these don't stream */
+    if (is_flat(op) && test_effort() == LIGHT) skip();   /* too slow to emulate */
     check_streaming(typical_call(op, PATTERN_ROWS, is_flat(op) ? 64 : 1024));
 }
 
@@ -107,7 +107,7 @@ static void streaming_other_forms(void) {
 }
 
 static void check_huge(operator_id op, int64_t rows, int64_t cols, int axis) {
-    if (test_effort() != FULL || op == ATTENTION) skip();
+    if (test_effort() != FULL || op == ATTENTION || op == FEEDBACK_QUANT) skip();
     call c = typical_call(op, rows, cols);
     fill_pattern(&c);
     check_repeated(c, axis, ((int64_t)1 << 31) / (rows * cols) + 2, PLAINLY);

@@ -12,7 +12,7 @@ static void check_random(operator_id op, int64_t elements, conditions how) {
 /* The products take far longer for each element. */
 static int64_t repeats(operator_id op, int64_t count) {
     return ceil_div(by_effort(count, 8 * count, 100 * count),
-                    is_product(op) || op == ATTENTION ? 4 : 1);
+                    is_product(op) || op == ATTENTION || op == FEEDBACK_QUANT ? 4 : 1);
 }
 
 static layout any_layout(void) {
@@ -96,7 +96,7 @@ static void callers_floating_point_mode(operator_id op) {
 
 /* The call is large enough to be split into tasks, and has inexact results and subnormal inputs. */
 static void worker_threads_floating_point_mode(operator_id op) {
-    call c = typical_call(op, has_weights(op) ? 4000 : 1100, 128);
+    call c = typical_call(op, has_weights(op) ? 4000 : op == FEEDBACK_QUANT ? 40 : 1100, 128);
     for (slot s = 0; s < Y; s++)
         if (is_present(&c.t[s]) && bits_of(c.t[s].type) < 64) fill_ordinary(&c.t[s], 0);
     for (int64_t i = 0; i < count_of(&c.t[X]); i++)

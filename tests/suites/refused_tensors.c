@@ -47,6 +47,7 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     case ARGUMENT(MX_QUANT, X):
     case ARGUMENT(NV_QUANT, X):
     case ARGUMENT(AMAX, X):
+    case ARGUMENT(FEEDBACK_QUANT, X):
     case ARGUMENT(ATTENTION, X):
     case ARGUMENT(ATTENTION, Y):
     case ARGUMENT(LINEAR, Y):
@@ -60,6 +61,9 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     case ARGUMENT(QUANT, Y):
     case ARGUMENT(ANTI_QUANT, X): return quantised && type != LQ_E2M1;
     case ARGUMENT(MX_QUANT, Y): return type == LQ_E2M1 || type == LQ_E4M3 || type == LQ_E5M2;
+    /* The last two disagree with the scales, which the message then names. */
+    case ARGUMENT(FEEDBACK_QUANT, Y): return type == LQ_E2M1 || type == LQ_INT4 || type == LQ_Q4_K;
+    case ARGUMENT(FEEDBACK_QUANT, Y_SCALE): return type == LQ_E4M3 || type == LQ_E8M0;
     case ARGUMENT(GROUPED_QUANT_MAX, Y): return is_fp8(type);
     case ARGUMENT(FLAT_QUANT, Y): return type == LQ_INT4 || type == LQ_E2M1;
     case ARGUMENT(AMCT_WEIGHT_QUANT, Y): return type == LQ_F16 || type == LQ_F32 || type == LQ_F64;
@@ -71,7 +75,9 @@ static void types(operator_id op) {
     FOR_EACH_TENSOR (s, op) {
         for (int type = -1; type <= LQ_GGUF_NVFP4 + 1; type++) {
             /* In an lq_weight, a part without a type is absent. */
-            if (may_have_type(op, s, type) || (converts_weight(op) && !type)) continue;
+            if (may_have_type(op, s, type) ||
+                ((converts_weight(op) || op == FEEDBACK_QUANT) && !type))
+                continue;
             bool is_dst_type =
                 s == Y && (op < AMCT_QUANT || op == FLAT_QUANT || op == NV_QUANT || op == LINEAR);
             const char *name = is_dst_type ? "dst_type" : argument_name(op, s);
@@ -114,9 +120,10 @@ static void sizes_that_overflow(operator_id op) {
         for (slot s = 0; s < SLOTS; s++)
             for (int axis = 0; axis < spoilt.t[s].rank; axis++)
                 if (spoilt.t[s].shape[axis] == 6) spoilt.t[s].shape[axis] += (int64_t)1 << bits;
-        expect_refusal(LQ_BAD_SHAPE, op == ATTENTION                          ? "k"
-                                     : has_weights(op) || converts_weight(op) ? "w"
-                                                                              : "x");
+        expect_refusal(LQ_BAD_SHAPE,
+                       op == ATTENTION                                                  ? "k"
+                       : has_weights(op) || converts_weight(op) || op == FEEDBACK_QUANT ? "w"
+                                                                                        : "x");
     }
 }
 

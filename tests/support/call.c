@@ -58,6 +58,8 @@ void add_outputs(call *c, lq_type y_type) {
     if (c->op == GROUPED_QUANT_MAX) t[Y_SCALE] = tensor_like(&t[GROUPS], x.type);
     if (c->op == BLOCK_QUANT)
         t[Y_SCALE] = new_block_scale(&x, &t[GROUPS], c->row_block, c->col_block, LQ_F32);
+    if (c->op == FEEDBACK_QUANT && y_type != LQ_Q4_K)
+        t[Y_SCALE] = new_row_scale(&x, c->col_block, t[Y_SCALE].type ? t[Y_SCALE].type : LQ_E4M3);
     if (c->op == MX_QUANT) t[Y_SCALE] = new_row_scale(&x, 32, LQ_E8M0);
     if (c->op == NV_QUANT) {
         t[Y_SCALE] = new_row_scale(&x, 16, LQ_E4M3);
@@ -92,6 +94,10 @@ call plain_call(operator_id op, lq_type x_type, lq_type y_type, int64_t rows, in
         if (!is_float(x_type)) t[W_SCALE] = filled(new_block_scale(&t[W], NULL, 1, 128, LQ_F32), 1);
         t[X] = TENSOR(LQ_BF16, 1, cols);
         break;
+    case FEEDBACK_QUANT:
+        t[P1] = TENSOR(LQ_F32, cols, cols);
+        c.col_block = 16;
+        break;
     case ATTENTION:
         t[X] = TENSOR(LQ_BF16, 20, 1, cols);
         t[KEYS] = TENSOR(x_type, rows, 1, cols);
@@ -107,6 +113,7 @@ call typical_call(operator_id op, int64_t rows, int64_t cols) {
     switch (op) {
     case WEIGHT_DECODE:
     case BLOCK_DEQUANT: return plain_call(op, LQ_E4M3, LQ_BF16, rows, cols);
+    case FEEDBACK_QUANT:
     case MX_QUANT:
     case NV_QUANT: return plain_call(op, LQ_BF16, LQ_E2M1, rows, cols);
     case AMAX: return plain_call(op, LQ_BF16, LQ_F32, rows, cols);
@@ -145,7 +152,8 @@ const char *operator_name(operator_id op) {
                                                  "amax",
                                                  "weight_decode",
                                                  "weight_encode",
-                                                 "attention"};
+                                                 "attention",
+                                                 "feedback_quant"};
     return names[op];
 }
 
@@ -184,6 +192,7 @@ const char *argument_name(operator_id op, slot s) {
         [AMAX] = {[Y] = "amax"},
         [WEIGHT_DECODE] = {[X] = "w"},
         [WEIGHT_ENCODE] = {[Y] = "w"},
+        [FEEDBACK_QUANT] = {[P1] = "factor", [CELLS] = "order", [Y] = "w", [Y_SCALE] = "w_scale"},
     };
     return particular[op][s] ? particular[op][s] : usual[s];
 }

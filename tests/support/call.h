@@ -22,9 +22,10 @@ typedef enum operator_id {
     LINEAR, /* lq_linear_pack, and then lq_linear */
     NV_QUANT,
     AMAX,
-    WEIGHT_DECODE, /* the codes are in X */
-    WEIGHT_ENCODE, /* the codes are in Y */
-    ATTENTION,     /* q is in X */
+    WEIGHT_DECODE,  /* the codes are in X */
+    WEIGHT_ENCODE,  /* the codes are in Y */
+    ATTENTION,      /* q is in X */
+    FEEDBACK_QUANT, /* the factor is in P1, the order in CELLS, and the codes in Y */
     OPERATORS
 } operator_id;
 

@@ -151,6 +151,8 @@ void check(const call *c, conditions how) {
                 FAIL_CALL(c, "%s differs from the vector back end before it", lq_isa_name(isa));
             if ((multiplies_integers(c) || c->op == ATTENTION) && isa != LQ_ISA_PORTABLE)
                 integer_sums = sums;
+        } else if (c->op == FEEDBACK_QUANT && isa == LQ_ISA_PORTABLE) {
+            feed_errors_back(c, false);
         } else if (!has_outputs) {
             if (c->search)
                 adopt_search(c);

@@ -352,6 +352,50 @@ call random_gguf_cast(lq_type type, int64_t rows, int64_t cols) {
     return c;
 }
 
+/* Each step swaps a place with one before it, among `count` places that are `step` apart. */
+static void shuffle(const lq_tensor *order, int64_t first, int64_t count, int64_t step) {
+    for (int64_t i = 1; i < count; i++) {
+        const int64_t a = first + i * step, b = first + below(i + 1) * step;
+        for (int64_t j = 0; j < step; j++) {
+            const uint64_t kept = get_bits(order, a + j);
+            put_bits(order, a + j, get_bits(order, b + j));
+            put_bits(order, b + j, kept);
+        }
+    }
+}
+
+call random_feedback(lq_type codes, lq_type scales, int64_t rows, int64_t cols, int64_t width) {
+    call c = new_call(FEEDBACK_QUANT);
+    lq_tensor *t = c.t;
+    c.col_block = width = codes == LQ_Q4_K ? 32 : width;
+    cols = codes == LQ_Q4_K ? in_whole_blocks(codes, cols) : ceil_div(cols, width) * width;
+    t[X] = TENSOR(any_float(), rows, cols);
+    const int exponent = (int)PICK(-4, -4, 0, 10, -16);
+    fill_ordinary(&t[X], exponent);
+    if (rows && one_in(4)) memset(t[X].data, 0, row_bytes(&t[X]) / 4 * 2);
+    t[P1] = TENSOR(LQ_F32, cols, cols);
+    fill_ordinary(&t[P1], -2);
+    for (int64_t j = 0; j < cols; j++) put(&t[P1], j * cols + j, random_f32(-3, 3));
+    if (scales == LQ_E4M3 && codes == LQ_E2M1 && !one_in(4))
+        t[W_TENSOR_SCALE] = filled(TENSOR(LQ_F32, 1), random_f32(exponent - 13, exponent + 3));
+    if (!one_in(4)) {
+        t[CELLS] = TENSOR(LQ_INT32, cols);
+        for (int64_t i = 0; i < cols; i++) put_bits(&t[CELLS], i, i);
+        shuffle(&t[CELLS], 0, cols / width, width);
+        for (int64_t first = 0; first < cols; first += width) shuffle(&t[CELLS], first, width, 1);
+    }
+    if (codes != LQ_Q4_K) t[Y_SCALE].type = scales;
+    add_outputs(&c, codes);
+    return c;
+}
+
+call any_feedback(int64_t rows, int64_t cols) {
+    const lq_type codes = PICK(LQ_INT4, LQ_INT4, LQ_E2M1, LQ_E2M1, LQ_E2M1, LQ_Q4_K);
+    const lq_type scales = codes == LQ_INT4 ? any_float() : PICK(LQ_E4M3, LQ_E8M0);
+    return random_feedback(codes, scales, rows, cols,
+                           one_in(20) ? 256 : PICK(16, 16, 32, 32, 48, 128));
+}
+
 void add_channel_scale(call *c) {
     c->null_options = false;
     c->t[CHANNEL_SCALE] = ordinary(TENSOR(LQ_F32, c->t[X].shape[1] * c->t[X].shape[2]), 2);

@@ -54,6 +54,7 @@ static int64_t head_size(const lq_tensor *t) { return t->shape[t->rank == 4 ? 3 
 size_t workspace_size(const call *c, const lq_context *context) {
     if (is_flat(c->op)) return lq_flat_workspace_size(context, c->t[X].shape[1], c->t[X].shape[2]);
     if (c->op == LINEAR) return linear_workspace_size(c, context);
+    if (c->op == FEEDBACK_QUANT) return lq_feedback_workspace_size(context, c->t[X].shape[1]);
     if (c->op == ATTENTION)
         return lq_attention_workspace_size(context, head_size(&c->t[X]), head_size(&c->t[VALUES]),
                                            NULL);
@@ -76,14 +77,17 @@ static lq_status invoke_flat(const call *c, const lq_context *context, const lq_
 }
 
 static lq_status invoke_on_weight(const call *c, const lq_context *context, lq_error *error) {
-    const bool encodes = c->op == WEIGHT_ENCODE;
+    const bool encodes = c->op != WEIGHT_DECODE;
     const lq_weight w = {c->no_struct_size ? 0 : sizeof w,
                          c->t[encodes ? Y : X],
-                         c->t[W_SCALE],
+                         c->t[c->op == FEEDBACK_QUANT ? Y_SCALE : W_SCALE],
                          c->t[W_SHIFT],
                          c->t[W_TENSOR_SCALE],
                          c->row_block,
                          c->col_block};
+    if (c->op == FEEDBACK_QUANT)
+        return lq_feedback_quant(context, argument(c, X), argument(c, P1), argument(c, CELLS), &w,
+                                 c->workspace, error);
     return encodes ? lq_weight_encode(context, argument(c, X), &w, error)
                    : lq_weight_decode(context, &w, argument(c, Y), error);
 }
@@ -152,6 +156,7 @@ lq_status invoke(const call *c, const lq_context *context, lq_error *error) {
                                OPTIONS(amct_dequant, {c->ksize[0], c->ksize[1]}, c->data_format),
                                error);
     case WEIGHT_DECODE:
+    case FEEDBACK_QUANT:
     case WEIGHT_ENCODE: return invoke_on_weight(c, context, error);
     case MATMUL:
         return lq_matmul(context, t[X], t[SCALE], t[W], t[W_SCALE], t[GROUPS], t[Y], c->workspace,

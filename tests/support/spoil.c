@@ -48,6 +48,11 @@ call full_call(operator_id op) {
         t[W_SHIFT] = TENSOR(LQ_F32, 6, 2);
         t[W_TENSOR_SCALE] = TENSOR(LQ_F32, 6);
     }
+    if (op == FEEDBACK_QUANT) {
+        t[W_TENSOR_SCALE] = filled(TENSOR(LQ_F32, 1), 1);
+        t[CELLS] = TENSOR(LQ_INT32, 256);
+        for (int i = 0; i < 256; i++) put(&t[CELLS], i, i);
+    }
     if (is_flat(op)) t[CHANNEL_SCALE] = TENSOR(LQ_F32, 256);
     if (op == NV_QUANT) {
         full.search = true;

@@ -1,0 +1,1 @@
+families += {'feedback': [files('sweep.c'), base_tiers, []]}
