@@ -33,17 +33,6 @@ INLINE vi vi_load_up_to(const uint8_t *source, int64_t bytes) {
 #endif
 }
 
-/* The float at each of LANES offsets. x86's own gather is slower on most CPUs. */
-INLINE vf f32_gather(const uint8_t *source, const int64_t *offsets) {
-    vf values = f32_splat(0);
-    UNROLLED_FOR (int i = 0; i < LANES; i++) {
-        float value;
-        memcpy(&value, source + offsets[i], sizeof value);
-        values[i] = value;
-    }
-    return values;
-}
-
 /* WORDS bytes, each in the high half of a word. */
 INLINE vi load_high_bytes(const uint8_t *source) {
 #if defined(LQ_VBMI)

@@ -46,14 +46,14 @@ INLINE vi stage_rows(lq_type type, const decoding *d, int64_t first, bool copies
     UNROLLED_FOR (int i = 0; i < LANES; i++) largest[i] = vi_zero();
     int64_t at = 0;
     for (; at + wide <= d->size; at += wide) {
-        const column c = column_at(type, d, at, true);
+        const column c = moved(type, column_at(type, d, at, true), 0, first);
         const int64_t *offsets = as_one_register(d->offsets + first);
         uint8_t *target = copies ? copy + bytes_of(type, first * d->size + at) : NULL;
         UNROLLED_FOR (int i = 0; i < LANES; i++) {
             const int64_t offset = offsets[i];
             UNROLLED_FOR (int64_t j = 0; j < wide; j += step) {
                 const vi stored = load_stored(type, c, offset, j);
-                largest[i] = combine(how, largest[i], stage(type, c, offset, first + i, j));
+                largest[i] = combine(how, largest[i], stage(type, c, offset, i, j));
                 if (copies) vi_store(target + bytes_of(type, j), stored);
             }
             if (copies) target = (uint8_t *)as_one_register(target + bytes_of(type, d->size));
@@ -210,11 +210,18 @@ INLINE void measure_from(lq_type type, const lq_stored_rows *rows, lq_role role,
                          lq_integer_rows *to, lq_prefetcher *ahead) {
     const decoding d = decoding_of(rows, to);
     const bool has_scales = !is_float(type) && !is_gguf(type) && rows->scales;
-    vf given[ROW_VECTORS], scales[ROW_VECTORS];
-    if (has_scales) {
-        for (int64_t i = 0; i < ROW_VECTORS; i++)
-            given[i] = f32_gather(rows->scales, rows->scale_offsets + i * LANES);
+    float given[BLOCK_ROWS];
+    if (has_scales) { /* first, as a vector can't be loaded from stores that are still under way */
+        const uint8_t *source = rows->scales;
+        const int64_t *offsets = rows->scale_offsets;
+        for (int first = 0; first < BLOCK_ROWS; first += PAIRS) {
+            UNROLLED_FOR (int i = 0; i < PAIRS; i++) {
+                given[first + i] = f32_at(source + offsets[first + i], 0);
+                forget_loads();
+            }
+        }
     }
+    vf scales[ROW_VECTORS];
     if (is_gguf(type) || type == LQ_INT8) look_ahead(ahead, ahead->decoding_pace * d.size);
     if (is_gguf(type))
         measure_gguf(type, &d, scales);
@@ -223,7 +230,7 @@ INLINE void measure_from(lq_type type, const lq_stored_rows *rows, lq_role role,
     UNROLLED_FOR (int64_t i = 0; i < ROW_VECTORS; i++) {
         vf scale = f32_splat((float)FULL_SCALE / (1 << INT8_SHIFT));
         if (type != LQ_INT8) scale = scales[i];
-        if (has_scales) scale *= given[i];
+        if (has_scales) scale *= f32_load(given + i * LANES);
         f32_store(to->scales + i * LANES, scale + scale * 0.0F); /* infinity becomes NaN */
     }
 }
