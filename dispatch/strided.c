@@ -14,6 +14,12 @@ lq_strided lq_strided_view(lq_tensor tensor) {
     return view;
 }
 
+static lq_status refuse_strides(const char *name, const lq_strided *view, const char *reason,
+                                lq_error *error) {
+    return lq_fail(error, LQ_BAD_SHAPE, "%s has strides %s, which %s", name,
+                   lq_format_shape(view->rank, view->strides).text, reason);
+}
+
 lq_status lq_check_strided(const char *name, const lq_strided *view, unsigned types, int least_rank,
                            int most_rank, bool has_rows, lq_strided_arg *arg, lq_error *error) {
     LQ_TRY(lq_check_pointer(name, view, error));
@@ -24,6 +30,8 @@ lq_status lq_check_strided(const char *name, const lq_strided *view, unsigned ty
     lq_arg *span = &arg->span;
     LQ_TRY(lq_check_tensor(name, &dense, types, least_rank, most_rank, span, error));
     span->shape = view->shape;
+    for (int i = 0; i < view->rank; i++)
+        if (view->strides[i] < 0) return refuse_strides(name, view, "must not be negative", error);
     if (!span->rows) return LQ_OK;
 
     const int64_t element_bytes = bytes_of(view->type, 1), most = PTRDIFF_MAX / 2;
@@ -32,12 +40,9 @@ lq_status lq_check_strided(const char *name, const lq_strided *view, unsigned ty
     for (int i = 0; i < view->rank - has_rows; i++) {
         if (view->shape[i] == 1) continue;
         int64_t reach;
-        if (view->strides[i] < 0 ||
-            __builtin_mul_overflow(view->shape[i] - 1, view->strides[i], &reach) ||
+        if (__builtin_mul_overflow(view->shape[i] - 1, view->strides[i], &reach) ||
             reach > most - bytes)
-            return lq_fail(error, LQ_BAD_SHAPE, "%s has strides %s, which %s", name,
-                           lq_format_shape(view->rank, view->strides).text,
-                           view->strides[i] < 0 ? "must not be negative" : "overflow its size");
+            return refuse_strides(name, view, "overflow its size", error);
         bytes += reach;
         arg->strides[i] = view->strides[i];
     }

@@ -712,7 +712,7 @@ LQ_API lq_status lq_matmul(const lq_context *context, const lq_tensor *a, const 
 /* ---- Attention ----------------------------------------------------------------------------- */
 
 /* A view with a stride for each axis, like a tensor of ggml or PyTorch. A stride of 0 repeats an
- * input along its axis. The last axis has no gaps and its stride is not read, except in scales. */
+ * input along its axis. The last axis has no gaps and its stride is not used, except in scales. */
 typedef struct lq_strided {
     void *data;
     lq_type type;

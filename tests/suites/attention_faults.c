@@ -198,7 +198,8 @@ static void bad_strides(void) {
         REFUSES(ATTENTION, set_stride(Y, axis, lq_strided_view(spoilt.t[Y]).strides[axis] - 1),
                 LQ_BAD_OVERLAP, "y rows");
     }
-    REFUSES(ATTENTION, spoilt.t[KEYS].row_stride = 1, LQ_BAD_SHAPE, "k strides");
+    FOR_EACH (slot, s, KEYS, CELLS, SINKS)
+        REFUSES(ATTENTION, spoilt.t[s].row_stride = 1, LQ_BAD_SHAPE, argument_name(ATTENTION, s));
 }
 
 SUITE(TEST(closed_tile_subtracts_infinities), TEST(closed_cell_is_multiplied_by_zero),
