@@ -16,7 +16,7 @@ from manual.results import Row, load, save
 from manual.shown import AVX2, AVX2_BASE, AVX512, AVX512_BASE, PORTABLE
 from publish import publish
 
-PARTS = ["llama.cpp", "linear", "operators", "python", "neon"]
+PARTS = ["llama.cpp", "linear", "attention", "operators", "python", "neon"]
 HIGHER_IS_BETTER = {"gb_per_s", "gflops", "prompt", "generation"}
 
 
@@ -37,6 +37,15 @@ def time_linear() -> list[Row]:
     for isa in AVX512, AVX2_BASE:
         rows += lq_bench([*cases, *shown.LINEAR_VARIANTS], [isa])
     return rows
+
+
+def time_attention() -> list[Row]:
+    cases = [
+        shown.attention(cache, tokens)
+        for cache in shown.CACHES
+        for tokens in shown.ATTENTION_TOKENS
+    ]
+    return [row for isa in (AVX512, AVX2_BASE) for row in lq_bench(cases, [isa], "--seconds=0.3")]
 
 
 def time_operators() -> list[Row]:
@@ -105,6 +114,7 @@ def measure(options: argparse.Namespace) -> None:
     timers: dict[str, Callable[[], list[Row]]] = {
         "llama.cpp": llama_cpp.time_models,
         "linear": time_linear,
+        "attention": time_attention,
         "operators": time_operators,
         "python": lambda: time_python(options.python),
     }

@@ -59,6 +59,9 @@ LINEAR_VARIANTS = {
     "linear+precise/f32/int4/m256": "The linear layer's `precise`, for 256 tokens",
 }
 
+CACHES = {"f16": "f16", "q8_0": "Q8_0", "q4_0": "Q4_0", "e4m3": "FP8", "hif8": "HiFloat8"}
+ATTENTION_TOKENS = {1: "1 token", 8: "8 tokens", 512: "512 tokens"}
+
 # For the chart: the command's schemes, and the weights of the linear case that times each.
 SCHEME_WEIGHTS = {
     "original": "bf16",
@@ -135,3 +138,7 @@ NEON_LOOPS = [
 
 def linear(weights: str, rows: int) -> str:
     return f"linear/f32/{weights}/m{rows}"
+
+
+def attention(cache: str, tokens: int) -> str:
+    return f"attention/f32/{cache}/t{tokens}"

@@ -1,11 +1,12 @@
 """The manual's generated tables, in Markdown."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 from manual import shown
-from manual.results import Results
+from manual.results import Results, Row
 from manual.shown import AVX2, AVX2_BASE, AVX512, AVX512_BASE, PORTABLE
 
 ISA_NAMES = {
@@ -85,6 +86,33 @@ def linear_over_ggml(results: Results, isa: str) -> str:
     columns = [Column("1 token, from memory", partial(speed_up, rows=1, size="memory"))]
     columns += [Column(title, partial(speed_up, rows=m)) for m, title in shown.LINEAR_ROWS.items()]
     return table(f"Speed-up over ggml, on {ISA_NAMES[isa]}", shown.LINEAR_WEIGHTS, columns)
+
+
+def attention(results: Results, isa: str) -> str:
+    def row(cache: str, tokens: int) -> Row:
+        size = "memory" if tokens == 1 else "cache"
+        return results.row("attention", shown.attention(cache, tokens), isa, size)
+
+    def milliseconds(cache: str, tokens: int) -> float | None:
+        found = row(cache, tokens)
+        return found["ns"] * math.prod(found["shape"]) / 1e6 if found else None
+
+    def share(cache: str, tokens: int) -> float | None:
+        found = row(cache, tokens)
+        return found["limit_ns"] / found["ns"] if found else None
+
+    def speed_up(cache: str, tokens: int) -> float | None:
+        found = row(cache, tokens)
+        return found["peers"]["ggml"] / found["ns"] if found.get("peers") else None
+
+    columns = []
+    for tokens, title in shown.ATTENTION_TOKENS.items():
+        columns += [
+            Column(f"{title}, ms", partial(milliseconds, tokens=tokens), "{:.3g}".format),
+            Column(f"{title}, of the limit", partial(share, tokens=tokens), "{:.0%}".format),
+            Column(f"{title}, over ggml", partial(speed_up, tokens=tokens)),
+        ]
+    return table("On AVX-512" if isa == AVX512 else "On AVX2 without VNNI", shown.CACHES, columns)
 
 
 def operators_from_memory(results: Results) -> str:
@@ -186,6 +214,7 @@ def sections(results: Results) -> dict[str, str]:
         "linear": linear_over_ggml(results, AVX512),
         "engines": engine_peers(results),
         "linear on avx2": linear_over_ggml(results, AVX2),
+        "attention": "\n\n".join(attention(results, isa) for isa in (AVX512, AVX2_BASE)),
         "plain c": over("plain-c", "plain C", shown.OPERATORS, AVX512, AVX2, PORTABLE),
         "highway": over("highway", "Highway", shown.OPERATORS, AVX512, AVX2),
         "memory": operators_from_memory(results),
