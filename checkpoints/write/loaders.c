@@ -45,14 +45,17 @@ static const exception exceptions[] = {
     {REARRANGED, {"fp8"}, {"zamba*"}, {"*.shared_transf*"}, "\\.shared_transf.*"},
     {REARRANGED, {"fp8"}, {"nomic_bert", "jina_embeddings_v3"}, {"*.Wqkv"}, "\\.[qkv]_proj"},
     {REARRANGED, {"fp8"}, {"kimi_k25"}, {"*.wqkv"}, "vision.*\\.[qkv]_proj"},
+    {REARRANGED, {"fp8"}, {"sarvam_moe", "param2moe"}, {"*.query_key_value"}, "\\.[qkv]_proj"},
+    {REARRANGED, {"fp8"}, {"radio"}, {"*.attn.qkv"}, "\\.attention\\.[qkv]_proj"},
+    {REARRANGED, {"fp8"}, {"mistral_large4"}, {"vision*.w[qkv]"}, "vision.*\\.[qkv]_proj"},
     {REARRANGED, {"fp8"}, {"nemotron_h"}, {"*.experts.*"}, NULL},
-    {REARRANGED, {"fp8"}, {"ergo"}, {"*"}, NULL},
+    {REARRANGED, {"fp8"}, {"ergo", "sam3_tracker_video", "sam3_video"}, {"*"}, NULL},
     {REARRANGED, {"nvfp4", "int4"}, {"nomic_bert", "jina_embeddings_v3"}, {"*"}, NULL},
     {REARRANGED, {"fp8", "nvfp4", "int4"},
-     {"gte", "hrm_text", "lara_mini", "molmo[23]", "nemo_speechlm", "nemotron_h_omni",
+     {"gte", "hrm_text", "lara_mini", "molmo[23]*", "nemo_speechlm", "nemotron_h_omni",
       "qianfan_ocr", "unlimited_ocr"}, {"*"}, NULL},
     {REARRANGED, {"int*", "mx*", "nvfp4"}, {"kimi_k25"}, {"*"}, NULL},
-    {REARRANGED, {"*"}, {"inkling2*", "rf_detr", "step3p7"}, {"*"}, NULL},
+    {REARRANGED, {"*"}, {"inkling2*", "inkling_mm_model", "rf_detr", "step3p7"}, {"*"}, NULL},
 
     {SENSITIVE, {"*"}, {"phimoe"}, {"*.gate"}, "\\.router"},
 };
@@ -62,12 +65,30 @@ static const char *const need_unpacked_weights[] = {
     "t5", "mt5", "umt5", "longt5", "pop2piano", "switch_transformers", "udop", "pix2struct*",
     "blt", "falcon", "falcon_mamba", "gpt_bigcode", "mamba*", "modernbert*", "nanochat", "rwkv",
     "xlstm", "clap", "cvt", "hiera", "ijepa", "kosmos-2", "pvt*", "siglip*",
-    "d_fine", "deimv2", "pp_doclayout*", "rt_detr*", NULL};
+    "d_fine", "deimv2", "pp_doclayout*", "rt_detr*", "lw_detr", "altclip", "bridgetower",
+    "chinese_clip*", "clipseg", "clvp", "dinov3_vit", "mlcd*", "neomme", "owlv2", "owlvit", "seggpt",
+    "timesformer", "videoprism*", "vitdet", "xclip", NULL};
 /* These tie or rename their layers, or take their type from one, while loading. */
 static const char *const need_float_weights[] = {
     "zamba*", "ctrl", "ergo", "cosmos3_edge", "hy_v4*", NULL};
-/* These join float tensors while loading, which fails in any compressed-tensors model. */
-static const char *const join_float_tensors[] = {"olmo_hybrid", "kimi_linear", "ovis2_5", NULL};
+/* These cut up matrices while loading, and lose the scales if they must decode at the same time. */
+static const char *const cut_while_loading[] = {
+    "nomic_bert", "jina_embeddings_v3", "gte", "hrm_text", "lara_mini", "molmo[23]*", "radio",
+    "nemo_speechlm", "qianfan_ocr", "unlimited_ocr", "sapiens2", "sarvam_moe", "param2moe",
+    "mistral_large4", "minimax_m3_vl", NULL};
+
+/* Folders that are valid, but that transformers can't load. No fp8 config stops only that loader,
+ * so fp8 belongs here only where it raises anyway. */
+static const struct {
+    const char *schemes[4], *model_types[6];
+} unloadable[] = {
+    {{"*"}, {"dinov2*", "tipsv2*"}},
+    {{"int*", "mx*", "nvfp4"},
+     {"olmo_hybrid", "kimi_linear", "ovis2_5", "glm5_next*", "bailing_hybrid"}},
+    {{"fp8", "*4"}, {"sapiens2"}},
+    {{"*4"}, {"radio"}},
+    {{"int4"}, {"minimax_m3_vl", "sarvam_moe", "param2moe", "mistral_large4"}},
+};
 // clang-format on
 
 static bool applies(const exception *rule, const plan *p) {
@@ -148,12 +169,16 @@ bool needs_decoding_on_load(const plan *p) {
     return false;
 }
 
-/* transformers decodes experts into one stack by a path of their own, which knows few schemes. */
 const char *transformers_fault(const plan *p) {
     const scheme *s = p->scheme;
-    if (!p->for_loaders || !s->format) return NULL;
-    if (has_model_type(p, join_float_tensors)) return "this architecture in compressed-tensors";
-    if (keeps_experts_apart(p)) return NULL;
+    for (size_t i = 0; i < COUNT(unloadable); i++)
+        if (matches_any(s->name, unloadable[i].schemes) &&
+            has_model_type(p, unloadable[i].model_types))
+            return "this architecture in this scheme";
+    if (!s->format || keeps_experts_apart(p)) return NULL;
+    if (has_model_type(p, cut_while_loading) && needs_decoding_on_load(p))
+        return "this architecture with these layers in this scheme";
+    /* It decodes experts into one stack by a path of their own, which knows few schemes. */
     for (const entry *e = p->entries; e < p->entries + p->count; e++) {
         if (!experts_length(e->name) || !ends_with(e->name, ".weight")) continue;
         if (e->verdict != CHOSEN && s->codes != LQ_E4M3) return "float experts beside this scheme";
@@ -165,9 +190,12 @@ const char *transformers_fault(const plan *p) {
 
 const char *engines_fault(const plan *p) {
     int64_t width = p->block.cols;
-    if (!p->for_loaders) return NULL;
     if (is_block_fp8(p->scheme) && (p->block.rows != 128 || width != 128))
-        return "fp8 blocks other than 128x128";
-    bool is_usual = width == 0 || width == 32 || width == 64 || width == 128;
-    return p->scheme->codes == LQ_INT4 && !is_usual ? "int4 blocks other than 32, 64 or 128" : NULL;
+        return "vLLM and SGLang will refuse it, as their kernels need fp8 blocks of 128x128";
+    if (p->scheme->codes == LQ_INT4 && width != 0 && width != 32 && width != 64 && width != 128)
+        return "vLLM and SGLang will refuse it, as their kernels need int4 blocks of 32, 64 or 128";
+    /* A config that asked for those would make transformers round its inputs too. */
+    if (same_text(p->scheme->name, "mxfp8"))
+        return "SGLang will refuse it, as it takes mxfp8 only with quantised inputs";
+    return NULL;
 }

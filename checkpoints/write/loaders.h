@@ -24,9 +24,10 @@ bool add_hidden_float_modules(const plan *p, json_t *endings, problem *why);
  * once, which config.json can ask for. */
 bool needs_decoding_on_load(const plan *p);
 
-/* What transformers gets wrong in this folder, though it is valid, or NULL. */
+/* What transformers gets wrong in this folder, though it is valid, or NULL. It raises for such a
+ * folder, if need be because configs.c makes it. */
 const char *transformers_fault(const plan *p);
-/* The same for the kernels of vLLM and SGLang, which then refuse it. */
+/* A sentence on which of vLLM and SGLang will refuse it, or NULL. */
 const char *engines_fault(const plan *p);
 
 #endif

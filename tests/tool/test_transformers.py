@@ -1,14 +1,16 @@
-"""Opt-in: PyTorch and transformers read what we write, and compute what it decodes to.
+"""PyTorch and transformers read what we write, and compute what it decodes to.
 
-pip install torch transformers accelerate compressed-tensors pytest
-pytest tests/tool/test_transformers.py
+`scripts/test python` runs this, as it has those packages.
 """
+
+import json
+from pathlib import Path
 
 import pytest
 import torch
 import transformers
 from safetensors.torch import load_file, save_file
-from support import SCHEMES, UP, succeed
+from support import INDEX, SCHEMES, UP, read_json, succeed
 
 TOKENS = {"input_ids": torch.arange(8, 24)[None]}
 LAYERS = {"hidden_size": 128, "intermediate_size": 256, "num_hidden_layers": 2}
@@ -23,7 +25,7 @@ MODELS = {
         "PhimoeForCausalLM",
         TEXT | {"num_local_experts": 4},
         TOKENS,
-        ["int8", "mxfp8"],
+        ["int8", "mxfp8", "nvfp4"],
     ),
     "stacked experts": (
         "Llama4ForCausalLM",
@@ -90,6 +92,22 @@ def test_transformers_decodes_the_same_weights(options):
     theirs = load("small", **({} if options.startswith("fp8") else decode)).state_dict()
     for name, ours in load("back").state_dict().items():
         assert torch.equal(theirs[name], ours), name
+
+
+@pytest.mark.parametrize("scheme", ["fp8", "int4"])
+def test_transformers_takes_odd_names_as_text(scheme):
+    save_llama("in")
+    odd = {f"{name}.weight": torch.zeros(2, 2) for name in ("a(b", "re:.*", ".*")}
+    shard, index = Path("in/odd.safetensors"), Path("in", INDEX)
+    save_file(odd, shard)
+    listed = read_json(index)
+    listed["weight_map"] |= dict.fromkeys(odd, shard.name)
+    index.write_text(json.dumps(listed))
+    succeed("quantize", "in", "small", "--scheme", scheme)
+    load = transformers.LlamaForCausalLM.from_pretrained
+    model, info = load("small", output_loading_info=True)
+    assert not info["missing_keys"] and set(info["unexpected_keys"]) == odd.keys()
+    assert torch.allclose(model(**TOKENS).logits, load("in")(**TOKENS).logits, atol=0.25)
 
 
 def test_transformers_refuses_hif8():

@@ -137,7 +137,7 @@ void print_next_step(const options *given, const plan *p) {
     } else if (p->for_loaders && json_object_size(p->model_types) > 0 && !*p->folder) {
         const char *fault = transformers_fault(p), *engines = engines_fault(p);
         if (fault) print_line("transformers will refuse it, as it misreads %s", fault);
-        if (engines) print_line("vLLM and SGLang will refuse it, as they take no %s", engines);
+        if (engines) print_line("%s", engines);
         print_line("Next: run %s on a CPU with lanequant.torch.load%s", out,
                    fault ? "" : ", or load it with transformers' from_pretrained");
     } else {
