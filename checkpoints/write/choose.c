@@ -54,17 +54,10 @@ const char *unmatched_pattern(const plan *plans, size_t count, const char *const
 
 /* For an output that no loader reads: the user's patterns decide, or else the layer's name. */
 static verdict judge_freely(const plan *p, const entry *e, const char *module, bool stack) {
-    const scheme *s = p->scheme;
-    bool is_weight = ends_with(e->name, ".weight");
     if (is_sensitive(module) && !matches(e, p->asked->only, last_part(module))) return SENSITIVE;
-    if (p->asked->in_memory) return CHOSEN;
-    if (stack) {
-        /* Whether some layout describes a stack in this scheme. */
-        bool has_layout =
-            has_square_block(s) || (is_weight && s->codes != LQ_INT4 && !has_tensor_scale(s));
-        return has_layout && !e->slice ? CHOSEN : STACKED;
-    }
-    return *p->asked->only || (is_weight && is_known_linear(module)) ? CHOSEN : NOT_LINEAR;
+    if (stack) return e->slice ? STACKED : CHOSEN;
+    bool is_linear = p->asked->in_memory || (ends_with(e->name, ".weight") && is_known_linear(module));
+    return is_linear || *p->asked->only ? CHOSEN : NOT_LINEAR;
 }
 
 static verdict judge(const plan *p, const loader_rules *rules, const entry *e) {

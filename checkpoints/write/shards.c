@@ -69,7 +69,7 @@ static void add_quantised(target *t, shard *out) {
     if (has_tensor_scale(s))
         add_tensor(out, name, "_global_scale", dtype_for(LQ_F32), w.tensor_scale);
     if (s->codes == LQ_INT4)
-        add_tensor(out, name, "_shape", dtype_for(LQ_INT64), lq_vector(NULL, LQ_INT64, 2));
+        add_tensor(out, name, "_shape", dtype_for(LQ_INT64), lq_vector(NULL, LQ_INT64, view.rank));
 }
 
 static void add_target(target *t, shard *out) {

@@ -18,6 +18,7 @@ from support import (
     succeed,
     tensor,
     write,
+    write_folder,
 )
 
 # For each scheme: its tensors' suffixes, and the operator call that gives their bytes.
@@ -196,12 +197,15 @@ def test_layers_that_are_known_by_name(layer):
     assert quantised_names("out") == {f"blocks.0.{layer}.weight"}
 
 
-@pytest.mark.parametrize("scheme", ["fp8", "hif8"])
+@pytest.mark.parametrize("scheme", SCHEMES)
 def test_stacked_experts_in_a_lone_file(scheme):
-    write("in", {"layers.0.experts.gate_up_proj": gaussian(3, 130, 200)})
+    names = ["0.moe.input_linear.weight", "0.experts.gate_up_proj"]
+    write("in", dict.fromkeys(names, gaussian(3, 130, 200)))
     succeed("quantize", "in", "out", "--scheme", scheme)
-    assert read("out")["layers.0.experts.gate_up_proj_scale_inv"].shape == (3, 2, 2)
-    assert 0 < report("compare", "in", "out")[0]["relative_error"] < 0.03
+    _, rows = report("compare", "in", "out")
+    errors = [rows[name]["relative_error"] for name in names]
+    assert 0 < errors[0] < (0.12 if "4" in scheme else 0.03)
+    assert errors[1] == (0 if "4" in scheme else errors[0])  # 4-bit codes need the name `weight`
 
 
 def test_a_mostly_float_result_is_refused_unless_it_was_asked_for():
@@ -222,3 +226,14 @@ def test_having_nothing_to_do_is_an_error():
 def test_a_scale_never_takes_another_tensor_s_name():
     write("in", {"table": gaussian(4, 8), "table_scale": gaussian(4)})
     assert "named table_scale" in refuse("quantize", "in", "out", "--only=table", "--scheme=int8")
+
+
+@pytest.mark.parametrize("size", ["64", "4x32"])
+def test_int8_takes_blocks_unless_loaders_must_read_it(size):
+    write("in", {UP: gaussian(10, 200)})
+    succeed("quantize", "in", "out", "--scheme=int8", "--block-size", size)
+    assert read("out")[UP + "_scale"].shape == ((10, 4) if size == "64" else (3, 7))
+    assert 0 < report("compare", "in", "out")[0]["relative_error"] < 0.01
+    write_folder("folder", {UP: gaussian(64, 64)})
+    message = refuse("quantize", "folder", "no", "--scheme=int8", "--block-size", size)
+    assert "loaders don't take int8 with this block size" in message
