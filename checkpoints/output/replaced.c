@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "checkpoints/files/document.h"
+#include "checkpoints/checkpoint.h"
 #include "checkpoints/files/text.h"
 #include "checkpoints/stale.h"
 
@@ -37,14 +37,14 @@ bool add_model_files(json_t *names, const char *folder, const char *inside, prob
         short_text index = text_of("%s.index.json", lone.text);
         valid = add_if_file(names, folder, lone.text, why) &&
                 add_if_file(names, folder, index.text, why);
-        /* An index that is missing or damaged names no shard. */
-        json_t *document = document_load(path_in(folder, index.text).text, &(problem){0}), *value;
+        json_t *document = NULL, *value;
+        valid = valid && load_if_present(folder, index.text, &document, why);
         const char *unused;
         json_object_foreach(json_object_get(document, "weight_map"), unused, value) {
-            const char *shard = json_string_value(value);
-            if (!valid || !shard || strchr(shard, '/') || !ends_with(shard, ".safetensors"))
+            const char *listed = json_string_value(value);
+            if (!valid || !listed || strchr(listed, '/') || !ends_with(listed, ".safetensors"))
                 continue;
-            short_text name = text_of("%s%s", inside, shard);
+            short_text name = text_of("%s%s", inside, listed);
             valid = json_object_get(names, name.text) || add_if_file(names, folder, name.text, why);
         }
         json_decref(document);

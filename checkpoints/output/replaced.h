@@ -7,7 +7,8 @@
 
 /* Adds the weights of the model in the sub-folder `inside`, which is "" or ends with a slash: the
  * index and the shards that it names, or the one file. Files that only look like shards may be
- * anything, and so may weights in other formats, which we couldn't make again. */
+ * anything, and so may weights in other formats, which we couldn't make again. It refuses a damaged
+ * index, as the model's files are then unknown. */
 bool add_model_files(json_t *names, const char *folder, const char *inside, problem *why);
 
 /* Adds all the folder's files to `going`. Refuses if one is neither a model's nor in `written`. */

@@ -56,7 +56,8 @@ const char *unmatched_pattern(const plan *plans, size_t count, const char *const
 static verdict judge_freely(const plan *p, const entry *e, const char *module, bool stack) {
     if (is_sensitive(module) && !matches(e, p->asked->only, last_part(module))) return SENSITIVE;
     if (stack) return e->slice ? STACKED : CHOSEN;
-    bool is_linear = p->asked->in_memory || (ends_with(e->name, ".weight") && is_known_linear(module));
+    bool is_linear =
+        p->asked->in_memory || (ends_with(e->name, ".weight") && is_known_linear(module));
     return is_linear || *p->asked->only ? CHOSEN : NOT_LINEAR;
 }
 
@@ -212,10 +213,7 @@ bool choose_weights(plan *p, problem *why) {
     const scheme *s = p->scheme;
     const block *given = p->asked->block;
     p->block = given ? *given : s->block;
-    bool by_rows = p->block.rows == 1 && p->block.cols == 0;
-    if (p->for_loaders &&
-        (s->codes == LQ_INT8 ? !by_rows
-                             : has_square_block(s) && !least(p->block.rows, p->block.cols)))
+    if (p->for_loaders && !loaders_take_block(s, p->block))
         return refuse(why, "loaders don't take %s with this block size", s->name);
     if (!find_sets(p, why)) return false;
 

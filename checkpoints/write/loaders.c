@@ -98,6 +98,11 @@ static bool applies(const exception *rule, const plan *p) {
 
 /* ---- The rules for one model --------------------------------------------------------------- */
 
+bool loaders_take_block(const scheme *s, block size) {
+    if (s->codes == LQ_INT8) return size.rows == 1 && size.cols == 0;
+    return !has_square_block(s) || (size.rows && size.cols);
+}
+
 static bool is_inside_head(const char *module) {
     return matches_any(module, LIST("*head.*", "*heads.*", "*embed.*"));
 }

@@ -5,6 +5,9 @@
 
 #include "checkpoints/write/plan.h"
 
+/* Whether a config can describe the scheme with this block. */
+bool loaders_take_block(const scheme *s, block size);
+
 /* What holds for a whole model in one scheme. */
 typedef struct loader_rules {
     const plan *p;

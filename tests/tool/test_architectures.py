@@ -90,7 +90,9 @@ def save_tiny(model_type, folder):
     return model_class
 
 
-@pytest.fixture(scope="module", params=list(transformers.CONFIG_MAPPING.keys() if FULL else EXPECTED))
+@pytest.fixture(
+    scope="module", params=list(transformers.CONFIG_MAPPING.keys() if FULL else EXPECTED)
+)
 def tiny(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("float")
     try:
@@ -116,7 +118,9 @@ def outcome(model_class, folder, *options):
         assert "stays float" in result.stderr or "no linear layer" in result.stderr
         return "refused"
     if "transformers will refuse" in result.stdout:
-        with pytest.raises(ValueError, match="source keys" if "fp8" in options else "would misread"):
+        with pytest.raises(
+            ValueError, match="source keys" if "fp8" in options else "would misread"
+        ):
             model_class.from_pretrained("small")
         return "raises"
     succeed("dequantize", "small", "back", "--threads=1")

@@ -69,7 +69,8 @@ def test_trainers_checkpoints_are_left_out_by_name():
         ["model-1000.safetensors", "model.safetensors"],
         ["model.safetensors.20261231", "model.safetensors"],
         ["model.fp16.safetensors", "model.safetensors"],
-        ["model-00001-of-00003.safetensors", INDEX],
+        ["model-00001-of-00003.safetensors"],
+        [INDEX, "model.safetensors"],  # it is damaged
     ],
 )
 def test_force_deletes_no_foreign_file(foreign):
@@ -134,7 +135,13 @@ def test_private_weights_stay_private_when_other_shards_replace_them():
 
 def set_acl(path, *, user, group, others, kind="access"):
     """Gives these rights to one more user, to the file's group and to all others."""
-    entries = [(1, 7, -1), (2, user, 54321), (4, group, -1), (16, user | group, -1), (32, others, -1)]
+    entries = [
+        (1, 7, -1),
+        (2, user, 54321),
+        (4, group, -1),
+        (16, user | group, -1),
+        (32, others, -1),
+    ]
     acl = struct.pack("<i", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
     try:
         os.setxattr(path, f"system.posix_acl_{kind}", acl)
