@@ -2,8 +2,23 @@
 
 enum { MOST_SCALES = MOST_NR * STRETCH / SHORT_RUN };
 
+/* The search narrows a block to the width of its tensor, and then tries other scales. So a last
+ * stretch that is narrower than a block is searched together with the block before it. */
+OWN_STACK_FRAME void search_short_end(const lq_context *context, const lq_tensor *end,
+                                      const lq_block_quant_options *options, float *scales) {
+    uint8_t codes[MOST_NR * STRETCH / 2] = {0};
+    float pairs[MOST_NR][2];
+    lq_tensor x = *end;
+    x.data = (uint8_t *)x.data - bytes_of(x.type, options->col_block_size);
+    x.shape[1] += options->col_block_size;
+    const lq_tensor y = lq_view(codes, LQ_INT4, 2, x.shape),
+                    scale = lq_matrix(pairs, LQ_F32, x.shape[0], 2);
+    (void)lq_block_quant(context, &x, NULL, &y, &scale, options, NULL);
+    for (int64_t row = 0; row < x.shape[0]; row++) scales[row] = pairs[row][1];
+}
+
 /* The codes are found again once their scales have been rounded. None of these calls can fail. */
-static void quantise(lq_isa isa, const lq_tensor *x, const lq_weight *w) {
+static void quantise(lq_isa isa, const lq_tensor *x, bool starts_row, const lq_weight *w) {
     float exact[MOST_SCALES];
     const lq_tensor scales = lq_view(exact, LQ_F32, 2, w->scale.shape);
     lq_context context = LQ_CONTEXT_DEFAULTS;
@@ -11,7 +26,10 @@ static void quantise(lq_isa isa, const lq_tensor *x, const lq_weight *w) {
     context.isa = isa;
     options.col_block_size = w->col_block_size;
     options.search = w->codes.type == LQ_INT4;
-    (void)lq_block_quant(&context, x, NULL, &w->codes, &scales, &options, NULL);
+    if (options.search && !starts_row && x->shape[1] < w->col_block_size)
+        search_short_end(&context, x, &options, exact);
+    else
+        (void)lq_block_quant(&context, x, NULL, &w->codes, &scales, &options, NULL);
     (void)lq_cast(&context, &scales, &w->scale, NULL, NULL);
     (void)lq_weight_encode(&context, x, w, NULL);
 }
@@ -44,7 +62,7 @@ void lq_quantise_panel(lq_isa isa, const lq_panel_layout *l, lq_grid values, int
         w.codes = lq_matrix(stretch + head_at(l, col)->bytes, l->codes.type, rows, cols);
         w.scale = lq_matrix(l->head.bytes ? stretch : matrix + panel_offset(&l->scale, panel),
                             l->scale.type, rows, divide_up(cols, l->block.width));
-        quantise(isa, &x, &w);
+        quantise(isa, &x, col == 0, &w);
         pack_in_place(l, &l->scale, &w.scale, 1, w.scale.data);
         pack_in_place(l, &l->codes, &w.codes, LONG_RUN, w.codes.data);
     }
