@@ -8,7 +8,8 @@ typedef struct {
 } search;
 
 static void offer(search *s, const char *name) {
-    if (name && s->index >= 0 && s->index-- == 0) s->found = name;
+    if (!name || s->index < 0) return;
+    if (s->index-- == 0) s->found = name;
 }
 
 static void offer_microkernels(search *s, const lq_microkernel *kernel) {

@@ -11,7 +11,7 @@ static float x[TOKENS][IN], w[OUT][IN], y[TOKENS][OUT], exact[TOKENS][OUT];
 /* Once, when the model loads. A checkpoint would hold the codes and scales already. */
 static lq_buffer quantise_and_pack(const lq_context *context) {
     static uint8_t codes[OUT][IN / 2], scales[OUT][IN / BLOCK];
-    float global_scale;
+    float global_scale = 0;
     lq_tensor floats = lq_matrix(w, LQ_F32, OUT, IN), weights = lq_matrix(codes, LQ_E2M1, OUT, IN);
     lq_tensor scale = lq_matrix(scales, LQ_E4M3, OUT, IN / BLOCK);
     lq_tensor tensor_scale = lq_vector(&global_scale, LQ_F32, 1);

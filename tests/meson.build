@@ -9,6 +9,8 @@ test_deps = [cmocka, dependency('threads'), lanequant_dep]
 # Sanitizers and emulated vectors make the library's frames larger than those that it ships with.
 is_emulated = cc.cmd_array()[0].endswith('emulated-x86/cc')
 has_usual_frames = get_option('b_sanitize') == 'none' and not is_emulated
+# On s390x, gcc would otherwise work out the reference's float expressions in double.
+exact_floats = cc.get_supported_arguments('-fexcess-precision=fast')
 support = static_library(
   'support',
   'reference/attention.c',
@@ -33,7 +35,7 @@ support = static_library(
   'support/suite.c',
   'support/system.c',
   'support/tensors.c',
-  c_args: test_args + (has_usual_frames ? [] : ['-DUNUSUAL_FRAMES']),
+  c_args: test_args + exact_floats + (has_usual_frames ? [] : ['-DUNUSUAL_FRAMES']),
   dependencies: test_deps,
   override_options: 'optimization=2',
 )

@@ -130,8 +130,8 @@ static void read_weight(decoder *reader, const weight *w) {
     require(weight_scheme(w));
     if (why_no_operands(w)) return;
 
-    linear_operands o = operands_of(w, w->coded->matrices);
-    lq_tensor *all[] = {&o.w, &o.scale, &o.shift, &o.tensor_scale};
+    lq_weight o = operands_of(w, w->coded->matrices);
+    lq_tensor *all[] = {&o.codes, &o.scale, &o.shift, &o.tensor_scale};
     for (size_t i = 0; i < COUNT(all); i++)
         if (all[i]->type) all[i]->data = try_allocate(lq_tensor_bytes(all[i]), 1, &why);
     require_read(read_operands(w, 0, &o, &why), &why);

@@ -313,9 +313,12 @@ def test_an_interrupted_save_leaves_the_old_model_alone(number, tmp_path):
         os.kill(os.getpid(), number)
 
     model.save_pretrained = interrupted
-    child = torch.multiprocessing.get_context("fork").Process(
-        target=lqt.save, args=(model, tmp_path / "model"), kwargs={"force": True}
-    )
+
+    def save():
+        torch.set_num_threads(1)  # After a fork, PyTorch would wait for its parent's threads.
+        lqt.save(model, tmp_path / "model", force=True)
+
+    child = torch.multiprocessing.get_context("fork").Process(target=save, daemon=True)
     child.start()
     child.join(60)
     assert child.exitcode not in (0, None)
