@@ -9,6 +9,7 @@ op_call op_new_call(const op_description *op) {
         .op = op,
         .context = LQ_CONTEXT_DEFAULTS,
         .y_type = op->y_type,
+        .scale_type = LQ_F32,
         .cast = LQ_CAST_DEFAULTS,
         .block_quant = LQ_BLOCK_QUANT_DEFAULTS,
         .block_dequant = LQ_BLOCK_DEQUANT_DEFAULTS,

@@ -25,12 +25,12 @@ typedef struct op_call {
      * a vector of int8. */
     lq_tensor x, x_scale, a, a_scale, w, w_scale, w_shift, w_tensor_scale, packed, bias, expert_ids;
     lq_tensor y, scale, offset, tensor_scale, amax, group_list, importance;
-    lq_tensor kronecker_p1, kronecker_p2, channel_scale, offset_w, deq_scale;
+    lq_tensor kronecker_p1, kronecker_p2, channel_scale, offset_w, deq_scale, factor, order;
     lq_tensor q, k, v, k_scale, v_scale, cells, mask, sinks;
 
-    /* Attributes that the library has in no options struct. It reads the first two from y, which
-     * shape_outputs makes from them. */
-    lq_type y_type;
+    /* Attributes that the library has in no options struct. It reads the first three from the
+     * outputs, which shape_outputs makes from them. */
+    lq_type y_type, scale_type;
     int64_t out_features;
     struct {
         float scale, offset;

@@ -1,4 +1,6 @@
 /* Quantised weights, and products with them: packed for the linear layer, or as stored. */
+#include <stdio.h>
+
 #include "catalogue/describe.h"
 
 #define WEIGHTS TENSOR(w), OPTIONAL(w_scale), OPTIONAL(w_shift), OPTIONAL(w_tensor_scale)
@@ -51,6 +53,53 @@ static const op_description weight_encode = {
     .attributes = LIST(REQUIRED("dst_type", y_type, OP_TYPE), WEIGHT_OPTIONS),
     .shape_outputs = y_has_x_shape,
     .run = run_weight_encode,
+};
+
+/* Q4_K's blocks hold their own scales, and those of whole rows are given. */
+static bool chooses_scales(const op_call *c) {
+    return c->y_type != LQ_Q4_K && c->linear_pack.w_col_block_size != 0;
+}
+
+static lq_status shape_feedback_quant(op_call *c, lq_error *error) {
+    c->y = shaped_like(c->x, c->y_type);
+    c->scale = lq_matrix(NULL, LQ_F32, length_from_end(&c->x, 2), 0);
+    if (!chooses_scales(c)) return LQ_OK;
+    lq_status status =
+        lq_block_scale_shape(&c->x, NULL, 1, c->linear_pack.w_col_block_size, &c->scale, error);
+    c->scale.type = c->scale_type;
+    return status;
+}
+
+static size_t feedback_workspace_size(const op_call *c) {
+    return lq_feedback_workspace_size(&c->context, length_from_end(&c->x, 1));
+}
+
+static lq_status run_feedback_quant(const op_call *c, lq_error *error) {
+    lq_weight w = weight_of(c, &c->y);
+    if (chooses_scales(c)) {
+        if (given(&c->w_scale)) {
+            snprintf(error->message, sizeof error->message,
+                     "w_scale is given, but only a w_col_block_size of 0 takes one");
+            return LQ_BAD_VALUE;
+        }
+        w.scale = c->scale;
+    }
+    return lq_feedback_quant(&c->context, &c->x, &c->factor, given(&c->order), &w, c->workspace,
+                             error);
+}
+
+static const op_description feedback_quant = {
+    .name = "feedback_quant",
+    .inputs = LIST(TENSOR(x), TENSOR(factor), OPTIONAL(order), OPTIONAL(w_scale),
+                   OPTIONAL(w_tensor_scale)),
+    .outputs = LIST(TENSOR(y), TENSOR(scale)),
+    .attributes =
+        LIST(Y_TYPE("dst_type"), {"scale_type", offsetof(op_call, scale_type), OP_TYPE, false},
+             OPTION(linear_pack, w_col_block_size, OP_INT64)),
+    .y_type = LQ_INT4,
+    .shape_outputs = shape_feedback_quant,
+    .workspace_size = feedback_workspace_size,
+    .run = run_feedback_quant,
 };
 
 static lq_status shape_linear_pack(op_call *c, lq_error *error) {
@@ -163,5 +212,6 @@ static const op_description matmul = {
     .run = run_matmul,
 };
 
-const op_description *const op_products[] = {&weight_decode, &weight_encode, &linear, &linear_pack,
-                                             &linear_unpack, &linear_packed, &matmul, NULL};
+const op_description *const op_products[] = {&weight_decode, &weight_encode, &feedback_quant,
+                                             &linear,        &linear_pack,   &linear_unpack,
+                                             &linear_packed, &matmul,        NULL};

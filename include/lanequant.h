@@ -573,9 +573,10 @@ LQ_API size_t lq_feedback_workspace_size(const lq_context *context, int64_t cols
  *     e2m1 with e8m0 scales (MXFP4)
  *     q4_k, whose blocks here are its runs of 32
  *
- * A block has one row, and its width is a multiple of 16, up to 256, that divides K. The optional
- * `order`, int32 [K], lists the columns as they are to be taken, a whole block at a time. With j and k
- * counting in that order, and q for the decoded codes, column j is rounded from its target
+ * A block has one row, and its width is a multiple of 16, up to 256, that divides K. For int4,
+ * col_block_size may also be 0 if 16 divides K: each row then keeps its f32 scale, which is read. The
+ * optional `order`, int32 [K], lists the columns as they are to be taken, a whole block at a time.
+ * With j and k counting in that order, and q for the decoded codes, column j is rounded from its target
  *
  *     t[j] = x[j] + the sum over k < j of (x[k] - q[k]) * factor[j][k]
  *

@@ -26,11 +26,22 @@ size_t lq_feedback_workspace_size(const lq_context *context, int64_t cols) {
 
 /* ---- Checks ---- */
 
-static lq_status check_scheme(const lq_weight_arg *w, int64_t row_block_size, int *width,
+static lq_status check_row_scales(const lq_weight_arg *w, lq_feedback *f, lq_error *error) {
+    if (w->codes.type != LQ_INT4 || w->scale.type != LQ_F32 || w->codes.cols % FEEDBACK_LEAST_WIDTH)
+        return lq_fail(error, LQ_BAD_VALUE,
+                       "w_col_block_size is 0, which is for int4 with f32 scales, and rows whose "
+                       "length is a multiple of 16");
+    f->width = FEEDBACK_LEAST_WIDTH;
+    f->keeps_scales = true;
+    return LQ_OK;
+}
+
+/* Sets the width of a block, and whether the scales are kept. */
+static lq_status check_scheme(const lq_weight_arg *w, const lq_weight *given, lq_feedback *f,
                               lq_error *error) {
     const lq_type codes = w->codes.type, scale = w->scale.type;
     if (w->shift.type) return lq_fail(error, LQ_BAD_TYPE, "w_shift is given, but none is taken");
-    *width = Q4_K_WIDTH;
+    f->width = Q4_K_WIDTH;
     if (codes != LQ_Q4_K)
         LQ_TRY(lq_check_type("the type of w_scale", scale,
                              codes == LQ_INT4 ? TYPES_FLOAT : 1 << LQ_E4M3 | 1 << LQ_E8M0, error));
@@ -38,19 +49,20 @@ static lq_status check_scheme(const lq_weight_arg *w, int64_t row_block_size, in
         return lq_fail(error, LQ_BAD_SHAPE, "w_tensor_scale must be one value, for scales in e4m3");
     if (codes == LQ_Q4_K) return LQ_OK;
 
-    LQ_TRY(lq_check_integer("w_row_block_size", row_block_size, 1, 1, error));
+    LQ_TRY(lq_check_integer("w_row_block_size", given->row_block_size, 1, 1, error));
+    if (!given->col_block_size) return check_row_scales(w, f, error);
     if (w->block.width % FEEDBACK_LEAST_WIDTH || w->block.width > FEEDBACK_MOST_WIDTH ||
         w->codes.cols % w->block.width)
         return lq_fail(error, LQ_BAD_VALUE,
                        "w_col_block_size is %lld; it must be a multiple of 16, up to 256, that "
                        "divides w's %lld columns",
                        (long long)w->block.width, (long long)w->codes.cols);
-    *width = (int)w->block.width;
+    f->width = (int)w->block.width;
     return LQ_OK;
 }
 
 /* `seen` is room for a byte for each column. */
-static lq_status check_order(const lq_arg *order, int width, uint8_t *seen, lq_error *error) {
+static lq_status check_order(const lq_arg *order, int64_t width, uint8_t *seen, lq_error *error) {
     memset(seen, 0, (size_t)order->cols);
     for (int64_t place = 0; place < order->cols; place++) {
         const int64_t col = lq_index_at(order, 0, place),
@@ -58,8 +70,8 @@ static lq_status check_order(const lq_arg *order, int width, uint8_t *seen, lq_e
         if (col < 0 || col >= order->cols || seen[col]++ || col / width != first / width)
             return lq_fail(
                 error, LQ_BAD_VALUE,
-                "order[%lld] is %lld; order must name each column once, a block of %d at a time",
-                (long long)place, (long long)col, width);
+                "order[%lld] is %lld; order must name each column once, a block of %lld at a time",
+                (long long)place, (long long)col, (long long)width);
     }
     return LQ_OK;
 }
@@ -109,7 +121,7 @@ lq_status lq_feedback_quant(const lq_context *context, const lq_tensor *x, const
     LQ_TRY(
         lq_check_shaped("x", x, TYPES_FLOAT, out.codes.rank, out.codes.shape, "w", &values, error));
     LQ_TRY(lq_check_integer("the last axis of x", values.cols, 0, MOST_COLS, error));
-    LQ_TRY(check_scheme(&out, given.row_block_size, &f->width, error));
+    LQ_TRY(check_scheme(&out, &given, f, error));
     const int64_t square[] = {values.cols, values.cols};
     LQ_TRY(lq_check_shaped("factor", factor, 1 << LQ_F32, 2, square, "x", &factors, error));
     if (order)
@@ -120,9 +132,10 @@ lq_status lq_feedback_quant(const lq_context *context, const lq_tensor *x, const
                                               &places, &out.tensor_scale, NULL},
                            error));
     LQ_TRY(read_tensor_scale(&out.tensor_scale, &f->tensor_scale, error));
-    LQ_TRY(check_order(&places, f->width, room.data, error));
+    LQ_TRY(check_order(&places, f->keeps_scales ? values.cols : f->width, room.data, error));
     LQ_TRY(check_finite(&runner, &values, error));
     LQ_TRY(check_finite(&runner, &factors, error));
+    if (f->keeps_scales) LQ_TRY(check_finite(&runner, &out.scale, error));
     if (!values.rows) return LQ_OK;
 
     f->tile = lq_tile_of(&values, &out.codes, ROUND_NEAREST);

@@ -20,6 +20,7 @@ typedef struct lq_feedback {
     lq_grid scale; /* absent for Q4_K */
     float tensor_scale;
     int width;
+    bool keeps_scales; /* each row has one f32, and its columns are swept `width` at a time */
     lq_grid factor;
     const uint8_t *order; /* int32, or NULL */
 } lq_feedback;

@@ -146,6 +146,20 @@ INLINE void quantise_block(scheme kind, const sweep_state *s, int64_t first) {
     }
 }
 
+static void quantise_with_row_scales(const sweep_state *s, int64_t first_row, int64_t first) {
+    const lq_feedback *job = s->job;
+    grid given[1][VECTORS] = {0};
+    column loss;
+    for (int v = 0; v < VECTORS; v++) {
+        for (int64_t i = 0; i < LANES; i++) {
+            const int64_t row = min_i64(first_row + v * LANES + i, job->tile.rows - 1);
+            given[0][v].step[i] = f32_load_splat(job->scale.data + row * job->scale.stride)[0];
+        }
+        given[0][v].reciprocal = reciprocal_or_zero(given[0][v].step);
+    }
+    sweep_block(INT4, s, first, 1, given, &loss);
+}
+
 static void store_results(const sweep_state *s, int64_t first, int v) {
     const lq_feedback *job = s->job;
     const lq_tile *tile = &job->tile;
@@ -153,8 +167,9 @@ static void store_results(const sweep_state *s, int64_t first, int v) {
     lq_grid codes = {tile->y + first * tile->y_stride, tile->y_stride, tile->to};
     if (tile->to != LQ_Q4_K) {
         store_rows_as(s->values, v, tile->cols, rows, codes);
-        store_rows_as(s->factors, v, tile->cols / job->width, rows,
-                      lq_grid_at(job->scale, first, 0));
+        if (!job->keeps_scales)
+            store_rows_as(s->factors, v, tile->cols / job->width, rows,
+                          lq_grid_at(job->scale, first, 0));
         return;
     }
     for (int64_t i = 0; i < tile->cols / K_BLOCK;
@@ -178,7 +193,9 @@ static void sweep(const lq_feedback *job, int64_t first, void *room) {
         choose_q4_k_factors(s.values + i * K_BLOCK, s.factors + (i + 1) * Q4_K_FACTORS - 2);
     for (int64_t place = 0; place < cols; place += job->width) {
         aim_block(&s, place);
-        if (is_q4_k)
+        if (job->keeps_scales)
+            quantise_with_row_scales(&s, first, place);
+        else if (is_q4_k)
             quantise_block(Q4_K, &s, place);
         else if (job->tile.to == LQ_INT4)
             quantise_block(INT4, &s, place);

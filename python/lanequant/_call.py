@@ -27,7 +27,7 @@ def call(
     """
     named = dict(attributes)
     for key, value in attributes.items():
-        if key in ("dst_type", "out_type"):
+        if key in ("dst_type", "out_type", "scale_type"):
             named[key] = _types.type_name(key, value)
         elif value is None and key != "round_mode":
             raise TypeError(f"{key} must not be None")

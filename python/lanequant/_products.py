@@ -178,6 +178,36 @@ def weight_encode(
     return call("weight_encode", inputs, {"dst_type": dst_type, **blocks}, threads, isa, out)
 
 
+def feedback_quant(
+    x: ArrayT,
+    factor: Array,
+    order: Array | None = None,
+    *,
+    dst_type: TypeLike = "int4",
+    scale_type: TypeLike = "f32",
+    w_scale: Array | None = None,
+    w_tensor_scale: Scales | None = None,
+    w_col_block_size: int = 128,
+    threads: int = 1,
+    isa: str = "auto",
+    out: tuple[ArrayT, ArrayT] | None = None,
+) -> tuple[ArrayT, ArrayT]:
+    """Returns (y, scale) for a layer's weights, with each column's error fed into the later ones.
+
+    The scale has no columns for "q4_k", nor with w_col_block_size=0, which keeps `w_scale` [N, 1].
+    """
+    inputs = {
+        "x": operand("x", x),
+        "factor": operand("factor", factor),
+        "order": optional("order", order),
+        "w_scale": optional("w_scale", w_scale),
+        "w_tensor_scale": scales("w_tensor_scale", w_tensor_scale, x),
+    }
+    types = {"dst_type": dst_type, "scale_type": scale_type}
+    attributes = {**types, "w_col_block_size": w_col_block_size}
+    return call("feedback_quant", inputs, attributes, threads, isa, out)
+
+
 def _scales(
     like: Array, scale: Array | None, shift: Array | None, tensor_scale: Scales | None
 ) -> dict[str, Operand | None]:

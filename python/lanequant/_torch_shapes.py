@@ -15,9 +15,9 @@ def empty_outputs(
     for key, (tensor, _) in inputs.items():
         check_kind(key, tensor)
     shapes = {key: element_shape(*given) for key, given in inputs.items() if key != "tensor_scale"}
-    if name in ("flat_pack", "linear_pack") or name[0].isupper():
-        # Only the library knows a packed size, and the shapes under Ascend's names. So the graph is
-        # tied to the sizes at hand.
+    if name in ("flat_pack", "linear_pack", "feedback_quant") or name[0].isupper():
+        # Only the library knows these shapes, and those under Ascend's names. So the graph is tied
+        # to the sizes at hand.
         shapes = {key: tuple(map(int, shape)) for key, shape in shapes.items()}
 
     # The library takes only numbers. Given any for the symbols, it still checks ranks, and says

@@ -73,6 +73,9 @@ static int list_candidates(const row_sweep *s, int64_t col, float least, float m
             const float sub_scale = whole((high + dmin * m) / 15 * inverse(d), 0, 63);
             list[count] = (scale){d * sub_scale, dmin * m, sub_scale, m};
         }
+    } else if (!s->c->col_block) {
+        const float step = (float)get(&t[Y_SCALE], s->row);
+        list[count++] = (scale){.step = step, .stored = step};
     } else if (t[Y].type == LQ_INT4) {
         for (; count < COUNT(quotients); count++) {
             const float step = rounded_to(t[Y_SCALE].type, extreme / quotients[count]);
@@ -162,7 +165,7 @@ static void quantise_block(const row_sweep *s, int64_t first) {
         return;
     }
     const int64_t start = s->row * cols_of(&t[X]);
-    put(&t[Y_SCALE], (start + column_at(s, first)) / s->width, best.stored);
+    if (s->c->col_block) put(&t[Y_SCALE], (start + column_at(s, first)) / s->width, best.stored);
     for (int64_t j = 0; j < s->width; j++) put(&t[Y], start + column_at(s, first + j), codes[j]);
 }
 
@@ -170,6 +173,7 @@ void feed_errors_back(const call *c, bool fused) {
     const int64_t cols = cols_of(&c->t[X]);
     row_sweep s = {c, fused, .width = c->t[Y].type == LQ_Q4_K ? 32 : c->col_block,
                    .errors = scratch(cols * (int64_t)sizeof(float))};
+    if (!s.width) s.width = 1; /* With a row's own scale, a column is as good as a block. */
     for (; cols && s.row < rows_of(&c->t[X]); s.row++)
         for (int64_t first = 0; first < cols; first += s.width) quantise_block(&s, first);
 }

@@ -1,4 +1,5 @@
 /* What error feedback is for, and what it refuses. `properties` holds it to the scalar reference. */
+#include "reference/reference.h"
 #include "support/spoil.h"
 #include "support/suite.h"
 
@@ -56,6 +57,23 @@ static void halves_the_error_on_related_inputs(void) {
     }
 }
 
+static void keeps_the_scales_of_whole_rows(void) {
+    FOR_EACH (int, cols, 16, 80, 528) {
+        call c = random_feedback(LQ_INT4, LQ_F32, 37, cols, 16);
+        c.col_block = 0;
+        c.t[Y_SCALE] = TENSOR(LQ_F32, 37, 1);
+        fill_ordinary(&c.t[Y_SCALE], -3);
+        put(&c.t[Y_SCALE], 5, 0);
+        call expected = c;
+        expected.t[Y] = tensor_like(&c.t[Y], LQ_INT4);
+        FOR_EACH_BACK_END (isa) {
+            feed_errors_back(&expected, isa != LQ_ISA_PORTABLE);
+            invoke_plainly(&c, isa);
+            assert_memory_equal(c.t[Y].data, expected.t[Y].data, 37 * cols / 2);
+        }
+    }
+}
+
 #define REFUSES_SWEEP(change, status, words) REFUSES(FEEDBACK_QUANT, change, status, words)
 
 static void refuses_what_is_not_finite(void) {
@@ -78,10 +96,12 @@ static void refuses_other_blocks(void) {
     FOR_EACH (int, width, 8, 24, 96)
         REFUSES_SWEEP((spoilt.col_block = width, spoilt.t[Y_SCALE].shape[1] = ceil_div(256, width)),
                       LQ_BAD_VALUE, "w_col_block_size");
+    REFUSES_SWEEP((spoilt.col_block = 0, spoilt.t[Y_SCALE].shape[1] = 1), LQ_BAD_VALUE,
+                  "w_col_block_size");
     REFUSES_SWEEP((spoilt.row_block = 2, spoilt.t[Y_SCALE].shape[0] = 3), LQ_BAD_VALUE,
                   "w_row_block_size");
     REFUSES_SWEEP(spoilt.workspace.size--, LQ_BAD_BUFFER, "workspace");
 }
 
-SUITE(TEST(halves_the_error_on_related_inputs), TEST(refuses_what_is_not_finite),
-      TEST(refuses_other_orders), TEST(refuses_other_blocks))
+SUITE(TEST(halves_the_error_on_related_inputs), TEST(keeps_the_scales_of_whole_rows),
+      TEST(refuses_what_is_not_finite), TEST(refuses_other_orders), TEST(refuses_other_blocks))
