@@ -23,13 +23,14 @@ static void free_capsule(PyObject *capsule) {
 
 PyObject *begin_output(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *path, *source;
-    int force;
-    if (!PyArg_ParseTuple(args, "yyp", &path, &source, &force)) return NULL;
+    int force, is_gguf;
+    if (!PyArg_ParseTuple(args, "yypp", &path, &source, &force, &is_gguf)) return NULL;
     output *out = PyMem_RawCalloc(1, sizeof *out);
     if (!out) return PyErr_NoMemory();
     problem why;
-    bool begun =
-        output_prepare(out, path, *source ? source : NULL, force, &why) && output_begin(out, &why);
+    bool begun = is_gguf ? output_prepare_gguf(out, path, source, force, &why)
+                         : output_prepare(out, path, *source ? source : NULL, force, &why);
+    begun = begun && output_begin(out, &why);
     PyObject *capsule =
         begun ? PyCapsule_New(out, CAPSULE_NAME, free_capsule) : raise_problem(&why);
     if (capsule) return Py_BuildValue("Ny", capsule, out->draft.text);

@@ -1,5 +1,5 @@
 /* FlatQuant's W4A4, as vllm-ascend stores it: int4 codes, and two square matrices (the factors)
- * that transform the layer's input. Our own files add a channel_scale. */
+ * that transform the layer's input. Files from 0.2.0 add a channel_scale. */
 #include "checkpoints/layouts/layout.h"
 
 static bool has_factors(const candidate *c) { return find_sibling(c, "left_trans"); }
@@ -14,16 +14,17 @@ static bool take_factor(candidate *c, const char *name, const stored **factor) {
                   LQ_FLAT_MAX_SIDE);
 }
 
-static bool take_factors(candidate *c) {
+bool take_transform(candidate *c, const char *left, const char *right) {
     encoding *e = c->e;
-    if (!take_factor(c, "left_trans", &e->left) || !take_factor(c, "right_trans", &e->right))
-        return false;
+    if (!take_factor(c, left, &e->left) || !take_factor(c, right, &e->right)) return false;
     if (e->left->tensor->shape[0] * e->right->tensor->shape[0] != e->cols)
         return refuse(c->why, "the sides of its factors don't multiply to the width of %s",
                       c->name);
     e->clip_ratio = claim(c, find_sibling(c, "clip_ratio"));
-    return !e->clip_ratio ||
-           check_part(c, e->clip_ratio, LQ_F32, e->clip_ratio->tensor->rank > 0, (int64_t[]){1});
+    if (e->clip_ratio &&
+        !check_part(c, e->clip_ratio, LQ_F32, e->clip_ratio->tensor->rank > 0, (int64_t[]){1}))
+        return false;
+    return take_channel_scale(c, "channel_scale");
 }
 
 static bool recognise_flatquant(candidate *c) {
@@ -38,7 +39,7 @@ static bool recognise_flatquant(candidate *c) {
     if (c->e->code_type == LQ_INT8) c->e->code_order = CODES_IN_BYTES;
     c->e->code_type = LQ_INT4;
     claim(c, find_suffixed(c, "_offset")); /* it is stored, but no loader uses it */
-    return take_factors(c) && take_channel_scale(c, "channel_scale");
+    return take_transform(c, "left_trans", "right_trans");
 }
 
 const layout flatquant_layout = {"flatquant", LIST("ascend"), "quant_model_description.json",

@@ -107,6 +107,8 @@ bool recognise_cast(candidate *c);
 bool take_tensor_scale(candidate *c, const char *suffix, bool divides);
 bool take_channel_scale(candidate *c, const char *name);   /* optional */
 bool take_groups(candidate *c, const stored *group_index); /* optional */
+/* FlatQuant's factors under these names, with an optional clip_ratio and channel_scale. */
+bool take_transform(candidate *c, const char *left, const char *right);
 
 /* Refuses a part unless it has the shape. LQ_F32 stands for any float, and LQ_NO_TYPE for U8. */
 bool check_part(const candidate *c, const stored *part, lq_type type, int rank,

@@ -99,7 +99,10 @@ static bool recognise_described(candidate *c) {
     if (!take_scale(c)) return false;
     lq_type scales = c->e->scale->tensor->type;
     if (!is_float(scales)) f.scales = scales == LQ_E4M3 ? LQ_E4M3 : LQ_E8M0;
-    return fit_formats(c, &f, 1) && take_shift(c) && take_outer_scale(c);
+    if (!fit_formats(c, &f, 1) || !take_shift(c) || !take_outer_scale(c)) return false;
+    if (!find_sibling(c, "left_factor")) return true;
+    if (c->e->stacked || c->e->transposed) return refuse_codes(c);
+    return take_transform(c, "left_factor", "right_factor");
 }
 
 const layout described_layout = {"lanequant", .marks = is_described,

@@ -41,8 +41,8 @@ static bool check_ending(const output *out, problem *why) {
     const char *given = out->given.text, *dot = strrchr(file_name(out->place.text), '.');
     if (dot && strcasecmp(dot, ".gguf") == 0)
         return refuse(why,
-                      "%s would hold safetensors, not GGUF. For a GGUF file, run llama.cpp's "
-                      "convert_hf_to_gguf.py on the float model, and then its llama-quantize",
+                      "%s would hold safetensors, not GGUF. For a GGUF file, run python -m "
+                      "lanequant.compress, or llama.cpp's convert_hf_to_gguf.py and llama-quantize",
                       given);
     bool is_foreign = dot && is_listed(dot, LIST(".onnx", ".tflite", ".h5"));
     if (out->is_folder ? *weights_family(out->place.text).text : is_foreign)
@@ -51,7 +51,8 @@ static bool check_ending(const output *out, problem *why) {
     return true;
 }
 
-bool output_prepare(output *out, const char *path, const char *input, bool force, problem *why) {
+static bool prepare(output *out, const char *path, const char *input, bool force, bool is_gguf,
+                    problem *why) {
     *out = (output){.given = text_of("%s", path),
                     .input = text_of("%s", input ? input : ""),
                     .is_folder = !input || is_folder(input),
@@ -60,7 +61,7 @@ bool output_prepare(output *out, const char *path, const char *input, bool force
     if (!input && is_folder(path) && realpath(path, out->place.text)) {
         out->staging = path_in(out->place.text, ".model" STAGING_SUFFIX);
     } else {
-        if (!follow_links(out, why) || !check_ending(out, why)) return false;
+        if (!follow_links(out, why) || !(is_gguf || check_ending(out, why))) return false;
         const char *place = out->place.text, *name = file_name(place);
         out->staging = text_of("%.*s.%.200s" STAGING_SUFFIX, (int)(name - place), place, name);
     }
@@ -73,6 +74,15 @@ bool output_prepare(output *out, const char *path, const char *input, bool force
         return refuse(why, "%s exists and is not a %s, as the output is", path,
                       out->is_folder ? "folder" : "file");
     return !input || output_protect(out, input, why);
+}
+
+bool output_prepare(output *out, const char *path, const char *input, bool force, problem *why) {
+    return prepare(out, path, input, force, false, why);
+}
+
+bool output_prepare_gguf(output *out, const char *path, const char *input, bool force,
+                         problem *why) {
+    return prepare(out, path, input, force, true, why);
 }
 
 bool output_protect(const output *out, const char *input, problem *why) {

@@ -33,6 +33,9 @@ typedef struct output {
  * Without one, it is a folder, and it may join the files of an existing one. Only a model there,
  * and files with the same names, need `force`. A refusal for lack of that has the number EEXIST. */
 bool output_prepare(output *out, const char *path, const char *input, bool force, problem *why);
+/* The same for a GGUF file, which the caller writes. The input is one of the model's files. */
+bool output_prepare_gguf(output *out, const char *path, const char *input, bool force,
+                         problem *why);
 /* Refuses if writing the output would replace or change this further input, a file or a folder. */
 bool output_protect(const output *out, const char *input, problem *why);
 /* Refuses if this file of the output's place exists, unless there is `force`. An empty name is the

@@ -96,7 +96,7 @@ def choose_layers(
 ) -> tuple[_Block, list[tuple[str, tuple[Any, ...]]]]:
     """The block, and each weight's name with the fields of its `_schemes.Layer`."""
 
-def begin_output(path: bytes, source: bytes, force: bool, /) -> tuple[object, bytes]:
+def begin_output(path: bytes, source: bytes, force: bool, is_gguf: bool, /) -> tuple[object, bytes]:
     """A handle, and the path of the draft. `source` may be empty."""
 
 def write_folder(

@@ -22,9 +22,11 @@ Operands = Mapping[str, Array]
 
 
 @contextmanager
-def _output(folder: PathLike, source: PathLike, force: bool) -> Iterator[tuple[object, Path]]:
-    Path(folder).parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = _native.begin_output(os.fsencode(folder), os.fsencode(source), force)
+def _output(
+    place: PathLike, source: PathLike, force: bool, is_gguf: bool = False
+) -> Iterator[tuple[object, Path]]:
+    Path(place).parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = _native.begin_output(os.fsencode(place), os.fsencode(source), force, is_gguf)
     finished = False
     try:
         yield handle, Path(os.fsdecode(draft))
@@ -42,6 +44,23 @@ def staged(folder: PathLike, *, force: bool = False) -> Iterator[Path]:
     """
     with _output(folder, "", force) as (_, draft):
         yield draft
+
+
+@contextmanager
+def staged_gguf(path: PathLike, weights: PathLike, *, force: bool = False) -> Iterator[Path]:
+    """Gives a file to write, in a private folder that has room for scratch files too.
+
+    At the end it becomes `path`, and is no more open than the file of `weights` that it is made from.
+    """
+    with _output(path, weights, force, is_gguf=True) as (_, draft):
+        yield draft
+
+
+def check_output(source: PathLike, folder: PathLike, *, force: bool = False) -> None:
+    """Raises now if `write_model` could not begin."""
+    Path(folder).parent.mkdir(parents=True, exist_ok=True)
+    handle, _ = _native.begin_output(os.fsencode(folder), os.fsencode(source), force, False)
+    _native.end_output(handle, False)
 
 
 def write_model(
@@ -67,7 +86,10 @@ def write_model(
         if isinstance(given := tensors[name], Mapping):
             codes = SCHEMES[scheme].codes
             shape = element_shape(given["w"], codes)
-            items.append((name, "BF16", shape, shard, partial(_copied_parts, given, codes)))
+            # Without a type in the config, the weights' own is that of int4's scales.
+            own = _STORED_AS.get(_types.dtype_name(given["w_scale"].dtype))
+            own = own if own in ("F32", "F16") and codes == "int4" else "BF16"
+            items.append((name, own, shape, shard, partial(_copied_parts, given, codes)))
             size += given["w"].nbytes + given["w_scale"].nbytes
         else:
             dtype = _types.dtype_name(given.dtype)
