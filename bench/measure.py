@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Takes the manual's measurements of speed, writes them to docs/performance.json, and rewrites the
 tables and the chart. It first installs and builds what it needs, in build-llama/. Run it on an idle
-machine with AVX-512; lq-bench and llama-bench measure any other."""
+x86 machine; lq-bench and llama_race.py measure any other."""
 
 import argparse
 import json
@@ -16,11 +16,14 @@ from manual.results import Row, load, save
 from manual.shown import AVX2, AVX2_BASE, AVX512, AVX512_BASE, PORTABLE
 from publish import publish
 
-PARTS = ["llama.cpp", "linear", "attention", "operators", "python", "neon"]
+PARTS = ["llama.cpp", "linear", "attention", "operators", "python", "engines", "neon"]
 HIGHER_IS_BETTER = {"gb_per_s", "gflops", "prompt", "generation"}
 
 
 def lq_bench(cases: Iterable[str], isas: list[str], *options: str) -> list[Row]:
+    isas = programs.available(*isas)
+    if not isas:
+        return []
     choices = [f"--case={case}" for case in cases] + [f"--isa={isa}" for isa in isas]
     ggml = programs.ggml_for(isas[0])
     return json.loads(run(LQ_BENCH, "--json", *choices, *options, **ggml))
@@ -32,11 +35,8 @@ def time_linear() -> list[Row]:
         for weights in shown.LINEAR_WEIGHTS
         for rows in shown.LINEAR_ROWS
     ]
-    for_chart = [shown.linear(weights, 1) for weights in shown.SCHEME_WEIGHTS.values()]
-    rows = lq_bench([case for case in for_chart if case not in cases], [AVX512], "--size=memory")
-    for isa in AVX512, AVX2_BASE:
-        rows += lq_bench([*cases, *shown.LINEAR_VARIANTS], [isa])
-    return rows
+    cases += shown.LINEAR_VARIANTS
+    return [row for isa in (AVX512, AVX2_BASE) for row in lq_bench(cases, [isa])]
 
 
 def time_attention() -> list[Row]:
@@ -58,9 +58,9 @@ def time_operators() -> list[Row]:
     ]
 
 
-def time_python(python: str, seconds: float = 0.3) -> list[Row]:
-    options = ["--json", f"--isa={AVX512}", f"--seconds={seconds}"]
-    options += [f"--case={case}" for case in [*shown.PYTHON_CASES, *shown.ENGINE_CASES]]
+def time_python(python: str, cases: Iterable[str], seconds: float = 0.3) -> list[Row]:
+    options = ["--json", f"--isa={programs.best_back_end()}", f"--seconds={seconds}"]
+    options += [f"--case={case}" for case in cases]
     script = "bench/python/time_peers.py"
     return json.loads(run(python, script, *options, PYTHONPATH=str(PYTHON_PACKAGES)))
 
@@ -105,28 +105,26 @@ def prepare(options: argparse.Namespace) -> None:
     programs.build()
     if options.models:
         llama_cpp.make_models(options.models, options.python)
-    if "python" in options.parts:
+    if {"python", "engines"} & {*options.parts}:
         programs.install_for_python(options.python)
-        time_python(options.python, seconds=0)  # fills torch.compile's cache
+    if "python" in options.parts:
+        time_python(options.python, shown.PYTHON_CASES, seconds=0)  # fills torch.compile's cache
 
 
 def measure(options: argparse.Namespace) -> None:
     timers: dict[str, Callable[[], list[Row]]] = {
-        "llama.cpp": llama_cpp.time_models,
+        "llama.cpp": lambda: llama_cpp.time_models(programs.best_back_end()),
         "linear": time_linear,
         "attention": time_attention,
         "operators": time_operators,
-        "python": lambda: time_python(options.python),
+        "python": lambda: time_python(options.python, shown.PYTHON_CASES),
+        "engines": lambda: time_python(options.python, shown.ENGINE_CASES),
     }
     # lq-bench's first line names the CPU.
     banner = run(LQ_BENCH, f"--case={shown.TO_FP8}", "--shape=1x128", "--seconds=0", "--no-peers")
-    cpu = banner.splitlines()[0].removeprefix("CPU: ")
-    # Parts that are not measured again are kept, but only from the same kind of CPU.
+    cpu = options.cpu or banner.splitlines()[0].removeprefix("CPU: ")
     document = load()
-    if document.get("cpu_id") != cpu:
-        document = {"cpu_id": cpu, "cpu": cpu}
-    document["cpu"] = options.cpu or document["cpu"]
-    if "python" in options.parts:
+    if {"python", "engines"} & {*options.parts}:
         document["software"] = c_software() + python_software(options.python)
     document.setdefault("software", c_software())
 
@@ -136,6 +134,7 @@ def measure(options: argparse.Namespace) -> None:
             document[part] = run("scripts/estimate-neon")
         else:
             document[part] = best_of(options.passes, timers[part])
+            document.setdefault("cpus", {})[part] = cpu
         save(document)
         print(f"{part}: {time.perf_counter() - start:.0f} s", flush=True)
 
@@ -148,12 +147,12 @@ def main() -> None:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="keep the other parts' figures")
     add("--passes", type=int, choices=range(1, 10), default=2, help="keep the best of so many")
     add("--only", choices=["prepare", "time"], help="only install and build, or only time")
-    add("--cpu", help="a plainer name for the CPU than it gives itself, which is then remembered")
+    add("--cpu", help="a plainer name for the CPU than it gives itself")
     options = parser.parse_args()
     makes_models = options.models and options.only != "time"
     if "llama.cpp" in options.parts and not (makes_models or llama_cpp.has_models()):
         parser.error("llama.cpp's models are not made yet: prepare them with --models")
-    if options.only == "time" and not (LQ_BENCH.exists() and programs.AVX2_GGML.exists()):
+    if options.only == "time" and not LQ_BENCH.exists():
         parser.error("nothing is built yet: run with --only prepare first")
     if options.only != "time":
         prepare(options)

@@ -1,98 +1,78 @@
-"""Draws the chart of speed against accuracy, with a point for each scheme."""
+"""Draws tokens per second against the context's length, with and without the plug-in."""
 
 import math
 from html import escape
-from typing import NamedTuple
 
-WIDTH, HEIGHT = 760, 470
-LEFT, RIGHT, TOP, BOTTOM = 64, 740, 64, 416  # the edges of the plot
-LINE, LETTER = 13, 6.3  # the height and the mean width of a label's letters
-INK, FAINT, GRID, OURS, PEER = "#1f2328", "#59636e", "#e3e7eb", "#1f5fa8", "#b8600a"
+from manual import shown
+from manual.results import Results
 
-Box = tuple[float, float, float, float]  # left, top, right, bottom
-
-
-class Point(NamedTuple):
-    label: str
-    speed: float
-    perplexity: float
-    is_peer: bool
+WIDTH, HEIGHT = 760, 330
+TOP, BOTTOM, PLOT_WIDTH = 84, 276, 290  # the edges of a plot
+INK, FAINT, GRID = "#1f2328", "#59636e", "#e3e7eb"
+SIDES = {"lanequant": ("With lanequant", "#1f5fa8"), "stock": ("llama.cpp alone", "#b8600a")}
+MIDDLE = 'text-anchor="middle"'
 
 
 def text(x: float, y: float, words: str, style: str = "") -> str:
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
 
 
-def overlap(a: Box, b: Box) -> bool:
-    return a[0] < b[2] and b[0] < a[2] and a[1] < b[3] and b[1] < a[3]
+def grid_step(largest: float) -> float:
+    """A round number, of which at most five reach the largest value."""
+    power = 10 ** math.floor(math.log10(largest / 5))
+    return next(n * power for n in (1, 2, 5, 10) if 5 * n * power >= largest)
 
 
-def place_label(x: float, y: float, label: str, taken: list[Box]) -> Box:
-    """The nearest free place beside the point, on either side."""
-    width = len(label) * LETTER
-    boxes = [
-        (left, y + (lines - 0.5) * LINE, left + width, y + (lines + 0.5) * LINE)
-        for lines in sorted(range(-8, 9), key=abs)
-        for left in (x + 9, x - 9 - width)
+def plot(results: Results, figure: str, title: str, left: int) -> list[str]:
+    rates = {
+        side: {d: results.llama_cpp(case, side, figure) or 0 for d, case in shown.CHARTED.items()}
+        for side in SIDES
+    }
+    largest = max(max(line.values()) for line in rates.values())
+    step = grid_step(largest)
+    steps = math.ceil(largest / step)
+
+    def x_of(depth: int) -> float:
+        return left + PLOT_WIDTH * depth / max(shown.CHARTED)
+
+    def y_of(rate: float) -> float:
+        return BOTTOM - (BOTTOM - TOP) * rate / (steps * step)
+
+    parts = [text(left, TOP - 16, title, 'font-weight="bold"')]
+    parts.append(text(left + PLOT_WIDTH / 2, BOTTOM + 38, "Tokens already in the context", MIDDLE))
+    for rate in (i * step for i in range(steps + 1)):
+        parts.append(f'<path d="M{left} {y_of(rate):.0f}h{PLOT_WIDTH}" stroke="{GRID}"/>')
+        parts.append(
+            text(left - 8, y_of(rate) + 4, f"{rate:g}", f'text-anchor="end" fill="{FAINT}"')
+        )
+    parts += [
+        text(x_of(d), BOTTOM + 18, f"{d:,}", f'{MIDDLE} fill="{FAINT}"') for d in shown.CHARTED
     ]
-    inside = [
-        b for b in boxes if b[0] > LEFT and b[2] < WIDTH and b[1] > TOP - LINE and b[3] < BOTTOM
-    ]
-    return next((b for b in inside if not any(overlap(b, other) for other in taken)), boxes[0])
+    for side, (label, colour) in SIDES.items():
+        points = [(x_of(depth), y_of(rate)) for depth, rate in rates[side].items()]
+        path = " ".join(f"{x:.0f},{y:.0f}" for x, y in points)
+        parts.append(
+            f'<polyline points="{path}" fill="none" stroke="{colour}" stroke-width="2.5"/>'
+        )
+        parts += [f'<circle cx="{x:.0f}" cy="{y:.0f}" r="3.5" fill="{colour}"/>' for x, y in points]
+        x, y = points[2]
+        parts.append(text(x + 8, y - 9, label, f'fill="{colour}"'))
+    return parts
 
 
-def draw(points: list[Point], cpu: str) -> str:
-    fastest = math.ceil(max(point.speed for point in points) + 0.5)
-    best = math.floor(min(point.perplexity for point in points) - 0.5)
-    worst = math.ceil(max(point.perplexity for point in points) + 0.2)
-
-    def x_of(speed: float) -> float:
-        return LEFT + (RIGHT - LEFT) * speed / fastest
-
-    def y_of(perplexity: float) -> float:
-        return TOP + (BOTTOM - TOP) * (perplexity - best) / (worst - best)
-
-    faint, middle = f'fill="{FAINT}"', 'text-anchor="middle"'
+def draw(results: Results) -> str:
     parts = [
         f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>',
-        text(12, 24, "Speed against accuracy", 'font-size="17" font-weight="bold"'),
-        text(12, 42, f"Up and to the right is better. One thread of an {cpu}.", faint),
+        text(12, 24, "Tokens per second", 'font-size="17" font-weight="bold"'),
         text(
-            (LEFT + RIGHT) / 2,
-            HEIGHT - 14,
-            "Speed of a layer for one token, over bf16 weights",
-            middle,
+            12,
+            42,
+            f"SmolLM2-1.7B in Q4_K_M, on two cores of an {results.cpu('llama.cpp')}",
+            f'fill="{FAINT}"',
         ),
-        text(
-            -(TOP + BOTTOM) / 2,
-            22,
-            "Perplexity of SmolLM2-135M",
-            f'{middle} transform="rotate(-90)"',
-        ),
+        *plot(results, "prompt", "Reading a prompt", 52),
+        *plot(results, "generation", "Generating", 432),
     ]
-    for speed in range(fastest + 1):
-        parts.append(f'<path d="M{x_of(speed):.0f} {TOP}V{BOTTOM}" stroke="{GRID}"/>')
-        parts.append(
-            text(x_of(speed), BOTTOM + 16, f"{speed}\N{MULTIPLICATION SIGN}", f"{middle} {faint}")
-        )
-    for perplexity in range(best, worst + 1, 1 + (worst - best) // 12):
-        parts.append(f'<path d="M{LEFT} {y_of(perplexity):.0f}H{RIGHT}" stroke="{GRID}"/>')
-        parts.append(
-            text(LEFT - 8, y_of(perplexity) + 4, str(perplexity), f'text-anchor="end" {faint}')
-        )
-
-    places = [(x_of(point.speed), y_of(point.perplexity)) for point in points]
-    taken: list[Box] = [(x - 5, y - 5, x + 5, y + 5) for x, y in places]
-    for point, (x, y) in zip(points, places, strict=True):
-        colour = PEER if point.is_peer else OURS
-        taken.append(box := place_label(x, y, point.label, taken))
-        level = box[1] + LINE / 2
-        edge, anchor = (box[0], "start") if box[0] > x else (box[2], "end")
-        parts += [
-            f'<path d="M{x:.0f} {y:.0f}L{edge:.0f} {level:.0f}" stroke="{colour}" opacity="0.4"/>',
-            f'<circle cx="{x:.0f}" cy="{y:.0f}" r="4" fill="{colour}"/>',
-            text(edge, level + 4, point.label, f'fill="{colour}" text-anchor="{anchor}"'),
-        ]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {HEIGHT}" '
         f'font-family="Helvetica, Arial, sans-serif" font-size="12" fill="{INK}">\n'

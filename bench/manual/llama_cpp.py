@@ -4,15 +4,14 @@ from pathlib import Path
 
 from manual import shown
 from manual.llama_timing import Race
-from manual.programs import BUILD, llama_bench_for, llama_cpp_source, run
+from manual.programs import BUILD, llama_cpp_source, run
 from manual.results import Row
 
 MODELS = BUILD / "models"
 THREADS = 2
-CASES = [
-    *((case, shown.AVX512) for case in shown.DOWNLOADS | shown.OTHER_GGUF_TYPES | shown.SERVED),
-    *((case, shown.AVX2_BASE) for case in shown.GGUF_ON_AVX2),
-]
+CASES = dict.fromkeys(
+    [*shown.DOWNLOADS, *shown.CHARTED.values(), *shown.OTHER_GGUF_TYPES, *shown.SERVED]
+)
 
 
 def model_file(case: str) -> Path:
@@ -28,7 +27,7 @@ def make_models(folder: Path, python: str) -> None:
         source = folder.resolve() / f"SmolLM2-{size}-Instruct"
         converter = llama_cpp_source() / "convert_hf_to_gguf.py"
         run(python, converter, source, "--outtype=f16", f"--outfile={original}")
-        for weights in {case.split("/")[1] for case, _ in CASES if case.startswith(size)}:
+        for weights in {case.split("/")[1] for case in CASES if case.startswith(size)}:
             is_preset = weights in shown.GGUF_PRESETS
             options = [] if is_preset else ["--tensor-type", f"blk={weights}"]
             preset = weights if is_preset else "q8_0"
@@ -38,22 +37,22 @@ def make_models(folder: Path, python: str) -> None:
 
 
 def has_models() -> bool:
-    return all(model_file(case).exists() for case, _ in CASES)
-
-
-def race_for(case: str, isa: str) -> Race:
-    # Without the binding, two spinning threads may be left on one core.
-    variables = {"OMP_PROC_BIND": "true", "LANEQUANT_ISA": isa}
-    # ggml takes many seconds for each of these, and so long a run varies little.
-    repeats = 1 if "f8_e4m3" in case else 2 if case.startswith("1.7B") else 3
-    return Race(model_file(case), ["-t", str(THREADS)], repeats, llama_bench_for(isa), variables)
+    return all(model_file(case).exists() for case in CASES)
 
 
 def time_model(case: str, isa: str) -> Row:
-    race, depth = race_for(case, isa), case.split("/")[2]
+    # Without the binding, two spinning threads may be left on one core.
+    variables = {"OMP_PROC_BIND": "true"}
+    # ggml takes many seconds for each of these, and so long a run varies little.
+    repeats = 1 if "f8_e4m3" in case else 2 if case.startswith("1.7B") else 3
+    race, depth = (
+        Race(model_file(case), ["-t", str(THREADS)], repeats, variables),
+        case.split("/")[2],
+    )
     sides = race.serve() if depth == "server" else race.at_depth(int(depth))
     return {"case": case, "isa": isa} | sides
 
 
-def time_models() -> list[Row]:
-    return [time_model(case, isa) for case, isa in CASES]
+def time_models(isa: str) -> list[Row]:
+    """`isa` names the back end that the plug-in chooses on this CPU."""
+    return [time_model(case, isa) for case in CASES]

@@ -35,7 +35,6 @@ class Race:
     model: Path
     options: list[str]
     repeats: int
-    llama_bench: Path = BUILD / "bin/llama-bench"
     variables: dict[str, str] = field(default_factory=dict)
 
     def environment(self, with_plugin: bool) -> dict[str, str]:
@@ -44,7 +43,7 @@ class Race:
 
     def bench(self, with_plugin: bool, test: str) -> tuple[list[Row], float, str]:
         """Returns llama-bench's results, its peak resident memory in megabytes, and its log."""
-        command = [str(self.llama_bench), "-m", str(self.model), *self.options]
+        command = [str(BUILD / "bin/llama-bench"), "-m", str(self.model), *self.options]
         command += f"-o json --verbose --no-warmup {test}".split()
         with tempfile.TemporaryFile("w+", errors="replace") as log_file:
             process = subprocess.Popen(

@@ -1,9 +1,10 @@
 """Builds and runs the programs that measure.py times."""
 
+import json
 import os
-import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 from manual import shown
@@ -35,15 +36,30 @@ def run(*command: str | Path, **variables: str) -> str:
     return finished.stdout
 
 
+@cache
+def best_back_end() -> str:
+    case = f"--case={shown.TO_FP8}", "--shape=1x128", "--seconds=0", "--no-peers"
+    found = {row["isa"] for row in json.loads(run(LQ_BENCH, "--json", *case))}
+    if not found & {shown.AVX512, shown.AVX2}:
+        sys.exit("The manual's figures need an x86 CPU with AVX2")
+    return shown.AVX512 if shown.AVX512 in found else shown.AVX2
+
+
+def available(*isas: str) -> list[str]:
+    return [isa for isa in isas if "512" not in isa or best_back_end() == shown.AVX512]
+
+
 def llama_cpp_source() -> Path:
     cache = (BUILD / "llama.cpp/build/CMakeCache.txt").read_text()
     return Path(cache.split("CMAKE_HOME_DIRECTORY:INTERNAL=")[1].splitlines()[0])
 
 
 def build() -> None:
-    """Builds ggml twice: for this CPU, and for AVX2 alone, to race lanequant's AVX2 fairly."""
+    """With AVX-512, it builds ggml again for AVX2 alone, to race lanequant's AVX2 fairly."""
     run("scripts/install-packages", *C_PEERS)
     run("scripts/llama-cpp")
+    if best_back_end() != shown.AVX512:
+        return
     variables = {"GIT_CEILING_DIRECTORIES": str(BUILD), "CCACHE_BASEDIR": str(BUILD)}
     options = [
         "-GNinja",
@@ -54,22 +70,16 @@ def build() -> None:
     ]
     run("cmake", "-S", llama_cpp_source(), "-B", AVX2_GGML, *options, **variables)
     run("cmake", "--build", AVX2_GGML, "--target", "ggml-cpu", **variables)
-    # The program loads the CPU back end that lies beside it.
-    shutil.copy(BUILD / "bin/llama-bench", AVX2_GGML / "bin")
 
 
 def ggml_for(isa: str) -> dict[str, str]:
     """The environment in which lq-bench loads the ggml that suits the back end."""
-    if isa != shown.AVX2_BASE:
+    if isa != shown.AVX2_BASE or best_back_end() != shown.AVX512:
         return {}
     variables = {"LD_LIBRARY_PATH": str(AVX2_GGML / "bin")}
     if str(AVX2_GGML / "bin/libggml-cpu") not in run("ldd", LQ_BENCH, **variables):
         sys.exit(f"{LQ_BENCH} does not load the ggml in {AVX2_GGML}")
     return variables
-
-
-def llama_bench_for(isa: str) -> Path:
-    return (AVX2_GGML if isa == shown.AVX2_BASE else BUILD) / "bin/llama-bench"
 
 
 def install_for_python(python: str) -> None:

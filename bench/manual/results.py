@@ -1,7 +1,7 @@
 """Reads and writes the measurements in docs/performance.json, and looks figures up in them.
 
-The file has a list of rows for each part that measure.py times. A row is one of lq-bench's JSON
-objects, or one of llama_cpp.time_model's."""
+The file has a list of rows for each part that measure.py times, and names each part's CPU. A row is
+one of lq-bench's JSON objects, or one of llama_cpp.time_model's."""
 
 import json
 from pathlib import Path
@@ -29,6 +29,13 @@ class Results:
     def __init__(self, document: Row) -> None:
         self.document = document
 
+    def cpu(self, part: str) -> str:
+        return self.document["cpus"][part]
+
+    def best_isa(self, part: str) -> str:
+        """For a part that is timed on only one back end."""
+        return self.document[part][0]["isa"]
+
     def row(self, part: str, case: str, isa: str, size: str = "cache") -> Row:
         """Empty if there is none. llama.cpp's rows have no size, and match any."""
         for row in self.document.get(part, []):
@@ -47,12 +54,10 @@ class Results:
         row = self.row(part, case, isa)
         return row["ns"] / row["ordinary_ns"] if row else None
 
-    def llama_cpp(self, weights: str, isa: str, side: str, figure: str) -> float | None:
+    def llama_cpp(self, case: str, side: str, figure: str) -> float | None:
         """`side` is "stock", for llama.cpp alone, or "lanequant"."""
-        return self.row("llama.cpp", weights, isa).get(side, {}).get(figure)
+        return self.row("llama.cpp", case, self.best_isa("llama.cpp")).get(side, {}).get(figure)
 
-    def llama_cpp_gain(self, weights: str, isa: str, figure: str) -> float | None:
-        ours, stock = (
-            self.llama_cpp(weights, isa, side, figure) for side in ("lanequant", "stock")
-        )
+    def llama_cpp_gain(self, case: str, figure: str) -> float | None:
+        ours, stock = (self.llama_cpp(case, side, figure) for side in ("lanequant", "stock"))
         return ours / stock if ours and stock else None

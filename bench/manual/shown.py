@@ -1,7 +1,8 @@
 """The cases that the manual shows, each with its label. measure.py times these and no others."""
 
 # lanequant's back ends. A "-base" one leaves out the optional extensions, such as VNNI and bf16.
-# AVX2_BASE is the one that races a ggml built for AVX2, which has no VNNI either.
+# AVX2_BASE is the one that races a ggml built for AVX2, which has no VNNI either. The manual leaves
+# out those that the CPU lacks.
 AVX512, AVX512_BASE = "avx512", "avx512-base"
 AVX2, AVX2_BASE = "avx2", "avx2-base"
 PORTABLE = "portable"
@@ -22,7 +23,7 @@ OTHER_GGUF_TYPES = {
     "360M/nvfp4/0": "NVFP4",
     "360M/f8_e4m3/0": "FP8",
 }
-GGUF_ON_AVX2 = {"360M/q4_k_m/0": "Q4_K_M", "360M/q4_0/0": "Q4_0", "360M/q8_0/0": "Q8_0"}
+CHARTED = {depth: f"1.7B/q4_k_m/{depth}" for depth in (0, 1024, 2048, 4096)}
 GGUF_LOADING = {
     f"{size}/{weights}/0": f"{size} {weights.upper()}"
     for size, weights in [
@@ -53,26 +54,14 @@ LINEAR_WEIGHTS = {
 }
 LINEAR_ROWS = {1: "1 token", 4: "4 tokens", 16: "16 tokens", 256: "256 tokens"}
 LINEAR_VARIANTS = {
-    "linear+shift/f32/int4_128/m1": "The linear layer with shifts, for 1 token",
-    "linear+shift/f32/int4_128/m256": "The linear layer with shifts, for 256 tokens",
-    "linear+precise/f32/int4/m1": "The linear layer's `precise`, for 1 token",
-    "linear+precise/f32/int4/m256": "The linear layer's `precise`, for 256 tokens",
+    "linear+shift/f32/int4_128/m1": "Shifts, for 1 token",
+    "linear+shift/f32/int4_128/m256": "Shifts, for 256 tokens",
+    "linear+precise/f32/int4/m1": "`precise`, for 1 token",
+    "linear+precise/f32/int4/m256": "`precise`, for 256 tokens",
 }
 
 CACHES = {"f16": "f16", "q8_0": "Q8_0", "q4_0": "Q4_0", "e4m3": "FP8", "hif8": "HiFloat8"}
 ATTENTION_TOKENS = {1: "1 token", 8: "8 tokens", 512: "512 tokens"}
-
-# For the chart: the command's schemes, and the weights of the linear case that times each.
-SCHEME_WEIGHTS = {
-    "original": "bf16",
-    "fp8": "e4m3",
-    "hif8": "hif8",
-    "mxfp8": "mxfp8",
-    "int8": "int8",
-    "int4": "int4",
-    "mxfp4": "mxfp4",
-    "nvfp4": "nvfp4",
-}
 
 TO_FP8 = "block_quant/bf16/e4m3/1x128"
 TO_HIF8 = "block_quant/bf16/hif8/1x128"

@@ -36,7 +36,7 @@ def table(title: str, rows: dict[str, str], columns: list[Column]) -> str:
     }
     cells = {name: column for name, column in cells.items() if any(column)}
     if not cells:
-        return "Not measured."
+        return ""
     body = [line for line in zip(rows.values(), *cells.values(), strict=True) if any(line[1:])]
     lines = [[title, *cells], ["---"] + ["---:"] * len(cells), *body]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -51,24 +51,30 @@ def as_timed(part: str, isa: str) -> str:
     return AVX2_BASE if (part, isa) == ("linear", AVX2) else isa
 
 
-def tokens_per_second(
-    results: Results, title: str, cases: dict[str, str], isa: str = AVX512
-) -> str:
+def together(*parts: str) -> str:
+    return "\n\n".join(part for part in parts if part)
+
+
+def tokens_per_second(results: Results, title: str, cases: dict[str, str]) -> str:
+    def rate(value: float) -> str:
+        return f"{value:.{0 if value >= 19.95 else 1}f}"
+
     columns = []
     for figure in "prompt", "generation":
-        job, speed = figure.capitalize(), partial(results.llama_cpp, isa=isa, figure=figure)
+        job, speed = figure.capitalize(), partial(results.llama_cpp, figure=figure)
         columns += [
-            Column(f"{job}, alone", partial(speed, side="stock"), "{:.0f}".format),
-            Column(f"{job}, with lanequant", partial(speed, side="lanequant"), "{:.0f}".format),
-            Column(f"{job} gain", partial(results.llama_cpp_gain, isa=isa, figure=figure)),
+            Column(f"{job}, alone", partial(speed, side="stock"), rate),
+            Column(f"{job}, with lanequant", partial(speed, side="lanequant"), rate),
+            Column(f"{job} gain", partial(results.llama_cpp_gain, figure=figure)),
         ]
     return table(title, cases, columns)
 
 
 def loading(results: Results) -> str:
-    measured = partial(results.llama_cpp, isa=AVX512)
     columns = [
-        Column(f"{title}, {words}", partial(measured, side=side, figure=figure), form.format)
+        Column(
+            f"{title}, {words}", partial(results.llama_cpp, side=side, figure=figure), form.format
+        )
         for figure, title, form in [
             ("megabytes", "Memory", "{:.0f} MB"),
             ("start_seconds", "Start-up", "{:.2f} s"),
@@ -133,29 +139,29 @@ def operators_from_memory(results: Results) -> str:
     return table("From memory", rows, columns)
 
 
-def costs(results: Results) -> str:
+def costs(results: Results, part: str, cases: dict[str, str]) -> str:
     def cost(case: str, isa: str) -> float | None:
-        part = "linear" if case in shown.LINEAR_VARIANTS else "operators"
         return results.cost(part, case, as_timed(part, isa))
 
-    rows = shown.LINEAR_VARIANTS | shown.OPERATOR_VARIANTS
-    return table("Times as long", rows, by_back_end(cost, AVX512, AVX2))
+    return table("Times as long", cases, by_back_end(cost, AVX512, AVX2))
 
 
 def python_peers(results: Results) -> str:
+    isa = results.best_isa("python")
     columns = [
-        Column(shown.OPERATORS[case], partial(results.speed_up, "python", case, AVX512))
+        Column(shown.OPERATORS[case], partial(results.speed_up, "python", case, isa))
         for case in shown.PYTHON_CASES
     ]
-    return table("Speed-up on AVX-512, over", shown.PYTHON_PEERS, columns)
+    return table(f"Speed-up on {ISA_NAMES[isa]}, over", shown.PYTHON_PEERS, columns)
 
 
 def engine_peers(results: Results) -> str:
+    isa = results.best_isa("engines")
     columns = [
-        Column(label, partial(results.speed_up, "python", isa=AVX512, peer=peer))
+        Column(label, partial(results.speed_up, "engines", isa=isa, peer=peer))
         for peer, label in shown.ENGINE_PEERS.items()
     ]
-    return table("int4 on AVX-512, over", shown.ENGINE_CASES, columns)
+    return table(f"int4 on {ISA_NAMES[isa]}, over", shown.ENGINE_CASES, columns)
 
 
 def neon(results: Results) -> str:
@@ -169,29 +175,39 @@ def neon(results: Results) -> str:
 
 
 def headline(results: Results) -> str:
+    cases = {case: label for case, label in shown.DOWNLOADS.items() if "q4_k_m" in case}
+    return together(
+        f"Tokens per second in llama.cpp, on two cores of an {results.cpu('llama.cpp')}:",
+        tokens_per_second(results, "SmolLM2", cases),
+    )
+
+
+def ascend_headline(results: Results) -> str:
     jobs = {
-        "A layer of 4-bit weights, 1 token, over ggml": ("linear", shown.linear("q4_k", 1), "ggml"),
-        "The same layer, 256 tokens, over ggml": ("linear", shown.linear("q4_k", 256), "ggml"),
-        "Quantising bf16 to FP8, over Highway": ("operators", shown.TO_FP8, "highway"),
-        "Quantising bf16 to FP8, over plain C": ("operators", shown.TO_FP8, "plain-c"),
-        "Quantising bf16 to HiFloat8, over plain C": ("operators", shown.TO_HIF8, "plain-c"),
-        "Quantising bf16 to MXFP4, over plain C": ("operators", shown.TO_MXFP4, "plain-c"),
-        "FlatQuant, over libxsmm": ("operators", "flat_quant/bf16/int4/112x128", "libxsmm"),
+        "Quantising bf16 to FP8, over plain C": (shown.TO_FP8, "plain-c"),
+        "The same, over our own code in Google's Highway": (shown.TO_FP8, "highway"),
+        "Quantising bf16 to HiFloat8, over plain C": (shown.TO_HIF8, "plain-c"),
+        "Quantising bf16 to MXFP4, over plain C": (shown.TO_MXFP4, "plain-c"),
+        "FlatQuant, over libxsmm": ("flat_quant/bf16/int4/112x128", "libxsmm"),
     }
 
     def speed_up(job: str, isa: str) -> float | None:
-        part, case, peer = jobs[job]
-        return results.speed_up(part, case, as_timed(part, isa), peer)
+        return results.speed_up("operators", jobs[job][0], isa, jobs[job][1])
 
-    downloads = {case: label for case, label in shown.DOWNLOADS.items() if "q4_k_m" in case}
-    return "\n\n".join(
-        [
-            f"Tokens per second in llama.cpp, on two cores of an {results.document['cpu']}:",
-            tokens_per_second(results, "SmolLM2", downloads),
-            "Single calls on one of those cores, with the data in cache:",
-            table("Speed-up", {job: job for job in jobs}, by_back_end(speed_up, AVX512, AVX2)),
-        ]
-    )
+    title = f"Speed-up on one core of an {results.cpu('operators')}"
+    return table(title, {job: job for job in jobs}, by_back_end(speed_up, AVX512, AVX2))
+
+
+def cpus(results: Results) -> str:
+    sections = {
+        "linear": "The linear layer, beside ggml",
+        "engines": "The linear layer, beside other engines",
+        "attention": "Attention",
+        "operators": "Quantising, dequantising and FlatQuant",
+        "python": "The same from Python",
+    }
+    lines = [f"| {title} | {results.cpu(part)} |" for part, title in sections.items()]
+    return "\n".join(["| Figures | CPU |", "| --- | --- |", *lines])
 
 
 def sections(results: Results) -> dict[str, str]:
@@ -204,22 +220,23 @@ def sections(results: Results) -> dict[str, str]:
     document = results.document
     return {
         "headline": headline(results),
-        "cpu": f"The CPU is an {document['cpu']}.",
+        "ascend headline": ascend_headline(results),
+        "cpus": cpus(results),
+        "cpu": f"The CPU is an {results.cpu('llama.cpp')}.",
         "software": f"The software was {', '.join(document['software'])}.",
         "tokens": tokens_per_second(results, "SmolLM2", shown.DOWNLOADS),
         "tokens by type": tokens_per_second(results, "Weights", shown.OTHER_GGUF_TYPES),
-        "tokens on avx2": tokens_per_second(results, "Weights", shown.GGUF_ON_AVX2, AVX2_BASE),
         "tokens served": tokens_per_second(results, "SmolLM2", shown.SERVED),
         "loading": loading(results),
-        "linear": linear_over_ggml(results, AVX512),
+        "linear": together(*(linear_over_ggml(results, isa) for isa in (AVX512, AVX2))),
         "engines": engine_peers(results),
-        "linear on avx2": linear_over_ggml(results, AVX2),
-        "attention": "\n\n".join(attention(results, isa) for isa in (AVX512, AVX2_BASE)),
+        "attention": together(*(attention(results, isa) for isa in (AVX512, AVX2_BASE))),
         "plain c": over("plain-c", "plain C", shown.OPERATORS, AVX512, AVX2, PORTABLE),
         "highway": over("highway", "Highway", shown.OPERATORS, AVX512, AVX2),
         "memory": operators_from_memory(results),
         "flat quant": over("libxsmm", "libxsmm", shown.FLAT_QUANT, AVX512, AVX512_BASE, AVX2),
         "python": python_peers(results),
-        "costs": costs(results),
+        "linear costs": costs(results, "linear", shown.LINEAR_VARIANTS),
+        "costs": costs(results, "operators", shown.OPERATOR_VARIANTS),
         "neon": neon(results),
     }

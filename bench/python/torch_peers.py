@@ -113,9 +113,9 @@ def peers(job: Job) -> dict[str, Call]:
     torch.set_num_threads(1)
     if job.operator == "matmul":
         return {"torch-bf16-linear": linear(job)}
-    if "hif8" in (job.source, job.target):
+    formula = next((formula for formula in FORMULAS if formula.__name__ == job.operator), None)
+    if formula is None or "hif8" in (job.source, job.target):
         return {}
-    formula = next(formula for formula in FORMULAS if formula.__name__ == job.operator)
     inputs = [to_torch(array) for array in job.inputs]
     found: dict[str, Call] = {"torch": partial(formula, job, *inputs)}
     if compiles_to_vectors():
