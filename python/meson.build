@@ -35,7 +35,12 @@ install_subdir(
   'lanequant',
   install_dir: python.get_install_dir(),
   install_tag: 'python-runtime',
-  exclude_directories: ['__pycache__', 'torch/__pycache__'],
+  exclude_directories: [
+    '__pycache__',
+    'compress/__pycache__',
+    'torch/__pycache__',
+    'torch/_feedback/__pycache__',
+  ],
   # A developer may have linked the built extension into the source folder.
   exclude_files: '_native' + python.get_variable('EXT_SUFFIX'),
 )

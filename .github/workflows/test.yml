@@ -13,7 +13,7 @@ jobs:
   x86-64:
     runs-on: ubuntu-24.04
     container: debian:12
-    timeout-minutes: 30
+    timeout-minutes: 45
     strategy:
       fail-fast: false
       matrix:
@@ -30,7 +30,7 @@ jobs:
           - threads
           - consumers
           - python
-          - llama-cpp
+          - llama-cpp compress
           - lint
     steps:
       - &git

@@ -15,7 +15,15 @@ from ._attention import attention
 from ._blocks import amax, block_dequant, block_quant, cast, mx_quant, nv_quant
 from ._flat import PackedFactors, flat_dequant, flat_pack, flat_quant, flat_transform
 from ._numbers import amct_deq_scale, nv_tensor_scale
-from ._products import PackedWeights, feedback_quant, linear, linear_pack, matmul, weight_decode, weight_encode
+from ._products import (
+    PackedWeights,
+    feedback_quant,
+    linear,
+    linear_pack,
+    matmul,
+    weight_decode,
+    weight_encode,
+)
 from ._scaled import (
     amct_anti_quant,
     amct_dequant,

@@ -50,7 +50,7 @@ def staged(folder: PathLike, *, force: bool = False) -> Iterator[Path]:
 def staged_gguf(path: PathLike, weights: PathLike, *, force: bool = False) -> Iterator[Path]:
     """Gives a file to write, in a private folder that has room for scratch files too.
 
-    At the end it becomes `path`, and is no more open than the file of `weights` that it is made from.
+    At the end it becomes `path`, and is no more open than the model's file of `weights`.
     """
     with _output(path, weights, force, is_gguf=True) as (_, draft):
         yield draft

@@ -15,6 +15,7 @@ from ._fake_quant import fake_quant
 from ._layers import Experts, Linear
 from ._load import load
 from ._quantize import flat_transforms, quantize_
+from ._samples import generate_samples
 from ._save import save
 from ._tensor import QuantizedWeight
 from ._transform import Transform
@@ -30,6 +31,7 @@ __all__ = [
     "calibrate",
     "fake_quant",
     "flat_transforms",
+    "generate_samples",
     "load",
     "quantize_",
     "save",

@@ -36,7 +36,7 @@ def attend(
     if options.get("indices") is not None or options.get("block_indices") is not None:
         raise ValueError(f"{type(module).__name__} has sparse attention, which lanequant lacks")
     if is_causal is None:
-        is_causal = getattr(module, "is_causal", True) and _knows_sdpa(type(module).__module__)
+        is_causal = getattr(module, "is_causal", True) and knows_sdpa(type(module).__module__)
     tokens = query.shape[2]
     is_causal = bool(is_causal) and attention_mask is None and tokens > 1
     sinks = options.get("s_aux", options.get("sinks"))
@@ -138,7 +138,7 @@ def make_mask(
 ) -> Any:
     """Makes a pass's mask once, for all the layers. A plain causal one is left to a flag."""
     modeling = type(config).__module__.replace(".configuration_", ".modeling_")
-    trusted = _knows_sdpa(modeling)
+    trusted = knows_sdpa(modeling)
     if not trusted:
         options["allow_is_causal_skip"] = False
     mask = sdpa_mask(*args, config=config, **options)
@@ -156,7 +156,7 @@ def make_mask(
 
 
 @torch.compiler.assume_constant_result
-def _knows_sdpa(modeling: str) -> bool:
+def knows_sdpa(modeling: str) -> bool:
     """Whether all of a Python module's models call us, and say which of their layers are causal.
 
     Others may ignore `attn_implementation`, and would take the lack of a mask for no mask.

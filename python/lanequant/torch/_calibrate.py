@@ -67,9 +67,8 @@ def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
             watch = _watch_linear if Site(module, "weight") in squares else _watch_experts
             hook = partial(watch, squares, padding)
             restore.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
-        batches = [batches] if isinstance(batches, str | Mapping) else batches
-        for batch in tqdm(batches, desc="Calibrating", disable=None, delay=1):
-            _run(model, batch, padding)
+        for batch in tqdm(as_batches(batches), desc="Calibrating", disable=None, delay=1):
+            run_batch(model, batch, padding)
 
     statistics = Statistics()
     for name, site in sites.items():
@@ -85,7 +84,12 @@ def calibrate(model: nn.Module, batches: Iterable[Any]) -> Statistics:
     return statistics
 
 
-def _run(model: nn.Module, batch: Any, padding: "Padding") -> None:
+def as_batches(batches: Iterable[Any]) -> Iterable[Any]:
+    """A lone string or mapping is one batch."""
+    return [batches] if isinstance(batches, str | Mapping) else batches
+
+
+def run_batch(model: nn.Module, batch: Any, padding: "Padding") -> Any:
     if not isinstance(batch, torch.Tensor | Mapping):
         prepare = getattr(model, "preprocess", None) or getattr(model, "tokenize", None)
         if prepare is None:
@@ -98,27 +102,23 @@ def _run(model: nn.Module, batch: Any, padding: "Padding") -> None:
         batch = batch[None]
     padding.mask = batch.get("attention_mask") if isinstance(batch, Mapping) else None
     if isinstance(model, nn.Sequential):  # as sentence-transformers' models are
-        model(batch)
-    elif getattr(getattr(model, "config", None), "is_encoder_decoder", False):
-        _run_both_halves(
+        return model(dict(batch) if isinstance(batch, Mapping) else batch)
+    if getattr(getattr(model, "config", None), "is_encoder_decoder", False):
+        return _run_both_halves(
             model, batch if isinstance(batch, Mapping) else {model.main_input_name: batch}
         )
-    elif isinstance(batch, Mapping):
-        model(**batch)
-    else:
-        model(batch)
+    return model(**batch) if isinstance(batch, Mapping) else model(batch)
 
 
-def _run_both_halves(model: Any, batch: Mapping[str, Any]) -> None:
+def _run_both_halves(model: Any, batch: Mapping[str, Any]) -> Any:
     """A decoder that has no input reads the encoder's tokens, or its own, as it does for speech."""
     if any(key == "labels" or key.startswith("decoder_input") for key in batch):
-        model(**batch)
-    elif "input_ids" in batch and hasattr(model, "get_decoder"):
-        model(**batch, decoder_input_ids=batch["input_ids"])
-    elif model.can_generate():
-        model.generate(**batch, max_new_tokens=GENERATED_TOKENS)
-    else:
-        model(**batch)
+        return model(**batch)
+    if "input_ids" in batch and hasattr(model, "get_decoder"):
+        return model(**batch, decoder_input_ids=batch["input_ids"])
+    if model.can_generate():
+        return model.generate(**batch, max_new_tokens=GENERATED_TOKENS)
+    return model(**batch)
 
 
 def importance_of(
@@ -181,9 +181,13 @@ def _watch_experts(
     for expert in chosen.unique().tolist():
         tokens = x[(chosen == expert).any(1)]
         weight = first.weight[expert]
-        hidden = tokens @ (weight if first.transposed else weight.T)
-        if experts.has_bias:
-            hidden += getattr(experts, f"{first.attribute}_bias")[expert]
-        hidden = experts._apply_gate(hidden) if experts.has_gate else experts.act_fn(hidden)
+        hidden = activated(experts, expert, tokens @ (weight if first.transposed else weight.T))
         squares[first].add(tokens, expert)
         squares[second].add(hidden, expert)
+
+
+def activated(experts: nn.Module, expert: int, product: torch.Tensor) -> torch.Tensor:
+    """The input of an expert's second weight, from the product with its first."""
+    if experts.has_bias:
+        product = product + getattr(experts, f"{expert_weights(experts)[0]}_bias")[expert]
+    return experts._apply_gate(product) if experts.has_gate else experts.act_fn(product)

@@ -11,14 +11,16 @@ from .._schemes import SCHEMES, BlockSize, block_of
 from ._transform import Transform
 
 METHOD = "lanequant"
+# These round the activations too, after FlatQuant's transform. Each has its weights' scheme.
+FLAT_SCHEMES = {"w4a4": "int4", "w4a4-mx": "mxfp4"}
 
 
 @register_quantization_config(METHOD)
 class Config(QuantizationConfigMixin):
     """For `from_pretrained(name, quantization_config=Config("int4"))`, which quantises as it loads.
 
-    The arguments are those of `quantize_`. A saved model's config has no scheme, since its weights
-    describe themselves.
+    The arguments are those of `quantize_`, but for `samples`. A saved model's config has no scheme,
+    since its weights describe themselves.
     """
 
     def __init__(
@@ -33,17 +35,16 @@ class Config(QuantizationConfigMixin):
         precise: bool = False,
         quant_method: str = METHOD,
     ) -> None:
-        if scheme not in (None, *SCHEMES, "w4a4"):
-            raise ValueError(
-                f"scheme is {scheme!r}, which is not one of {', '.join(SCHEMES)}, w4a4"
-            )
+        if scheme not in (None, *SCHEMES, *FLAT_SCHEMES):
+            known = ", ".join([*SCHEMES, *FLAT_SCHEMES])
+            raise ValueError(f"scheme is {scheme!r}, which is not one of {known}")
         if scheme in SCHEMES:
             block_of(scheme, block_size)
         elif block_size is not None:
             raise ValueError(f"{scheme} takes no block_size")
-        if scheme == "w4a4" and statistics is None and transforms is None:
-            raise ValueError("w4a4 needs statistics=calibrate(model, batches), or transforms")
-        if scheme != "w4a4" and transforms is not None:
+        if scheme in FLAT_SCHEMES and statistics is None and transforms is None:
+            raise ValueError(f"{scheme} needs statistics=calibrate(model, batches), or transforms")
+        if scheme not in FLAT_SCHEMES and transforms is not None:
             raise ValueError(f"transforms are for w4a4, not for {scheme}")
         self.quant_method, self.scheme, self.precise = quant_method, scheme, precise
         self.statistics, self.transforms = statistics, transforms

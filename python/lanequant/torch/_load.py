@@ -48,11 +48,11 @@ def load(
     dtype = _float_type(dtype or old_dtype)
     hub = {key: options.pop(key) for key in _HUB_OPTIONS if key in options}
     subfolder = options.pop("subfolder", "")
-    folder = _folder_with_config(name_or_folder, subfolder, hub)
+    folder = folder_with_config(name_or_folder, subfolder, hub)
     config = options.pop("config", None) or transformers.AutoConfig.from_pretrained(
         folder, trust_remote_code=trust_remote_code
     )
-    saved = _take_quantisation(config)
+    saved = take_quantisation(config)
     if precise is None:
         precise = saved.get("quant_method") == METHOD and saved.get("precise", False)
     dtype = dtype or (config.dtype if config.dtype in FLOAT_TYPES else torch.bfloat16)
@@ -72,7 +72,7 @@ def load(
     if "variant" not in options and (file := _odd_file(folder, name, subfolder, hub)):
         config.transformers_weights = file
     wants_report = options.pop("output_loading_info", False)
-    model, report = (model_class or _class_of(config, trust_remote_code)).from_pretrained(
+    model, report = (model_class or class_of(config, trust_remote_code)).from_pretrained(
         name, config=config, subfolder=subfolder, output_loading_info=True, **hub, **ours | options
     )
     vars(model.config).pop("transformers_weights", None)
@@ -90,7 +90,7 @@ def _float_type(dtype: Any) -> torch.dtype | None:
     return None if found == "auto" else found
 
 
-def _folder_with_config(name: str | PathLike[str], subfolder: str, hub: dict[str, Any]) -> Path:
+def folder_with_config(name: str | PathLike[str], subfolder: str, hub: dict[str, Any]) -> Path:
     """For a lone adapter, it is the base model's. Some layouts need more than one JSON file."""
     folder = Path(name)
     if not folder.exists():
@@ -107,7 +107,7 @@ def _folder_with_config(name: str | PathLike[str], subfolder: str, hub: dict[str
     if (adapter := folder / "adapter_config.json").is_file():
         base = json.loads(adapter.read_bytes()).get("base_model_name_or_path")
         if base and base != str(name):
-            return _folder_with_config(base, "", hub | {"revision": None})
+            return folder_with_config(base, "", hub | {"revision": None})
     raise ValueError(f"{folder} is not a folder with a config.json, which transformers needs")
 
 
@@ -115,14 +115,14 @@ def _odd_file(folder: Path, name: str, subfolder: str, hub: dict[str, Any]) -> s
     """The weights' file or index, if it is the only one and has an unusual name, as GPTQ's may."""
     for pattern in () if Path(name).exists() else ("model.safetensors", "*.safetensors"):
         if not any(folder.glob("*.safetensors*")):
-            wanted = {"allow_patterns": str(Path(subfolder, pattern))}
+            wanted: Any = {"allow_patterns": str(Path(subfolder, pattern))}
             snapshot_download(name, **wanted, ignore_patterns=str(Path(subfolder, "*/*")), **hub)
     files = [*folder.glob("*.safetensors.index.json")] or [*folder.glob("*.safetensors")]
     is_odd = len(files) == 1 and not files[0].name.startswith(("model.", "adapter_"))
     return files[0].name if is_odd else None
 
 
-def _take_quantisation(config: Any) -> dict[str, Any]:
+def take_quantisation(config: Any) -> dict[str, Any]:
     """Removes what would make transformers choose a quantiser of its own, and returns it."""
     found: dict[str, Any] = {}
     for part in (config, *(getattr(config, name, None) for name in config.sub_configs)):
@@ -135,7 +135,7 @@ def _classes(model_class: Any) -> tuple[type, ...]:
     return getattr(model_class, "__mro__", ())
 
 
-def _class_of(config: Any, trust_remote_code: bool) -> Any:
+def class_of(config: Any, trust_remote_code: bool) -> Any:
     # The model's own classes come first, and of those "AutoModelFor..." before "AutoModel".
     own_code = getattr(config, "auto_map", {}) if trust_remote_code else {}
     names = sorted((name for name in own_code if name.startswith("AutoModel")), reverse=True)

@@ -22,8 +22,8 @@ from ._layers import install
 from ._models import Site, listing, tied_sites
 from ._names import Names
 from ._plan import Plan
-from ._quantize import Rounding
 from ._reading import Reading, stored_keys
+from ._rounding import Rounding
 from ._tensor import QuantizedWeight
 from ._values import become
 
@@ -70,7 +70,7 @@ class Loading:
         if self.config.scheme is not None:
             if any(weight.scheme for weight in reading.checkpoint.weights.values()):
                 raise ValueError("the checkpoint is already quantised, so Config takes no scheme")
-            self.rounding = Rounding(Plan(model, self.config))
+            self.rounding = Rounding(model, Plan(model, self.config))
             ties, plan = tied_sites(model), self.rounding.plan
             for name, site in (plan.layers | plan.heads).items():
                 if len(ties[site]) == 1 and reading.is_whole(name, site):
@@ -153,8 +153,8 @@ class Loading:
             if getattr(site.weight, "_is_hf_initialized", False)
             and not isinstance(site.weight, QuantizedWeight)
         }
-        for site, weight in rounding.weights(group).items() if group else ():
-            install(self.model, dict.fromkeys(self._ties[site], weight))
+        for name, weight in rounding.weights(group).items() if group else ():
+            install(self.model, dict.fromkeys(self._ties[group[name]], weight))
 
 
 def fill(model: nn.Module, folder: Path, precise: bool) -> None:

@@ -98,33 +98,47 @@ def flat_linear(
     channel_scale: Tensor,
     clip_ratio: float,
     outputs: int,
+    is_mx: bool = False,
 ) -> Tensor:
-    """W4A4: each token goes through FlatQuant to int4, and is then multiplied by int4 weights."""
+    """W4A4: each token goes through FlatQuant to int4 or MXFP4, and is then multiplied."""
     channels = len(channel_scale)
     if x.shape[-1:] != (channels,) or x.dtype not in _FLOATS:
         raise ValueError(f"x is {x.dtype} {list(x.shape)}, not f32, bf16 or f16 [..., {channels}]")
     tokens = x.float().contiguous().view(-1, len(left), len(right))
     count = len(tokens)
-    codes, scale = x.new_empty((count, channels // 2), dtype=torch.uint8), tokens.new_empty(count)
+    codes = x.new_empty((count, channels // 2), dtype=torch.uint8)
+    if is_mx:  # A token's scales are padded to whole pairs.
+        scale = codes.new_empty((count, -(-channels // 64), 2))
+        written = (
+            (codes.data_ptr(), "e2m1", (count, channels), 0),
+            (scale.data_ptr(), "e8m0", scale.shape, 0),
+        )
+        read_scale = scale.data_ptr(), "e8m0", (count, -(-channels // 32)), 2 * scale.shape[1]
+        options: dict[str, Any] = {"dst_type": "e2m1"}
+    else:
+        scale = tokens.new_empty(count)
+        written = (codes.data_ptr(), "int4", tokens.shape, 0), view_of("scale", scale)
+        read_scale = scale.data_ptr(), "f32", (count, 1), 0
+        options = {"clip_ratio": clip_ratio}
     left, right, channel_scale = left.contiguous(), right.contiguous(), channel_scale.contiguous()
     tensors = {
         "x": view_of("x", tokens),
         "kronecker_p1": view_of("left", left),
         "kronecker_p2": view_of("right", right),
         "channel_scale": view_of("channel_scale", channel_scale),
-        "y": (codes.data_ptr(), "int4", tokens.shape, 0),
-        "scale": view_of("scale", scale),
+        "y": written[0],
+        "scale": written[1],
     }
-    options = {"clip_ratio": clip_ratio, "p1_transposed": True}
+    options["p1_transposed"] = True
     _native.run("flat_quant", tensors, options, torch.get_num_threads(), "auto")
 
     y = x.new_empty((*x.shape[:-1], outputs))
     tensors = {
-        "x": (codes.data_ptr(), "int4", (count, channels), 0),
-        "x_scale": (scale.data_ptr(), "f32", (count, 1), 0),
+        "x": (codes.data_ptr(), written[0][1], (count, channels), 0),
+        "x_scale": read_scale,
         "y": view_of("y", y.view(count, outputs)),
     }
-    _multiply(tensors, packed, bias, {"x_col_block_size": 0})
+    _multiply(tensors, packed, bias, {"x_col_block_size": 32 if is_mx else 0})
     return y
 
 
@@ -175,7 +189,7 @@ def _width(packed: Tensor, form: str) -> int:
     return packed_weights(packed, form).shape[-1]
 
 
-_register(flat_linear, lambda x, *rest: (*x.shape[:-1], rest[-1]), None)
+_register(flat_linear, lambda x, *rest: (*x.shape[:-1], rest[6]), None)
 _register(decode, lambda *weight: packed_weights(*weight).shape, torch.float32)
 _register(embedding, lambda ids, *weight: (*ids.shape, _width(*weight)), torch.float32)
 _register(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from .._schemes import SCHEMES, choose_layers
 from ._calibrate import importance_of
 from ._codes import FLOAT_TYPES
-from ._config import Config
+from ._config import FLAT_SCHEMES, Config
 from ._models import (
     Site,
     adapters_in,
@@ -28,7 +28,8 @@ class Plan:
 
     def __init__(self, model: nn.Module, config: Config) -> None:
         self.config = config
-        self.scheme = "int4" if config.scheme == "w4a4" else str(config.scheme)
+        self.scheme = FLAT_SCHEMES.get(str(config.scheme), str(config.scheme))
+        self.is_flat = config.scheme in FLAT_SCHEMES
         sites, ties = float_sites(model), tied_sites(model)
         shapes = {unwrapped_name(name): site.shape for name, site in sites.items()}
         choice = choose_layers(self.scheme, shapes, block_size=config.block_size, skip=config.skip)
@@ -74,7 +75,7 @@ class Plan:
             raise ValueError("the model has no float linear layer that can be quantised")
         _warn_if_mostly_float(model, sites)
         self.importance: dict[str, Tensor] = {}
-        if config.statistics is not None and SCHEMES[self.scheme].four_bit:
+        if config.statistics and SCHEMES[self.scheme].four_bit:
             self.importance = _importance(model, self.layers, config.statistics)
 
     def groups(self) -> list[dict[str, Site]]:

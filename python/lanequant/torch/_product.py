@@ -75,7 +75,7 @@ def _forward(weight: Any, x: Tensor, bias: Tensor | None, expert_ids: Tensor | N
         return linear(x, weight.packed, bias, expert_ids, weight.outputs, weight.precise)
     operators = torch.ops.lanequant if is_watched(x) else _operators
     transform = weight.left, weight.right, weight.channel_scale, weight.clip_ratio
-    return operators.flat_linear(x, weight.packed, bias, *transform, weight.outputs)
+    return operators.flat_linear(x, weight.packed, bias, *transform, weight.outputs, weight.is_mx)
 
 
 def _input_gradient(weight: Any, gradient: Tensor, expert_ids: Tensor | None) -> Tensor:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -36,13 +37,15 @@ def stored_tensors(model: nn.Module) -> tuple[dict[str, Tensor], dict[str, str]]
         elif (parts := _parts(model, names, name)) is None:
             floats[name] = weight.decode()
             decoded[name] = "transformers rearranges it when it loads"
-        elif weight.transform is not None:
+        elif _suits_vllm_ascend(weight):
             key = next(iter(parts))
-            tensors |= _flat_tensors(key, weight.codes(), weight.transform)
+            tensors |= _ascend_tensors(key, weight.codes(), weight.transform)
             metadata[f"lanequant.flat.{key}"] = ""
         else:
             whole = weight.codes()
             for key, rows in parts.items():
+                if weight.transform is not None:
+                    tensors |= _own_transform(key, weight.transform)
                 codes = whole.take(rows)
                 tensors |= {key + part.removeprefix("w"): t for part, t in codes.tensors.items()}
                 facts = {"type": codes.type, "block_size": codes.block_size}
@@ -70,7 +73,23 @@ def _parts(model: nn.Module, names: Names | None, name: str) -> dict[str, Tensor
     return None
 
 
-def _flat_tensors(key: str, codes: Codes, transform: Transform) -> dict[str, Tensor]:
+def _suits_vllm_ascend(weight: QuantizedWeight) -> bool:
+    """That engine has only int4, and would silently leave a channel scale out."""
+    transform = weight.transform
+    return transform is not None and not weight.is_mx and bool((transform.channel_scale == 1).all())
+
+
+def _own_transform(key: str, transform: Transform) -> dict[str, Tensor]:
+    tensors = {
+        "left_factor": transform.left,
+        "right_factor": transform.right,
+        "clip_ratio": torch.tensor([transform.clip_ratio], dtype=torch.float32),
+        "channel_scale": transform.channel_scale,
+    }
+    return {key.removesuffix("weight") + name: tensor for name, tensor in tensors.items()}
+
+
+def _ascend_tensors(key: str, codes: Codes, transform: Any) -> dict[str, Tensor]:
     """vllm-ascend's names and types, with a byte for each code."""
     pairs = codes.tensors["w"].view(torch.int8)
     low, high = pairs << 4 >> 4, pairs >> 4  # Shifting right extends the sign.
@@ -82,7 +101,6 @@ def _flat_tensors(key: str, codes: Codes, transform: Transform) -> dict[str, Ten
         "left_trans": transform.left,
         "right_trans": transform.right,
         "clip_ratio": torch.tensor([transform.clip_ratio], dtype=torch.float32),
-        "channel_scale": transform.channel_scale,
     }
     return {key.removesuffix("weight") + name: tensor for name, tensor in tensors.items()}
 

@@ -105,6 +105,10 @@ class QuantizedWeight(Tensor):
             return None
         return Transform(self.left, self.right, self.channel_scale, self.clip_ratio)
 
+    @property
+    def is_mx(self) -> bool:
+        return '"e8m0"' in self.form
+
     def decode(self, dtype: torch.dtype | None = None) -> Tensor:
         """The values as an ordinary tensor, by default in this one's type."""
         values = self.unfold(torch.ops.lanequant.decode(self.packed, self.form))

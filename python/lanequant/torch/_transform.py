@@ -15,7 +15,8 @@ CLIP_RATIO = 0.8
 class Transform:
     """Takes a token x of A * B channels to left.T @ (x * channel_scale).view(A, B) @ right.
 
-    The result is then rounded to int4, with `clip_ratio` times its largest magnitude as 7.
+    The result is then rounded to int4, with `clip_ratio` times its largest magnitude as 7. For
+    MXFP4 weights it is rounded to MXFP4, and `clip_ratio` has no effect.
     """
 
     left: torch.Tensor
@@ -32,13 +33,10 @@ class Transform:
         self.clip_ratio = torch.tensor(float(self.clip_ratio), dtype=torch.float32).item()
 
     @classmethod
-    def untrained(
-        cls, weight: torch.Tensor, mean_squares: torch.Tensor, generator: torch.Generator
-    ) -> "Transform":
-        """Orthogonal factors, and a scale that makes each channel as large in x as in weight."""
-        scale = (_floored(weight.float().norm(dim=0)) / _floored(mean_squares.sqrt())).sqrt()
-        left, right = (_hartley(side, generator) for side in sides_of(weight.shape[1]))
-        return cls(left, right, scale / scale.median(), CLIP_RATIO)
+    def untrained(cls, channel_scale: torch.Tensor, generator: torch.Generator) -> "Transform":
+        """With orthogonal factors."""
+        left, right = (_hartley(side, generator) for side in sides_of(len(channel_scale)))
+        return cls(left, right, channel_scale, CLIP_RATIO)
 
     def problem(self, channels: int) -> str | None:
         """Why this can't be the transform of a layer with so many input channels."""
@@ -56,6 +54,16 @@ class Transform:
         """The weight that gives the layer's output from the transformed input."""
         left, right = (factor.double().inverse().float() for factor in (self.left, self.right))
         return _multiply(left, weight / self.channel_scale, right.T)
+
+    def apply(self, x: torch.Tensor) -> torch.Tensor:
+        """The transformed tokens, before they are rounded."""
+        return _multiply(self.left.T, x * self.channel_scale, self.right)
+
+
+def balancing_scale(weight: torch.Tensor, mean_squares: torch.Tensor) -> torch.Tensor:
+    """The channel scale that makes each channel as large in x as in the weight."""
+    scale = (_floored(weight.float().norm(dim=0)) / _floored(mean_squares.sqrt())).sqrt()
+    return scale / scale.median()
 
 
 def unfolded(

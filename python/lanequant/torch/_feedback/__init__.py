@@ -1,0 +1,11 @@
+"""Quantises a model so that each rounding error is made up for by what is still float.
+
+runs.py takes the samples through the twin model of stage.py. moments.py sums up a layer's inputs
+and gradients.py its outputs. weights.py then has sweep.py find its codes, and layers.py does those
+in turn. docs/compress.md has the method.
+"""
+
+from .layers import feed_errors_back
+from .sweep import Format
+
+__all__ = ["Format", "feed_errors_back"]
