@@ -51,7 +51,9 @@ def test_quantising_while_loading_is_quantize_and_saves(family, scheme, tmp_path
     model = tiny(family)
     model.save_pretrained(tmp_path / "float")
     options = {"statistics": lqt.calibrate(model, [tokens()]), "head": True, "precise": True}
-    lqt.quantize_(model, scheme, **options)
+    # A Config can't fold the channel scales away, and with given transforms nor does quantize_.
+    transforms = lqt.flat_transforms(model, options["statistics"]) if scheme == "w4a4" else None
+    lqt.quantize_(model, scheme, transforms=transforms, **options)
     config = lqt.Config(scheme, **options)
     loaded = AutoModelForCausalLM.from_pretrained(tmp_path / "float", quantization_config=config)
     loaded.save_pretrained(tmp_path / "small", max_shard_size="40KB")
@@ -316,6 +318,7 @@ def test_an_interrupted_save_leaves_the_old_model_alone(number, tmp_path):
 
     def save():
         torch.set_num_threads(1)  # After a fork, PyTorch would wait for its parent's threads.
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
         lqt.save(model, tmp_path / "model", force=True)
 
     child = torch.multiprocessing.get_context("fork").Process(target=save, daemon=True)

@@ -110,6 +110,9 @@ def decoded(model, twin):
     """Gives the float twin the quantised model's weights."""
     for name, weight in quantised_weights(model).items():
         twin.get_parameter(name).data.copy_(weight.decode())
+    for name, vector in model.named_parameters():
+        if vector.ndim == 1:  # Folds change these.
+            twin.get_parameter(name).data.copy_(vector)
     return twin
 
 
