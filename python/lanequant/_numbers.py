@@ -17,7 +17,7 @@ def nv_tensor_scale(amax: float | Array) -> float:
 
 
 def _call(name: str, value: Any, *others: int) -> Any:
-    if hasattr(value, "item"):  # A tensor's value must not be taken for a constant.
+    if hasattr(value, "shape"):  # A tensor's value must not be taken for a constant.
         return getattr(_native, name)(value.item(), *others)
     return _evaluate(name, value, *others)
 

@@ -162,7 +162,7 @@ def test_auto_round(export, settings, monkeypatch):
     assert decoded.keys() == want.keys()
     assert not list(Path("out").glob("quant*.json"))
     for name, got in decoded.items():
-        torch.testing.assert_close(got.bfloat16(), want[name], rtol=2**-6, atol=0)
+        torch.testing.assert_close(got.bfloat16(), want[name].bfloat16(), rtol=2**-6, atol=0)
 
 
 def test_autoawq():
