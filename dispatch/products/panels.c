@@ -108,8 +108,8 @@ static void move_section(const lq_panel_layout *l, const lq_section *section, bo
     rows->flip = section->flip;
     int64_t offset = panel_offset(section, panel);
     if (l->head.bytes) {
-        /* The last stretch goes apart, as its head may be shorter than the others. */
-        const int64_t before_last = (l->cols - 1) / STRETCH;
+        /* A short last stretch goes apart, as its head may be shorter than the others. */
+        const int64_t before_last = l->cols / STRETCH;
         const int64_t piece =
             bytes_of(section->type, section == &l->codes ? STRETCH : l->head.blocks);
         const int64_t first = column_offset(l, panel, 0);
@@ -117,6 +117,7 @@ static void move_section(const lq_panel_layout *l, const lq_section *section, bo
         rows->gap = column_offset(l, panel, STRETCH) - first - piece * l->kernels->nr;
         rows->bytes = rows->padded_bytes = before_last * piece;
         move_bytes(l, packs, rows, matrix + first + start_in_stretch(l, section, &l->head));
+        if (l->cols % STRETCH == 0) return;
         rows->start = rows->bytes;
         offset = column_offset(l, panel, before_last * STRETCH) +
                  start_in_stretch(l, section, &l->last_head);

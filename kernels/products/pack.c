@@ -18,7 +18,8 @@ INLINE void find_places(int unit, const lq_panel_rows *rows, int64_t *places) {
 /* A square can have more vectors than UNROLLED_FOR unrolls. */
 #define UNROLLED_32_FOR _Pragma("GCC unroll 32") for
 
-INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
+/* Unless a gap falls inside a square, its places are constants. */
+INLINE void pack_units(int unit, bool is_split, const lq_panel_rows *from, uint8_t *panel) {
     const vi flip = u8_splat(from->flip);
     const int64_t bytes = from->bytes, padded_bytes = from->padded_bytes, start = from->start;
     int64_t places[NR];
@@ -39,16 +40,19 @@ INLINE void pack_units(int unit, const lq_panel_rows *from, uint8_t *panel) {
             }
             transpose_units(unit, v);
             UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++) {
-                if (is_whole || at + i * unit < padded_bytes) vi_store(corner + places[i], v[i]);
+                const int64_t place = is_split ? places[i] : i * unit * NR;
+                if (is_whole || at + i * unit < padded_bytes) vi_store(corner + place, v[i]);
             }
         }
     }
 }
 
 void PER_TIER(lq_pack)(const lq_panel_rows *from, uint8_t *panel) {
-    if (from->unit == 2) pack_units(2, from, panel);
-    if (from->unit == 4) pack_units(4, from, panel);
-    if (from->unit == 8) pack_units(8, from, panel);
+    const bool is_split = from->gap && INT64_C(1) << from->piece_shift < VECTOR_BYTES;
+    if (from->unit == 2) pack_units(2, true, from, panel);
+    if (from->unit == 4 && is_split) pack_units(4, true, from, panel);
+    if (from->unit == 4 && !is_split) pack_units(4, false, from, panel);
+    if (from->unit == 8) pack_units(8, true, from, panel);
 }
 
 /* For the ends of rows, and for a few rows alone, such as those of an embedding. */
