@@ -7,7 +7,7 @@ enum { MOST_SCALES = MOST_NR * STRETCH / SHORT_RUN };
 OWN_STACK_FRAME void search_short_end(const lq_context *context, const lq_tensor *end,
                                       const lq_block_quant_options *options, float *scales) {
     uint8_t codes[MOST_NR * STRETCH / 2] = {0};
-    float pairs[MOST_NR][2];
+    float pairs[MOST_NR][2] = {0};
     lq_tensor x = *end;
     x.data = (uint8_t *)x.data - bytes_of(x.type, options->col_block_size);
     x.shape[1] += options->col_block_size;
