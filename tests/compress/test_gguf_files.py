@@ -124,6 +124,17 @@ def test_rows_that_the_type_does_not_fit_get_llama_quantizes_types():
     assert divergence_from_float() < 0.01
 
 
+def test_nvfp4_is_not_trusted_without_a_figure(tmp_path):
+    output = object.__new__(_steps.GgufFile)
+    output._scratch, output._draft, output._programs = tmp_path, tmp_path / "x", mock.Mock()
+    output._programs.run.return_value = "The last lines are lost."
+    with pytest.raises(ValueError, match="can't be checked"):
+        output._check_against(tmp_path / "reference")
+    output._programs.run.side_effect = ["", "The last lines are lost.", "Mean KLD: -nan"]
+    with pytest.raises(ValueError, match="ignores the tensor scales"):
+        output._check_against(tmp_path / "reference")
+
+
 def test_a_model_that_llama_cpp_lacks_is_refused_at_the_start():
     save_source("in", "opt")
     with (

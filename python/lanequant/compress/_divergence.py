@@ -18,7 +18,7 @@ def describe_divergence(original: Any, quantised: Any, sequences: Sequence[Tenso
         has_logits = "logits" in wanted
         if has_logits:
             p, q = wanted.logits.log_softmax(-1), got.logits.log_softmax(-1)
-            total += float((p.exp() * (p - q)).nan_to_num(0).sum(-1).mean())
+            total += float((p.exp() * (p - q)).where(p != -torch.inf, 0).sum(-1).mean())
         else:
             total += float((got[0] - wanted[0]).norm() / wanted[0].norm())
     measure = "KL divergence" if has_logits else "The outputs' relative distance"

@@ -127,14 +127,18 @@ class GgufFile:
         options: Any = ["-f", text, "-c", "64", "--chunks", "1", "--kl-divergence-base", logits]
         self._programs.run("llama-perplexity", *options, "-m", reference)
         advice = "llama.cpp can't run this architecture in NVFP4, so choose another scheme"
-        try:
-            report = self._programs.run(
-                "llama-perplexity", *options, "-m", self._draft, "--kl-divergence"
-            )
-        except ValueError as error:
-            raise ValueError(f"{advice}. {error}") from None
-        divergence = re.search(r"Mean +KLD: *(\S+)", report)
-        if divergence and not float(divergence[1]) < 0.1:
+        for _ in range(5):  # On a busy machine, llama.cpp can lose its last lines.
+            try:
+                report = self._programs.run(
+                    "llama-perplexity", *options, "-m", self._draft, "--kl-divergence"
+                )
+            except ValueError as error:
+                raise ValueError(f"{advice}. {error}") from None
+            if divergence := re.search(r"Mean +KLD: *(\S+)", report):
+                break
+        else:
+            raise ValueError("llama-perplexity gave no KL divergence, so the file can't be checked")
+        if not float(divergence[1]) < 0.1:
             raise ValueError(f"{advice}: it ignores the tensor scales")
 
 

@@ -9,10 +9,11 @@ import pytest
 import torch
 from compressing import TEXT, compress, save_source, save_tokenizer
 from safetensors.torch import load_file, save_file
-from tiny_models import COMMON, assert_near, lanequant, logits
+from tiny_models import COMMON, assert_near, lanequant, logits, tiny, tokens
 from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
 
 import lanequant.torch as lqt
+from lanequant.compress._divergence import describe_divergence
 
 
 @pytest.fixture(autouse=True)
@@ -133,6 +134,12 @@ def test_a_model_too_large_for_the_memory_is_refused_from_its_config():
     config = {"model_type": "llama", "hidden_size": 1 << 17, "intermediate_size": 1 << 19}
     Path("in/config.json").write_text(json.dumps(config))
     assert re.search(r"needs about \d+\.\d GB", refusal("in", "out", "--scheme", "int4"))
+
+
+def test_a_model_that_gives_nan_is_not_called_exact():
+    broken = tiny("llama")
+    broken.model.norm.weight.data[0] = torch.nan
+    assert describe_divergence(tiny("llama"), broken, [tokens()]).endswith(": nan")
 
 
 def test_gguf_needs_its_ending_and_llama_cpp(capsys):
