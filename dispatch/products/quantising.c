@@ -4,17 +4,18 @@ enum { MOST_SCALES = MOST_NR * STRETCH / SHORT_RUN };
 
 /* The search narrows a block to the width of its tensor, and then tries other scales. So a last
  * stretch that is narrower than a block is searched together with the block before it. */
-OWN_STACK_FRAME void search_short_end(const lq_context *context, const lq_tensor *end,
-                                      const lq_block_quant_options *options, float *scales) {
-    uint8_t codes[MOST_NR * STRETCH / 2] = {0};
-    float pairs[MOST_NR][2] = {0};
-    lq_tensor x = *end;
-    x.data = (uint8_t *)x.data - bytes_of(x.type, options->col_block_size);
-    x.shape[1] += options->col_block_size;
-    const lq_tensor y = lq_view(codes, LQ_INT4, 2, x.shape),
-                    scale = lq_matrix(pairs, LQ_F32, x.shape[0], 2);
-    (void)lq_block_quant(context, &x, NULL, &y, &scale, options, NULL);
-    for (int64_t row = 0; row < x.shape[0]; row++) scales[row] = pairs[row][1];
+static void search_short_end(const lq_context *context, const lq_tensor *end,
+                             const lq_block_quant_options *options, float *scales) {
+    uint8_t codes[STRETCH / 2] = {0};
+    float pair[2] = {0};
+    const int64_t cols = options->col_block_size + end->shape[1];
+    const lq_tensor y = lq_matrix(codes, LQ_INT4, 1, cols), scale = lq_matrix(pair, LQ_F32, 1, 2);
+    uint8_t *start = (uint8_t *)end->data - bytes_of(end->type, options->col_block_size);
+    for (int64_t row = 0; row < end->shape[0]; row++) {
+        const lq_tensor x = lq_matrix(start + row * end->row_stride, end->type, 1, cols);
+        (void)lq_block_quant(context, &x, NULL, &y, &scale, options, NULL);
+        scales[row] = pair[1];
+    }
 }
 
 /* The codes are found again once their scales have been rounded. None of these calls can fail. */
