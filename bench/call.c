@@ -90,6 +90,13 @@ static lq_status call(const bench_job *job, lq_error *error) {
         return lq_flat_quant(context, x, &job->p1, &job->p2, y, scale, job->workspace, &options,
                              error);
     }
+    case FEEDBACK_QUANT: {
+        lq_weight w = LQ_WEIGHT_DEFAULTS;
+        w.codes = *y;
+        w.scale = *scale;
+        w.col_block_size = job->block_cols;
+        return lq_feedback_quant(context, x, &job->factor, NULL, &w, job->workspace, error);
+    }
     case MATMUL: {
         lq_matmul_options options = LQ_MATMUL_DEFAULTS;
         options.a_col_block_size = options.w_col_block_size = job->block_cols;
@@ -147,11 +154,13 @@ static void prepare_alone(bench_job *job, const lq_context *context) {
     lq_error error;
     job->context = *context;
     if (job->what.op == MATMUL) reserve(job, &job->workspace, lq_matmul_workspace_size(context));
+    if (job->what.op == FEEDBACK_QUANT)
+        reserve(job, &job->workspace, lq_feedback_workspace_size(context, job->cols));
     if (job->what.op == ATTENTION)
         reserve(job, &job->workspace,
                 lq_attention_workspace_size(context, job->cols, job->cols, NULL));
     if ((job->what.op == FLAT_QUANT && !prepare_flat_quant(job, &error)) ||
-        (job->what.weights.name && !prepare_linear(job, &error)))
+        ((job->what.op == LINEAR || job->what.op == LINEAR_PACK) && !prepare_linear(job, &error)))
         fail("%s: %s", job->what.name, error.message);
 
     job->kernel = NULL;

@@ -18,6 +18,7 @@ static const char *const operator_names[] = {
     [AMCT_DEQUANT] = "amct_dequant",
     [AMCT_ANTI_QUANT] = "amct_anti_quant",
     [FLAT_QUANT] = "flat_quant",
+    [FEEDBACK_QUANT] = "feedback_quant",
     [MATMUL] = "matmul",
     [LINEAR] = "linear",
     [LINEAR_PACK] = "linear_pack",
@@ -126,9 +127,11 @@ static bool parse_dimensions(const char *text, bench_case *parsed) {
 static bool parse_types(const char *input, const char *output, bench_case *parsed) {
     parsed->input = lq_type_from_name(input);
     parsed->output = lq_type_from_name(output);
-    if (parsed->op != LINEAR && parsed->op != LINEAR_PACK) return parsed->input && parsed->output;
+    const bool packs = parsed->op == LINEAR_PACK;
+    if (!packs && parsed->op != LINEAR && parsed->op != FEEDBACK_QUANT)
+        return parsed->input && parsed->output;
 
-    const char *weights = parsed->op == LINEAR ? output : input;
+    const char *weights = packs ? input : output;
     const lq_type type = lq_type_from_name(weights);
     if (is_gguf(type) || type == LQ_F16 || type == LQ_BF16)
         parsed->weights = (weight_format){lq_type_name(type), type, LQ_NO_TYPE, 1, 0};
@@ -136,13 +139,14 @@ static bool parse_types(const char *input, const char *output, bench_case *parse
         if (!strcmp(weights, weight_formats[i].name)) parsed->weights = weight_formats[i];
     if (!parsed->weights.name) return false;
     parsed->output = parsed->weights.codes;
-    return parsed->op == LINEAR ? parsed->input != LQ_NO_TYPE : !strcmp(output, "packed");
+    return packs ? !strcmp(output, "packed") : parsed->input != LQ_NO_TYPE;
 }
 
 /* Products of few rows wait for their weights, and other products wait for arithmetic. */
 static int usual_sizes(const bench_case *what) {
     switch (what->op) {
-    case FLAT_QUANT: return IN_CACHE;
+    case FLAT_QUANT:
+    case FEEDBACK_QUANT: return IN_CACHE;
     case MATMUL: return what->m <= 4 ? FROM_MEMORY : IN_CACHE;
     case LINEAR: return what->m == 1 && what->variant == NO_VARIANT ? BOTH_SIZES : IN_CACHE;
     case ATTENTION: return what->m == 1 ? FROM_MEMORY : IN_CACHE;

@@ -21,6 +21,7 @@ typedef enum case_operator {
     AMCT_DEQUANT,
     AMCT_ANTI_QUANT,
     FLAT_QUANT,
+    FEEDBACK_QUANT,
     MATMUL,
     LINEAR,
     LINEAR_PACK,
@@ -73,7 +74,7 @@ typedef struct bench_case {
     case_operator op;
     case_variant variant;
     lq_type input, output; /* in a product, the types of the activations and the weights or cache */
-    weight_format weights; /* for linear and linear_pack */
+    weight_format weights; /* for linear, linear_pack and feedback_quant */
     int64_t m, n; /* a block's rows and columns, a token's M and N, or the rows of activations */
     int sizes;    /* IN_CACHE, FROM_MEMORY or both */
 } bench_case;

@@ -71,6 +71,7 @@ static void choose_shape(bench_job *job, int64_t rows, int64_t cols) {
         rows = large ? 16384 : is_elementwise(what->op) ? 64 : 4096;
         cols = large ? 8192 : 4096;
         if (what->op == FLAT_QUANT) rows = FLAT_TOKENS;
+        if (what->op == FEEDBACK_QUANT) rows = cols = 2048;
         if (what->variant == SMALL) rows = cols = 576;
         if (what->variant == EXPERTS) rows = 768, cols = 2048;
     }
@@ -161,6 +162,23 @@ static void open_flat_quant(bench_job *job) {
     job->scratch = new_scratch(job, 4 * flat_scratch_pitch(job));
 }
 
+/* The limit counts only the products with the factor, and not the search for scales. */
+static void open_feedback_quant(bench_job *job) {
+    const weight_format *format = &job->what.weights;
+    job->block_cols = format->block_cols;
+    job->x = new_input(job, lq_matrix(NULL, job->what.input, job->rows, job->cols));
+    job->y = new_tensor(job, lq_matrix(NULL, format->codes, job->rows, job->cols));
+    if (format->scales) {
+        job->scale = block_scale_view(job, &job->x, 1);
+        job->scale.type = format->scales;
+        job->scale = new_tensor(job, job->scale);
+    }
+    job->factor = new_tensor(job, lq_matrix(NULL, LQ_F32, job->cols, job->cols));
+    fill_gaussian(&job->factor, 0, 0.01f);
+    for (int64_t i = 0; i < job->cols; i++) ((float *)job->factor.data)[i * job->cols + i] = 1;
+    job->flops = (double)(job->rows * job->cols * job->cols);
+}
+
 /* Weights in their usual layouts: FP8 in 128 x 128 blocks, MXFP4 in 1 x 32, int4 beside float
  * activations in 1 x 128, and other integers with one scale a row. */
 static void open_matmul(bench_job *job) {
@@ -247,6 +265,8 @@ static void open_alone(bench_job *job, const bench_case *what, int size, int64_t
         open_elementwise(job);
     else if (what->op == FLAT_QUANT)
         open_flat_quant(job);
+    else if (what->op == FEEDBACK_QUANT)
+        open_feedback_quant(job);
     else if (what->op == MATMUL)
         open_matmul(job);
     else if (what->op == ATTENTION)

@@ -15,7 +15,7 @@ typedef struct bench_job {
     int64_t rows, cols; /* of x. A FlatQuant token is one row, and unused experts are left out. */
     int64_t block_rows, block_cols;
     lq_tensor x, y, scale, tensor_scale, offset, groups, amax, importance;
-    lq_tensor p1, p2, channel_scale, a, a_scale, expert_ids, mask;
+    lq_tensor p1, p2, channel_scale, factor, a, a_scale, expert_ids, mask;
     lq_buffer workspace, packed;
     double flops;   /* in a call; 0 if the job's limit is the speed of memory */
     float *scratch; /* for the peers of FlatQuant and matmul */

@@ -100,6 +100,11 @@ static const char *const product_cases[] = {
     "flat_quant+one_token/bf16/int4/64x64",
     "flat_quant+channel_scale/bf16/int4/32x48",
 
+    "feedback_quant/f32/int4",
+    "feedback_quant/f32/nvfp4",
+    "feedback_quant/f32/mxfp4",
+    "feedback_quant/f32/q4_k",
+
     "matmul/bf16/e4m3/m1",
     "matmul/bf16/e2m1/m1",
     "matmul/bf16/hif8/m1",

@@ -34,6 +34,7 @@ static const char usage[] =
     "  linear/f32/nvfp4/m12         the same with packed weights: mxfp4, nvfp4, int4, int4_128,\n"
     "                               int8, e4m3, e5m2, mxfp8, hif8, bf16, f16, or GGUF's q4_k etc.\n"
     "  linear_pack/nvfp4/packed     packing them\n"
+    "  feedback_quant/bf16/q4_k     error feedback, to int4, int4_128, nvfp4, mxfp4 or q4_k\n"
     "  attention/f32/q8_0/t12       12 tokens of 32 heads of 128, and 8 cache heads of 4,096 "
     "cells\n"
     "\n"

@@ -70,7 +70,8 @@ static void print_json(const bench_job *job, const bench_race *race) {
     if (job->context.threads > 1)
         printf("\"one_thread_ns\": %.4g, ", race_result(race, job, ONE_THREAD));
     if (job->ordinary) printf("\"ordinary_ns\": %.4g, ", race_result(race, job, ORDINARY));
-    if (job->what.weights.name) printf("\"packed_bytes\": %zu, ", job->packed.size);
+    if (job->what.weights.name && job->packed.size)
+        printf("\"packed_bytes\": %zu, ", job->packed.size);
     fputs("\"peers\": {", stdout);
     int peers = 0;
     for (const race_entrant *peer = race->entrants; peer < race->entrants + race->count; peer++)
