@@ -154,6 +154,7 @@ static PyMethodDef methods[] = {
     METHOD(read_flat_factors),
     METHOD(list_schemes),
     METHOD(scheme_block),
+    METHOD(stored_tensor_scale),
     METHOD(encode_weight),
     METHOD(choose_layers),
     METHOD(write_folder),

@@ -36,6 +36,12 @@ PyObject *scheme_block(PyObject *Py_UNUSED(module), PyObject *args) {
     return new_shape(2, (int64_t[]){size.rows, size.cols});
 }
 
+PyObject *stored_tensor_scale(PyObject *Py_UNUSED(module), PyObject *args) {
+    float amax;
+    if (!PyArg_ParseTuple(args, "f", &amax)) return NULL;
+    return PyFloat_FromDouble(tensor_scale_for(amax));
+}
+
 /* Gives a view its memory, and adds the Python view that owns that to the list. */
 static void allocate_part(PyObject **views, PyObject *allocate, lq_tensor *part) {
     if (!*views || part->type == LQ_NO_TYPE) return;

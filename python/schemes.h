@@ -6,6 +6,7 @@
 
 PyObject *list_schemes(PyObject *module, PyObject *args);
 PyObject *scheme_block(PyObject *module, PyObject *args);
+PyObject *stored_tensor_scale(PyObject *module, PyObject *args);
 PyObject *encode_weight(PyObject *module, PyObject *args);
 
 /* For PyArg_ParseTuple's "O&": gives a `const scheme *` for a name, and a `block` for a pair. */

@@ -73,6 +73,9 @@ def list_schemes() -> list[tuple[str, tuple[str, bool]]]:
 def scheme_block(scheme: str, text: str | None, /) -> _Block:
     """Reads a block size as --block-size does. None gives the scheme's own."""
 
+def stored_tensor_scale(amax: float, /) -> float:
+    """NVFP4's tensor scale, as a reader will get it from a file."""
+
 def encode_weight(
     scheme: str,
     block: _Block,

@@ -21,12 +21,16 @@ PathLike = str | os.PathLike[str]
 Operands = Mapping[str, Array]
 
 
+def _begin(place: PathLike, source: PathLike, force: bool, is_gguf: bool) -> tuple[object, bytes]:
+    Path(place).parent.mkdir(parents=True, exist_ok=True)
+    return _native.begin_output(os.fsencode(place), os.fsencode(source), force, is_gguf)
+
+
 @contextmanager
 def _output(
     place: PathLike, source: PathLike, force: bool, is_gguf: bool = False
 ) -> Iterator[tuple[object, Path]]:
-    Path(place).parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = _native.begin_output(os.fsencode(place), os.fsencode(source), force, is_gguf)
+    handle, draft = _begin(place, source, force, is_gguf)
     finished = False
     try:
         yield handle, Path(os.fsdecode(draft))
@@ -58,8 +62,7 @@ def staged_gguf(path: PathLike, weights: PathLike, *, force: bool = False) -> It
 
 def check_output(source: PathLike, folder: PathLike, *, force: bool = False) -> None:
     """Raises now if `write_model` could not begin."""
-    Path(folder).parent.mkdir(parents=True, exist_ok=True)
-    handle, _ = _native.begin_output(os.fsencode(folder), os.fsencode(source), force, False)
+    handle, _ = _begin(folder, source, force, is_gguf=False)
     _native.end_output(handle, False)
 
 

@@ -56,6 +56,25 @@ def test_linear_equals_the_decoded_product(scheme):
     assert_same_bytes(narrow, y.astype(BF16))
 
 
+@pytest.mark.parametrize("dst_type", ["int4", "q4_k"])
+def test_feedback_quant_lowers_the_error_of_the_outputs(dst_type):
+    w, x = normal(40, 256), normal(999, 16, seed=1) @ normal(16, 256, seed=2)
+    moments = x.T @ x + np.diag(np.square(x).sum(0)) / 100
+    upper = np.linalg.cholesky(moments[::-1, ::-1])[::-1, ::-1]
+    factor = (upper / upper.diagonal()).T.copy()
+    np.fill_diagonal(factor, upper.diagonal() ** 2)
+
+    def error(factor):
+        codes, scale = lq.feedback_quant(w, factor, dst_type=dst_type, w_col_block_size=32)
+        scales = (scale,) if scale.size else ()
+        decoded = lq.weight_decode(codes, *scales, w_type=dst_type, w_col_block_size=32)
+        return np.linalg.norm(x @ (decoded - w).T)
+
+    assert error(factor) < 0.5 * error(np.eye(256, dtype=np.float32))
+    with pytest.raises(ValueError, match="factor"):
+        lq.feedback_quant(w, factor[1:], dst_type=dst_type, w_col_block_size=32)
+
+
 def test_activations_may_come_quantised():
     tensors, layout, w = quantised("int8", normal(21, 128))
     weights = lq.linear_pack(**tensors, **layout)

@@ -5,8 +5,9 @@ whatever makes that input: a norm's weight, or the rows of an earlier layer.
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -147,16 +148,8 @@ class Folds:
         return self._trace.cancel_out(outputs, [call.name for call in readers], undo)
 
     def _scale(self, readers: list[Call], rows: Tensor) -> Tensor:
-        """It makes a channel as large in x as in the weights. Channels from one row share it."""
-        weights = torch.cat([self.matrices(_weight_of(call))[0] for call in readers]).float()
-        weights = nn.functional.normalize(weights).square_().sum(0)
-        inputs = self._squares[_weight_of(readers[0])]
-        weights, inputs = (
-            _floored(torch.zeros(int(rows.max()) + 1).index_add_(0, rows, squares)[rows])
-            for squares in (weights, inputs)
-        )
-        scale = (inputs / weights) ** 0.25
-        return scale / scale.median()
+        weights = [self.matrices(_weight_of(call))[0] for call in readers]
+        return balancing_scale(weights, self._squares[_weight_of(readers[0])], rows)
 
     def _scale_columns(self, readers: list[Call], scale: Tensor) -> None:
         for name in map(_weight_of, readers):
@@ -170,6 +163,20 @@ class Folds:
         bias = self.vectors.get(name, self._model.get_submodule(layer.name).bias)
         if bias is not None:
             self.vectors[name] = edit(bias.detach()[:, None])[:, 0].to(bias.dtype)
+
+
+def balancing_scale(weights: Iterable[Tensor], mean_squares: Tensor, sets: Tensor) -> Tensor:
+    """For the weights' columns, so that each channel is as large in them as in their input.
+
+    Channels that have the same number in `sets` get the same scale.
+    """
+    columns: Any = sum(nn.functional.normalize(w.float()).square_().sum(0) for w in weights)
+    columns, inputs = (
+        _floored(torch.zeros(int(sets.max()) + 1).index_add_(0, sets, squares)[sets])
+        for squares in (columns, mean_squares)
+    )
+    scale = (inputs / columns) ** 0.25
+    return scale / scale.median()
 
 
 def _weight_of(layer: Call) -> str:

@@ -20,6 +20,7 @@ from ._codes import Codes
 
 _FLOATS = {torch.float32: "f32", torch.bfloat16: "bf16", torch.float16: "f16"}
 _TYPES = {**_FLOATS, torch.int32: "int32", torch.int64: "int64"}
+_BAND_ELEMENTS = 2**21
 
 
 def form_of(packed: lq.PackedWeights) -> str:
@@ -168,15 +169,29 @@ def embedding(ids: Tensor, packed: Tensor, form: str) -> Tensor:
 def linear_backward(
     gradient: Tensor, packed: Tensor, expert_ids: Tensor | None, form: str
 ) -> Tensor:
-    """gradient @ w, as f32. Only one matrix at a time is decoded."""
-    if expert_ids is None:
-        return gradient.float() @ decode(packed, form)
+    """gradient @ w, as f32."""
     weights = packed_weights(packed, form)
+    if expert_ids is None:
+        return _times_decoded(gradient, weights, None)
     result = torch.zeros(*expert_ids.shape, weights.shape[-1], dtype=torch.float32)
     for expert in expert_ids[expert_ids >= 0].unique().tolist():
         chosen = expert_ids == expert
-        result[chosen] = gradient[chosen].float() @ Codes.unpack(weights, expert=expert).decode()
+        result[chosen] = _times_decoded(gradient[chosen], weights, expert)
     return result
+
+
+def _times_decoded(x: Tensor, weights: lq.PackedWeights, expert: int | None) -> Tensor:
+    """Decodes a band of rows at a time, as fresh memory for them all would take longer."""
+    height, width = weights.shape[-2:]
+    block_height = weights.w_row_block_size or height
+    step = max(1, _BAND_ELEMENTS // (width * block_height)) * block_height
+    rows = x.float().reshape(-1, height)
+    result = rows.new_zeros(len(rows), width)
+    for first in range(0, height, step):
+        band = range(height)[first : first + step]
+        values = Codes.unpack(weights, expert=expert, rows=band).decode()
+        result.addmm_(rows[:, first : first + step], values)
+    return result.view(*x.shape[:-1], width)
 
 
 def _register(function: Any, shape_of: Callable[..., Any], dtype: torch.dtype | None) -> None:

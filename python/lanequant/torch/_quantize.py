@@ -64,8 +64,8 @@ def quantize_(
 def _round(model: nn.Module, plan: Plan) -> dict[str, Tensor]:
     rounding = Rounding(model, plan)
     weights: dict[str, Tensor] = {}
-    if plan.is_flat and not plan.config.transforms and (tokens := _any_tokens(model)) is not None:
-        rounding.folds.find(Trace(model, tokens), plan.importance, sort=False)
+    if plan.is_flat and not plan.config.transforms and (trace := _trace_any_tokens(model)):
+        rounding.folds.find(trace, plan.importance, sort=False)
     for group in tqdm(plan.groups(), desc="Quantising", disable=None, delay=1):
         weights |= rounding.weights(group)
     return weights | rounding.folds.vectors
@@ -83,12 +83,15 @@ def replace(model: nn.Module, parameters: Mapping[str, Tensor]) -> None:
     install(model, weights)
 
 
-def _any_tokens(model: Any) -> Tensor | None:
-    """An input to prove folds on, if the model reads nothing but text."""
+def _trace_any_tokens(model: Any) -> Trace | None:
+    """A run to prove folds on, if the model needs nothing but text."""
     is_text = getattr(model, "main_input_name", None) == "input_ids"
     if not is_text or getattr(model, "input_modalities", "text") not in ("text", ("text",)):
         return None
-    return torch.arange(TOKENS) % model.get_input_embeddings().weight.shape[0]
+    try:
+        return Trace(model, torch.arange(TOKENS) % model.get_input_embeddings().weight.shape[0])
+    except Exception:  # A model may raise anything for want of its other inputs.
+        return None
 
 
 def flat_transforms(model: nn.Module, statistics: Mapping[str, Tensor]) -> dict[str, Transform]:

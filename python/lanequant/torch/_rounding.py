@@ -9,11 +9,11 @@ from torch import Tensor, nn
 import lanequant as lq
 
 from ._codes import Codes, stack
-from ._folds import Folds
+from ._folds import Folds, balancing_scale
 from ._models import Site, listing
 from ._plan import Plan
 from ._tensor import QuantizedWeight
-from ._transform import MAX_SIDE, Transform, balancing_scale, sides_of
+from ._transform import MAX_SIDE, Transform, sides_of
 
 
 class Rounding:
@@ -102,8 +102,9 @@ class Rounding:
                 scale = torch.ones(group[names[0]].shape[-1])
                 known = [plan.importance[name] for name in names if name in plan.importance]
                 if not self.folds.balanced.issuperset(names):
-                    weight = torch.cat([self.folds.matrices(name)[0] for name in names])
-                    scale = balancing_scale(weight, torch.stack(known).mean(0))
+                    weights = [self.folds.matrices(name)[0] for name in names]
+                    squares = torch.stack(known).mean(0)
+                    scale /= balancing_scale(weights, squares, torch.arange(len(scale)))
                 found |= dict.fromkeys(names, Transform.untrained(scale, self._generator))
         return found | {name: given[name] for name in flat if name in given}
 

@@ -1,6 +1,7 @@
 """Has a language model write its own sample text."""
 
 import inspect
+import math
 from typing import Any
 
 import torch
@@ -13,7 +14,8 @@ from ._quantize import quantize_
 from ._twin import twin_of, use_our_attention
 
 LENGTH = 512
-AT_ONCE = 32  # sequences. More would be faster, but their cache takes memory.
+CACHED_AT_ONCE = 2e9  # values. The more sequences are written together, the faster it goes.
+OPEN = -1  # in place of a token that the model is to choose
 BATCH = 2  # sequences, whose activations then stay in the CPU's cache
 
 
@@ -40,12 +42,11 @@ def generate_samples(
         tqdm(total=count * length, desc="Writing text", unit="token", disable=None) as progress,
     ):
         torch.manual_seed(seed)
-        for prompts in _prompts(model, tokenizer, count, length):
+        turns = min(count, math.ceil(count * length * _cached_values(model) / CACHED_AT_ONCE))
+        for given in _beginnings(model, tokenizer, count, length).tensor_split(turns):
             cache = {keyword: Cache("int8", writer.config)} if keyword else {}
-            sequences += _continue(writer, prompts, length, cache, progress)
-    # In this order, any few sequences are of both kinds.
-    order = torch.arange(count).view(-1) % ((count + 1) // 2)
-    return list(torch.stack(sequences)[order.argsort(stable=True)].split(BATCH))
+            sequences += _complete(writer, given, cache, progress)
+    return list(torch.stack(sequences).split(BATCH))
 
 
 def can_write(model: Any) -> bool:
@@ -71,15 +72,26 @@ def _keyword_for_our_cache(model: Any) -> str | None:
     return names.pop() if any(type(part) is DynamicCache for part in outputs.values()) else None
 
 
-def _prompts(model: Any, tokenizer: Any, count: int, length: int) -> list[Tensor]:
+def _cached_values(model: Any) -> int:
+    """About how many a token adds to the cache."""
+    config = model.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", 1)
+    shared = getattr(config, "num_key_value_heads", None) or heads
+    share = shared / heads if isinstance(shared, int) and isinstance(heads, int) else 1
+    width = model.get_input_embeddings().weight.shape[1]
+    return math.ceil(2 * getattr(config, "num_hidden_layers", 1) * width * share)
+
+
+def _beginnings(model: Any, tokenizer: Any, count: int, length: int) -> Tensor:
+    """The two kinds alternate, so that any few sequences have both."""
+    given = torch.full((count, length), OPEN)
     known = min(len(tokenizer), model.get_input_embeddings().weight.shape[0])
     start = [token for token in tokenizer("").input_ids if token == tokenizer.bos_token_id][:1]
-    prompts = torch.tensor(start, dtype=torch.long).expand(count, -1)
-    prompts = torch.cat([prompts, torch.randint(known, (count, 1))], 1)
-    if not (chat := _chat_start(tokenizer)) or len(chat) > length // 2 or count < 2:
-        return list(prompts.split(AT_ONCE))
-    chats = torch.tensor(chat).expand(count // 2, -1)
-    return [*prompts[len(chats) :].split(AT_ONCE), *chats.split(AT_ONCE)]
+    given[:, len(start)] = torch.randint(known, (count,))
+    given[:, : len(start)] = torch.tensor(start)
+    if (chat := _chat_start(tokenizer)) and len(chat) <= length // 2:
+        given[1::2] = torch.tensor(chat + [OPEN] * (length - len(chat)))
+    return given
 
 
 def _chat_start(tokenizer: Any) -> list[int]:
@@ -91,20 +103,24 @@ def _chat_start(tokenizer: Any) -> list[int]:
     return tokenizer(text.partition(mark)[0], add_special_tokens=False).input_ids
 
 
-def _continue(model: Any, prompts: Tensor, length: int, cache: Any, progress: Any) -> Tensor:
-    def draw(_: Tensor, scores: Tensor) -> Tensor:
+def _complete(model: Any, given: Tensor, cache: Any, progress: Any) -> Tensor:
+    def draw(so_far: Tensor, scores: Tensor) -> Tensor:
         """At temperature 1. torch.multinomial would take a fifth of a small model's time."""
-        sums = scores.float().softmax(1).cumsum(1)
+        sums = scores.float().softmax(1).cumsum_(1)
         drawn = torch.searchsorted(sums, torch.rand(len(sums), 1) * sums[:, -1:])
+        fixed = given[:, so_far.shape[1], None]
+        chosen = drawn.clamp(max=sums.shape[1] - 1).where(fixed == OPEN, fixed)
         progress.update(len(scores))
-        return torch.zeros_like(scores).scatter_(1, drawn.clamp(max=sums.shape[1] - 1), 1)
+        return scores.scatter_(1, chosen, torch.inf)
 
     # The model's own settings would narrow its choices, and stop it at the end of a turn.
-    model.generation_config = GenerationConfig(do_sample=False, max_length=length, use_cache=True)
-    progress.update(prompts.numel())
+    model.generation_config = GenerationConfig(
+        do_sample=False, max_length=given.shape[1], use_cache=True
+    )
+    progress.update(len(given))
     return model.generate(
-        prompts,
-        attention_mask=torch.ones_like(prompts),
+        given[:, :1],
+        attention_mask=torch.ones_like(given[:, :1]),
         logits_processor=LogitsProcessorList([draw]),
         **cache,
     )

@@ -60,12 +60,6 @@ class Transform:
         return _multiply(self.left.T, x * self.channel_scale, self.right)
 
 
-def balancing_scale(weight: torch.Tensor, mean_squares: torch.Tensor) -> torch.Tensor:
-    """The channel scale that makes each channel as large in x as in the weight."""
-    scale = (_floored(weight.float().norm(dim=0)) / _floored(mean_squares.sqrt())).sqrt()
-    return scale / scale.median()
-
-
 def unfolded(
     folded: torch.Tensor, left: torch.Tensor, right: torch.Tensor, channel_scale: torch.Tensor
 ) -> torch.Tensor:
@@ -90,12 +84,6 @@ def _hartley(side: int, generator: torch.Generator) -> torch.Tensor:
     angles = torch.outer(steps, steps) * (2 * math.pi / side)
     signs = torch.randint(2, (side, 1), generator=generator) * 2 - 1
     return signs * (angles.cos() + angles.sin()) / math.sqrt(side)
-
-
-def _floored(sizes: torch.Tensor) -> torch.Tensor:
-    """A channel that was silent in calibration may not be later, so its scale stays moderate."""
-    live = sizes[sizes > 0]
-    return sizes.clamp(min=live.median() / 32) if len(live) else torch.ones_like(sizes)
 
 
 def _multiply(left: torch.Tensor, rows: torch.Tensor, right: torch.Tensor) -> torch.Tensor:

@@ -238,6 +238,18 @@ def test_w4a4_has_vllm_ascends_names_only_without_a_channel_scale(tmp_path, by):
     assert {"left_factor", "channel_scale"} <= up and not {"left_trans", "right_trans"} & up
 
 
+def test_w4a4_skips_the_folds_of_a_model_that_needs_more_than_tokens():
+    def needs_positions(module, args, kwargs):
+        assert "position_ids" in kwargs
+
+    model = tiny("llama")
+    model.register_forward_pre_hook(needs_positions, with_kwargs=True)
+    batch = {"input_ids": samples()[0], "position_ids": torch.arange(48)[None]}
+    result = quantised(model, "w4a4", statistics=lqt.calibrate(model, [batch]))
+    assert all((w.channel_scale != 1).any() for w in quantised_weights(result).values())
+    assert_near(result(**batch).logits, model(**batch).logits, 0.5)
+
+
 def test_w4a4_mx_saves_and_decodes(tmp_path):
     model = tiny("llama")
     result = quantised(model, "w4a4-mx", samples=samples())

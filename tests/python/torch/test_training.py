@@ -35,6 +35,14 @@ def test_forward_mode_is_refused():
             torch.func.jvp(function, (torch.ones(32),), (torch.ones(32),))
 
 
+@pytest.mark.parametrize("scheme", ["nvfp4", "fp8"])
+def test_a_large_weight_passes_its_gradient_in_bands(scheme):
+    layer = lqt.Linear.from_float(torch.nn.Linear(1280, 3456, bias=False), scheme)
+    x, gradient = torch.randn(3, 1280, requires_grad=True), torch.randn(3, 3456)
+    layer(x).backward(gradient)
+    assert_near(x.grad, gradient @ layer.weight.decode(), 1e-5)
+
+
 def test_gradients_through_experts():
     model = tiny("gpt_oss")
     lqt.quantize_(model, "fp8")

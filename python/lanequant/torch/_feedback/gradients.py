@@ -82,11 +82,13 @@ def _disturb(outputs: Any, padding: Padding, generator: torch.Generator) -> None
     if logits is not None and logits.shape[-1] > 1:
         logits = padding.drop(logits)
         chances = logits.detach().float().softmax(-1)
-        roots = (
-            torch.empty_like(chances).bernoulli_(generator=generator).sub_(0.5).mul_(2)
-            * chances.sqrt()
+        # A sign for each token times one for each logit is as good as one for each pair.
+        by_token, by_logit = (
+            torch.randint(2, (count,), generator=generator) * 2.0 - 1 for count in chances.shape
         )
-        logits.backward((roots - chances * roots.sum(-1, keepdim=True)).to(logits.dtype))
+        noise = chances.sqrt().mul_(by_token[:, None]).mul_(by_logit)
+        noise.addcmul_(chances, noise.sum(-1, keepdim=True), value=-1)
+        logits.backward(noise.to(logits.dtype))
         return
     for output in tree_leaves(outputs):
         if isinstance(output, Tensor) and output.requires_grad:

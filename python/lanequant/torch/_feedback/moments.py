@@ -113,9 +113,14 @@ class _Channels(NamedTuple):
 
     @classmethod
     def of(cls, batches: Sequence[Tensor]) -> "_Channels":
-        values = torch.cat([rows.T.contiguous() for rows in batches], 1)
-        threads = torch.get_num_threads()
-        return cls(*lq.block_quant(values, dst_type="int8", col_block_size=BLOCK, threads=threads))
+        blocks: Any = {"row_block_size": BLOCK, "col_block_size": 1}
+        codes, scale = lq.block_quant(
+            torch.cat(batches), dst_type="int8", **blocks, threads=torch.get_num_threads()
+        )
+        transposed = codes.new_empty(codes.T.shape)
+        for to, part in zip(transposed.split(BLOCK, 1), codes.split(BLOCK), strict=True):
+            to.copy_(part.T)  # All at once, PyTorch would use one thread.
+        return cls(transposed, scale.T.contiguous())
 
     def part(self, first: int, end: int) -> "_Channels":
         return _Channels(self.codes[first:end], self.scale[first:end])

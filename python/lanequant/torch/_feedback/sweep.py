@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
 import lanequant as lq
 
+from ..._native import stored_tensor_scale
 from .._codes import Codes
 
 
@@ -75,9 +75,7 @@ def _sweep_rows(
 ) -> Codes:
     given = {}
     if form.scales == "e4m3":
-        # Files hold the reciprocal, so this is the scale that a reader will get from that.
-        scale = 1 / (1 / np.float32(lq.nv_tensor_scale(amax))) if amax else 1
-        given["w_tensor_scale"] = torch.tensor([scale], dtype=torch.float32)
+        given["w_tensor_scale"] = torch.tensor([stored_tensor_scale(amax)], dtype=torch.float32)
     if not form.width:
         given["w_scale"] = Codes.of(matrix.float(), "int4", 0).tensors["w_scale"] * HEADROOM
     codes, scales = lq.feedback_quant(
