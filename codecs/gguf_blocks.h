@@ -21,7 +21,8 @@ typedef uint8_t sixteen_bytes __attribute__((vector_size(16)));
 
 #define EVERY_BYTE UINT64_C(0x0101010101010101)
 
-/* Copies a field of `bits` bits in each of `count` bytes, which is 16 or at most 8. A field at bit 0 clears the others. */
+/* Copies a field of `bits` bits in each of `count` bytes, which is 16 or at most 8. A field at bit 0
+ * clears the others. */
 INLINE void copy_field(const uint8_t *from, int from_bit, uint8_t *to, int to_bit, int bits,
                        int count) {
     const uint8_t mask = (1 << bits) - 1;
@@ -140,8 +141,9 @@ INLINE void move_blocks(lq_type type, gguf_direction direction, uint8_t *row, in
 /* Half of each scale of GGUF's MXFP4 or NVFP4, to go with doubled_e2m1. Each 16-bit lane holds one
  * scale's byte.
  *
- * MXFP4's is 2^(byte - 128), which as a bf16 has the exponent byte - 1. Bytes 0 and 1 give the
- * subnormals 0x20 and 0x40. NVFP4's seven bits, at the top of an f16, are 256 times too small. */
+ * MXFP4's is 2^(byte - 128), which as a bf16 has the exponent byte - 1. So 128 gives 0x3F80, which
+ * is 1. Bytes 0 and 1 give the subnormals 0x20 and 0x40. NVFP4's seven bits, at the top of an f16, are
+ * 256 times too small: 0x38, which is 1, gives 0x1C00, which is 2^-8. */
 INLINE floats halved_fp4_scales(lq_type type, shorts bytes) {
     UNROLLED_FOR (int i = 0; i < 2; i++) {
         const vi byte = bytes.v[i];

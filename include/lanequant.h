@@ -650,7 +650,7 @@ LQ_API lq_status lq_linear_unpack(const lq_context *context, lq_buffer packed, c
 typedef struct lq_linear_options {
     size_t struct_size;
     int64_t x_col_block_size; /* 0 for the whole row, or a multiple of 32 */
-    bool precise; /* x's error is at most 2^-15 of its block's amax; takes up to twice as long */
+    bool precise; /* x's error is at most 2^-15 of its block's amax, but the call is slower */
 } lq_linear_options;
 
 #define LQ_LINEAR_DEFAULTS {sizeof(lq_linear_options), 32, false}

@@ -36,6 +36,4 @@
 
 enum { DOT_PARTS = 2 * LANES * DOT_DEPTH / VECTOR_BYTES };
 
-INLINE vf i32_to_f32(vi integers) { return __builtin_convertvector((i32_lanes)integers, vf); }
-
 #endif

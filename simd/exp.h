@@ -12,7 +12,8 @@ enum { MOST_EXPONENTIALS = 8 };
  * doesn't look far enough ahead to overlap such long chains.
  *
  * Adding 1.5 * 2^23 rounds x / ln 2 to an integer in the last bits, and with a further 127 those are
- * the power's exponent field. At x = -88 that field is 0, and so is the power. */
+ * the power's exponent field. For x = -1, x / ln 2 is -1.44, so the field is 126, the power is 1/2 and
+ * the rest is -0.44. At x = -88 the field is 0, and so is the power. */
 INLINE void split_exponentials(int count, const vf *x, int terms, const float *polynomial,
                                vf *power, vf *rest, vf *sum) {
     const vf log2_e = f32_splat(0x1.715476p0F), rounder = f32_splat(0x1.8p23F + 127);

@@ -44,6 +44,8 @@ INLINE vi i32_half(vi v, int which) {
     return v & i32_splat(0xFFFF0000);
 }
 
+INLINE vf i32_to_f32(vi integers) { return __builtin_convertvector((i32_lanes)integers, vf); }
+
 /* The four bytes at `source`, in every lane. */
 INLINE vi i32_load_splat(const uint8_t *source) {
     uint32_t bits;

@@ -50,7 +50,8 @@ INLINE vi load_high_bytes(const uint8_t *source) {
 }
 
 /* Sixteen bytes hold 32 nibbles, counted through the low ones first. This gives WORDS of them from
- * number `first` on, less 8, each at the top of a word. */
+ * number `first` on, less 8, each at the top of a word. Flipping a nibble's top bit takes 8 away, in
+ * two's complement: 3 becomes 0xB000, which is -5 * 2^12. */
 INLINE vi load_centred_nibbles(const uint8_t *source, int64_t first) {
     const vi top_four = u16_splat(0xF000), top_bit = u16_splat(0x8000);
 #if defined(LQ_AVX512)
@@ -73,7 +74,9 @@ INLINE vi load_centred_nibbles(const uint8_t *source, int64_t first) {
 INLINE vi i16_multiply_fraction(vi a, vi b) {
 #if defined(LQ_NEON)
     return (vi)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
-#elif defined(LQ_PORTABLE) /* SSE2 has only the two halves of the product */
+#elif defined(LQ_PORTABLE)
+    /* SSE2 has only the two halves of the product. Bits 15 and 14 of the low one, as a number from 0
+     * to 3, round to 0, 1, 1 or 2, which is their average with 0. */
     const vi high = MM(mulhi_epi16)(a, b), low = u16_multiply(a, b);
     return u16_add(u16_add(high, high), MM(avg_epu16)(u16_shift_right(low, 14), vi_zero()));
 #else
@@ -95,12 +98,11 @@ INLINE vi i8_with_signs(vi a, vi signs) {
 #endif
 }
 
-INLINE vf i32_as_f32(vi integers) { return __builtin_convertvector((i32_lanes)integers, vf); }
-
 /* ---- Rounding floats to words ---- */
 
 /* The low half of each lane is x * factor, rounded to even. From 2^23 on, the step between floats
- * is 1, so adding 1.5 * 2^23 leaves the integer in the last bits, in two's complement. */
+ * is 1, so adding 1.5 * 2^23 leaves the integer in the last bits, in two's complement. That number's
+ * bits are 0x4B400000, so -2.7 gives 0x4B3FFFFD, whose low half is -3. */
 INLINE vi round_to_low_words(vf x, vf factor) {
     return (vi)f32_fma(x, factor, f32_splat(0x1.8p23F));
 }

@@ -6,7 +6,8 @@
 #include "simd/words.h"
 
 /* A code's value is significand * 2^(exponent + least_exponent_of(type)). Both are bytes. The
- * significand is a multiple of 8, from -120 to 120, and zero has the exponent 0. */
+ * significand is a multiple of 8, from -120 to 120, and zero has the exponent 0. e4m3's 1.5 has the
+ * significand 96 and the exponent 6. */
 typedef struct {
     vi significand, exponent;
 } significand_form;

@@ -20,11 +20,11 @@ INLINE void prepare_queries(bool many, lq_integer_rows *queries, int64_t count, 
                 sums = add_pair_products(sums, i16_magnitude(words[at + i]), u16_splat(1));
             square[i] = pair_total(sums);
         }
-        const vf lengths = i32_as_f32(reduce_each(I32_SUM, square)) + 1.0F;
+        const vf lengths = i32_to_f32(reduce_each(I32_SUM, square)) + 1.0F;
         const vi factors = round_to_low_words(f32_min(room / lengths, f32_splat(32767.0F / 32768)),
                                               f32_splat(32768));
         const vf to_value = 32768.0F / QUERY_FULL_SCALE / FULL_SCALE /
-                            i32_as_f32(factors & i32_splat(0xFFFF)) * scale;
+                            i32_to_f32(factors & i32_splat(0xFFFF)) * scale;
         f32_store(queries->scales + first, f32_load(queries->scales + first) * to_value);
 
         const vi repeated = join_low_words(factors, factors);

@@ -69,7 +69,7 @@ INLINE void score_queries(lq_type type, int queries, const lq_query_panel *panel
             vi parts[LANES];
             UNROLLED_FOR (int part = 0; part < LANES / rows; part++)
                 parts[part] = folded[i][j * (LANES / rows) + part];
-            scores[j] = i32_as_f32(fold_vectors(I32_SUM, parts, LANES / rows, rows)) *
+            scores[j] = i32_to_f32(fold_vectors(I32_SUM, parts, LANES / rows, rows)) *
                         (f32_load(keys->scales + j * LANES) * scales[i]);
         }
     }
@@ -135,7 +135,7 @@ INLINE void score_lines(int64_t lines, const lq_query_panel *panel, const lq_att
         vf *scores = scores_of(true, panel, query + line * LANES, step->place) + cell;
         UNROLLED_FOR (int i = 0; i < SCORED_CELLS; i++)
             scores[i] =
-                i32_as_f32(pair_total(sums[line][i])) * (keys->scales[cell + i] * query_scales);
+                i32_to_f32(pair_total(sums[line][i])) * (keys->scales[cell + i] * query_scales);
     }
 }
 

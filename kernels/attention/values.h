@@ -78,7 +78,7 @@ INLINE void add_vectors(sums_shape shape, weighted_queries w, const decoding *va
         vf *target = (vf *)(w.sums + i * w.pitch) + first;
         const vf factor = f32_splat(w.factors[i]);
         UNROLLED_FOR (int64_t j = 0; j < vectors; j++) {
-            const vf total = i32_as_f32(pair_total(sums[i][j]));
+            const vf total = i32_to_f32(pair_total(sums[i][j]));
             if (w.is_first)
                 target[j] = total * factor;
             else

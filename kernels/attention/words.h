@@ -32,7 +32,8 @@ INLINE step_words float_words(lq_type type, column c, int64_t offset, int64_t ro
 
 #if HAS_LOOKUP
 /* The significand, as a high byte, is multiplied by 2^exponent / 2^15. That power is looked up a
- * byte at a time, and a negative exponent looks up 0. */
+ * byte at a time, and a negative exponent looks up 0. So 120 with the exponent 13 gives
+ * 120 * 2^8 * 2^13 / 2^15, which is 7680. */
 INLINE step_words float8_words(column c, int64_t row, int64_t at) {
     static const uint8_t low_bytes[16] = {1, 2, 4, 8, 16, 32, 64, 128};
     static const uint8_t high_bytes[16] = {[8] = 1, 2, 4, 8, 16, 32};
@@ -58,7 +59,8 @@ INLINE step_words float8_words(column c, int64_t row, int64_t at) {
 }
 #endif
 
-/* With the code at the top of its word, the product is within the factor. */
+/* With the code at the top of its word, the product is within the factor: Q8_0's code 64 is a half,
+ * so the factor 8000 gives 4000. */
 INLINE step_words gguf_words(lq_type type, column c, int64_t offset, int64_t row, int64_t at) {
     const uint8_t *codes = stored_at(type, c, offset, at) + GGUF_CODES_AT;
     step_words words;

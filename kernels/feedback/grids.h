@@ -28,7 +28,7 @@ INLINE vf select_floats(vi mask, vf a, vf b) { return (vf)vi_select(mask, (vi)a,
 
 INLINE vf reciprocal_or_zero(vf v) { return (vf)((vi)(1 / v) & is_below(f32_splat(0x1p-127F), v)); }
 
-/* Adding a float whose step is 1 rounds to a whole number. */
+/* Adding a float whose step is 1 rounds to a whole number: 12582912 + 2.6 gives 12582915. */
 INLINE vf nearest_integer(vf v, float least, float most) {
     return (f32_clamp(v, f32_splat(least), f32_splat(most)) + 0x1.8p23F) - 0x1.8p23F;
 }
@@ -67,7 +67,8 @@ INLINE vf int4_scale(int index, const block_range *r, lq_type type) {
 }
 
 /* The e4m3 value `steps` codes from the plain rule's. A subnormal e4m3, read as if it were normal,
- * lies halfway between its value and 2^-6. In that reading, each code adds 2^20 to an f32's bits. */
+ * lies halfway between its value and 2^-6. In that reading, each code adds 2^20 to an f32's bits.
+ * So 7 * 2^-9, the largest subnormal, reads as 1.875 * 2^-7, and one code up is 2^-6. */
 INLINE vf nvfp4_scale(int steps, vf amax, float tensor_scale) {
     const vf quotient = (vf)i32_max((vi)(amax / 6 / tensor_scale), (vi)f32_splat(0x1p-9F));
     const vf plain = nearest_float(quotient, 3, 0x1p-6F, 448);

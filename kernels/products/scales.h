@@ -50,12 +50,13 @@ INLINE void widen_pairs(lq_type type, const uint8_t *panel, int64_t blocks, uint
         widen_pairs_of(LQ_E4M3, panel, blocks, ahead, to);
 }
 
-/* Byte `which` of each 32-bit lane, as a signed number that is 2^24 times too large. */
+/* Byte `which` of each 32-bit lane, as a signed number that is 2^24 times too large: the byte 0xFE
+ * becomes 0xFE000000, which is -2 * 2^24. That saves the shift that would extend its sign. */
 INLINE vf top_byte(vi word, int which) {
     const int shift = 8 * (IS_BIG_ENDIAN ? which : 3 - which);
     vi moved = i32_shift_left(word, shift);
     if (shift < 24) moved &= i32_splat(0xFF000000);
-    return __builtin_convertvector((i32_lanes)moved, vf);
+    return i32_to_f32(moved);
 }
 
 INLINE void widen_k_head(lq_type type, const uint8_t *head, uintptr_t ahead, float *scales,
