@@ -14,6 +14,7 @@ from compressing import TEXT, compress, save_source
 
 from lanequant.compress import _steps
 from lanequant.compress._llama_cpp import CONVERTER, LlamaCpp
+from lanequant.compress._rows import Rows
 
 LLAMA_CPP = Path(os.environ.get("LLAMA_CPP_BUILD", "build-llama")).absolute()
 SIZES = {"hidden_size": 256, "num_attention_heads": 4, "vocab_size": 384, "initializer_range": 0.03}
@@ -122,6 +123,17 @@ def test_rows_that_the_type_does_not_fit_get_llama_quantizes_types():
     types = {tensor.name: tensor.tensor_type.name for tensor in gguf.GGUFReader("x.gguf").tensors}
     assert (types["blk.1.ffn_up.weight"], types["blk.1.ffn_down.weight"]) == ("Q4_K", "Q5_0")
     assert divergence_from_float() < 0.01
+
+
+def test_a_tensor_whose_rows_are_not_found_is_not_rounded_to_4_bits_again(monkeypatch):
+    make_source("llama", intermediate_size=256)
+    find, moved = Rows.find, "blk.1.ffn_down.weight"
+    monkeypatch.setattr(Rows, "find", lambda self, t: None if t.name == moved else find(self, t))
+    with pytest.warns(UserWarning, match=moved):
+        _, model = write("q4_k")
+    values = values_of({t.name: t for t in gguf.GGUFReader("x.gguf").tensors}, moved)
+    wanted = model.model.layers[1].mlp.down_proj.weight.decode(torch.float32).numpy()
+    assert np.linalg.norm(values - wanted) < 0.01 * np.linalg.norm(wanted)
 
 
 def test_nvfp4_is_not_trusted_without_a_figure(tmp_path):

@@ -73,11 +73,14 @@ class GgufFile:
         with self._source.copy_with(model, self._scratch) as folder:
             self._programs.run(CONVERTER, folder, "--outtype", "bf16", "--outfile", decoded)
         rows = Rows(model)
-        found = {t.name: parts for t in gguf.GGUFReader(decoded).tensors if (parts := rows.find(t))}
+        matrices = [t for t in gguf.GGUFReader(decoded).tensors if t.tensor_type.name == "BF16"]
+        found = {t.name: parts for t in matrices if (parts := rows.find(t))}
         ours = {name: parts for name, parts in found.items() if all(map(rows.has_codes, parts))}
+        changed = {t.name for t in matrices if t.name.startswith("blk.")} - found.keys()
 
-        types = self._scratch / "types.txt"  # Q8_0 is quick to make.
-        types.write_text("".join(f"^{re.escape(name)}$=q8_0\n" for name in ours))
+        # Ours get Q8_0 as it is quick to make. The changed ones keep it, so as not to lose twice.
+        types = self._scratch / "types.txt"
+        types.write_text("".join(f"^{re.escape(name)}$=q8_0\n" for name in [*ours, *changed]))
         threads = str(torch.get_num_threads())
         self._programs.run(
             "llama-quantize", "--tensor-type-file", types, decoded, theirs, self._preset, threads
@@ -94,10 +97,9 @@ class GgufFile:
         for tensor in quantised:
             if tensor.name in found and tensor.name not in ours:
                 rows.assign(found[tensor.name], as_tensor(lq.cast(tensor, "f32")))
-        kept = {name for parts in ours.values() for name in parts}
-        if lost := [name for name in rows.weights if rows.has_codes(name) and name not in kept]:
-            problems = listing(dict.fromkeys(lost, "the converter changes its rows"))
-            warnings.warn(f"llama-quantize rounded these weights again:{problems}", stacklevel=1)
+        if larger := [t.name for t in quantised if t.name in changed]:
+            problems = listing(dict.fromkeys(larger, "the converter changes its rows"))
+            warnings.warn(f"These tensors take 8 bits:{problems}", stacklevel=1)
 
     def _replace_codes(self, reader: Any, rows: Rows, ours: dict[str, Found]) -> None:
         writer = gguf.GGUFWriter(self._draft, reader.fields["general.architecture"].contents())
@@ -124,7 +126,8 @@ class GgufFile:
         """In a few architectures, llama.cpp silently ignores NVFP4's tensor scales."""
         text, logits = self._scratch / "text.txt", self._scratch / "logits"
         text.write_text(pydoc_data.topics.topics["assignment"], encoding="utf-8")
-        options: Any = ["-f", text, "-c", "64", "--chunks", "1", "--kl-divergence-base", logits]
+        # It judges the second half of the tokens, and gives no figure for under 100.
+        options: Any = ["-f", text, "-c", "256", "--chunks", "1", "--kl-divergence-base", logits]
         self._programs.run("llama-perplexity", *options, "-m", reference)
         advice = "llama.cpp can't run this architecture in NVFP4, so choose another scheme"
         for _ in range(5):  # On a busy machine, llama.cpp can lose its last lines.

@@ -36,9 +36,7 @@ class Rows:
         return (values.mT if id(weight) in self._transposed else values).flatten(0, -2)
 
     def find(self, tensor: Any) -> "Found | None":
-        """Takes a tensor from gguf's reader. None unless all of its rows are the model's."""
-        if tensor.tensor_type.name != "BF16":
-            return None
+        """Takes a bf16 tensor from gguf's reader. None unless all of its rows are the model's."""
         rows = np.asarray(tensor.data).reshape(-1, tensor.data.shape[-1])
         places = [self._places.get(hash(row.tobytes())) for row in rows]
         if None in places:
