@@ -30,6 +30,7 @@ jobs:
           - threads
           - consumers
           - python
+          - python-oldest
           - llama-cpp compress
           - lint
     steps:

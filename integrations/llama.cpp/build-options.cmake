@@ -13,6 +13,9 @@ set(LLAMA_USE_PREBUILT_UI OFF CACHE BOOL "" FORCE)
 # ggml does the arithmetic, and keeps its -O3. The code around it builds sooner with -O2.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# Its warnings are its own makers' business, and would bury the progress.
+add_compile_options(-w)
+
 function(lanequant_set_options)
   foreach(target ggml-base ggml-cpu)
     target_compile_options(${target} PRIVATE -O3)
