@@ -33,7 +33,7 @@ def python():
 
 def test_the_manuals_example(python, model):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/llama-cpp.md").read_text(), re.S)
-    example = example.replace("/path/to/lanequant/build-llama/libggml-lanequant.so", str(PLUGIN))
+    example = example.replace("build-llama/libggml-lanequant.so", str(PLUGIN))
     result = run(python, "-c", example.replace("model.gguf", str(model)), env=ALONE)
     assert len(result.lines) == 1, result.lines
     assert re.fullmatch(r"(\S+) of \1 MiB of weights; attention", result.lines[0])
