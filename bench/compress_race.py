@@ -60,8 +60,8 @@ def quantise_like(ours: Path, original: Path, importance: Path, preset: str, the
 
 
 def divergence(model: Path, logits: Path, **variables: str) -> str:
-    options = "--kl-divergence", "--kl-divergence-base", logits, *WINDOWS
-    report = run(BIN / "llama-perplexity", "-m", model, *options, **variables)
+    options = "--kl-divergence", "--kl-divergence-base", logits
+    report = run(BIN / "llama-perplexity", "-m", model, *options, *WINDOWS, **variables)
     if not (found := re.search(r"Mean +KLD: *(\S+) +± +(\S+)", report)):
         sys.exit(f"llama-perplexity gave no KL divergence for {model}")
     return f"{float(found[1]):.4f} ± {float(found[2]):.4f}"

@@ -1,14 +1,13 @@
-"""The float model: its files, and whether this machine has the memory to quantise it."""
+"""The float model and its files."""
 
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import psutil
 import torch
 import transformers
 from huggingface_hub import snapshot_download
@@ -19,9 +18,10 @@ from .._checkpoint import Checkpoint
 from .._torch_operators import as_tensor
 from ..torch._codes import FLOAT_TYPES
 from ..torch._load import class_of, folder_with_config, take_quantisation
-from ..torch._models import float_sites, listing
+from ..torch._models import listing
 from ..torch._names import as_stored
 from ..torch._tensor import QuantizedWeight
+from ._memory import check_memory
 
 # Other copies of the weights, which a hub's repository may hold beside the safetensors.
 _UNNEEDED = [
@@ -36,7 +36,6 @@ _UNNEEDED = [
     "*.pth",
     "*.tflite",
 ]
-_INTERPRETER_BYTES = 600e6
 
 
 class Source:
@@ -59,7 +58,7 @@ class Source:
                 if build
                 else self._class.from_config(config, dtype=dtype, **self._trust)
             )
-        _check_memory(self.outline, tokens)
+        check_memory(self.outline, tokens)
 
         if not Path(name).exists():
             snapshot_download(name, ignore_patterns=_UNNEEDED)
@@ -117,31 +116,3 @@ class Source:
 
 def _values(weight: Tensor) -> Tensor:
     return weight.decode(torch.bfloat16) if isinstance(weight, QuantizedWeight) else weight.detach()
-
-
-def _check_memory(model: Any, tokens: int) -> None:
-    needed, free = _memory_needed(model, tokens), _free_memory()
-    if needed > free:
-        raise MemoryError(
-            f"this needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
-            "Fewer --tokens need less, and lanequant quantize needs very little"
-        )
-
-
-def _memory_needed(model: Any, tokens: int) -> float:
-    """The float weights, and the most that writing the text or quantising adds to them."""
-    weights = list(model.parameters())
-    count, size = sum(p.numel() for p in weights), weights[0].element_size()
-    widths = [site.shape[-1] for site in float_sites(model).values()] or [0]
-    usual = sorted(widths)[len(widths) // 2]
-    activations = tokens * size * (3 * max(widths) + 6 * usual)
-    moments = 3 * 4 * max(widths) ** 2
-    return _INTERPRETER_BYTES + count * size + max(2 * count, 0.6 * count + activations + moments)
-
-
-def _free_memory() -> int:
-    """psutil doesn't see a container's limit."""
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):
-        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return free
