@@ -8,7 +8,7 @@ import psutil
 
 from ..torch._models import float_sites
 
-# These are a little over the peaks that were measured, with what malloc leaves unused.
+# These are fitted to the peaks that were measured, with what malloc leaves unused.
 _INTERPRETER_BYTES = 900e6
 _BYTES_FOR_A_WEIGHT = 1.25  # in the int8 copy, or later as 4-bit codes and moments
 _BYTES_FOR_A_CHANNEL = 2500  # of each layer's inputs and outputs, in a backward pass
@@ -35,7 +35,8 @@ def _needed(outline: Any, tokens: int) -> float:
     activations = tokens * weights[0].element_size() * (3 * widest + 6 * usual)
     moments = 3 * 4 * widest**2
     logits = _BYTES_FOR_A_LOGIT * getattr(outline.config.get_text_config(), "vocab_size", 0)
-    return _INTERPRETER_BYTES + copies + logits + max(backward, activations + moments)
+    widened = 3 * 4 * max(p.numel() for p in weights if p.ndim < 3)  # in the final comparison
+    return _INTERPRETER_BYTES + copies + logits + widened + max(backward, activations + moments)
 
 
 def _free() -> int:
