@@ -125,10 +125,20 @@ def test_rows_that_the_type_does_not_fit_get_llama_quantizes_types():
     assert divergence_from_float() < 0.01
 
 
-def test_a_tensor_whose_rows_are_not_found_is_not_rounded_to_4_bits_again(monkeypatch):
+@pytest.mark.parametrize("is_joined_to_floats", [False, True])
+def test_a_tensor_that_is_not_all_codes_is_not_rounded_to_4_bits_again(
+    monkeypatch, is_joined_to_floats
+):
     make_source("llama", intermediate_size=256)
     find, moved = Rows.find, "blk.1.ffn_down.weight"
-    monkeypatch.setattr(Rows, "find", lambda self, t: None if t.name == moved else find(self, t))
+    no_rows = {"model.embed_tokens.weight": (torch.arange(0), torch.arange(0))}
+
+    def find_otherwise(rows, tensor):
+        if tensor.name != moved:
+            return find(rows, tensor)
+        return find(rows, tensor) | no_rows if is_joined_to_floats else None
+
+    monkeypatch.setattr(Rows, "find", find_otherwise)
     with pytest.warns(UserWarning, match=moved):
         _, model = write("q4_k")
     values = values_of({t.name: t for t in gguf.GGUFReader("x.gguf").tensors}, moved)

@@ -76,7 +76,8 @@ class GgufFile:
         matrices = [t for t in gguf.GGUFReader(decoded).tensors if t.tensor_type.name == "BF16"]
         found = {t.name: parts for t in matrices if (parts := rows.find(t))}
         ours = {name: parts for name, parts in found.items() if all(map(rows.has_codes, parts))}
-        changed = {t.name for t in matrices if t.name.startswith("blk.")} - found.keys()
+        floats = {name for name, parts in found.items() if not any(map(rows.has_codes, parts))}
+        changed = {t.name for t in matrices if t.name.startswith("blk.")} - ours.keys() - floats
 
         # Ours get Q8_0 as it is quick to make. The changed ones keep it, so as not to lose twice.
         types = self._scratch / "types.txt"
