@@ -16,9 +16,10 @@ from manual.programs import BUILD, llama_cpp_source, run
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import lanequant.torch as lqt
+from lanequant.compress._text import HELD_OUT
 
 PRESETS = {"q4_k": "Q4_K_S", "q4_0": "Q4_0"}
-SEQUENCES, HELD_OUT = 64, 4  # as in lanequant.compress
+SEQUENCES = 64  # as lanequant.compress takes by default
 THREADS = str(torch.get_num_threads())
 WINDOWS = ["-c", "512", "-b", "512", "-t", THREADS]
 BIN = BUILD / "bin"

@@ -23,9 +23,8 @@ def _compare(original: Any, quantised: Any, tokens: Tensor) -> tuple[str, float]
     with torch.no_grad(), InFloat32():
         wanted, got = original(tokens, **decoder), quantised(tokens, **decoder)
     if "logits" not in wanted:
-        return "The outputs' relative distance", float(
-            (got[0] - wanted[0]).norm() / wanted[0].norm()
-        )
+        distance = (got[0] - wanted[0]).norm() / wanted[0].norm()
+        return "The outputs' relative distance", float(distance)
     parts = (outputs.logits.flatten(0, -2).split(TOKENS_AT_ONCE) for outputs in (wanted, got))
     return "KL divergence", float(torch.cat(list(map(_divergences, *parts))).mean())
 
