@@ -55,9 +55,9 @@ static const op_description weight_encode = {
     .run = run_weight_encode,
 };
 
-/* Q4_K's blocks hold their own scales, and those of whole rows are given. */
+/* GGUF's blocks hold their own scales, and those of whole rows are given. */
 static bool chooses_scales(const op_call *c) {
-    return c->y_type != LQ_Q4_K && c->linear_pack.w_col_block_size != 0;
+    return lq_type_block_elements(c->y_type) <= 2 && c->linear_pack.w_col_block_size != 0;
 }
 
 static lq_status shape_feedback_quant(op_call *c, lq_error *error) {

@@ -571,7 +571,7 @@ LQ_API size_t lq_feedback_workspace_size(const lq_context *context, int64_t cols
  *     int4 with float scales
  *     e2m1 with e4m3 scales and an optional tensor_scale [1], which is read (NVFP4)
  *     e2m1 with e8m0 scales (MXFP4)
- *     q4_k, whose blocks here are its runs of 32
+ *     q4_k or q6_k, whose blocks here are their runs of 32 and 16
  *
  * A block has one row, and its width is a multiple of 16, up to 256, that divides K. For int4,
  * col_block_size may also be 0 if 16 divides K: each row then keeps its f32 scale, which is read. The

@@ -1,12 +1,16 @@
 /* lq_feedback_quant: its checks, and its tasks, each of which takes a few rows at a time. */
 #include <float.h>
 
+#include "codecs/gguf.h"
 #include "dispatch/elementwise/amax.h"
 #include "dispatch/tasks.h"
 #include "dispatch/weight.h"
 #include "dispatch/workspace.h"
 
-enum { MOST_COLS = 1 << 20, Q4_K_WIDTH = 32 };
+enum {
+    MOST_COLS = 1 << 20,
+    CODE_TYPES = 1 << LQ_INT4 | 1 << LQ_E2M1 | 1 << LQ_Q4_K | 1 << LQ_Q6_K
+};
 
 static int64_t slot_bytes(int64_t cols) {
     return bytes_of(LQ_F32, feedback_room_columns(cols) * FEEDBACK_MOST_ROWS);
@@ -41,13 +45,15 @@ static lq_status check_scheme(const lq_weight_arg *w, const lq_weight *given, lq
                               lq_error *error) {
     const lq_type codes = w->codes.type, scale = w->scale.type;
     if (w->shift.type) return lq_fail(error, LQ_BAD_TYPE, "w_shift is given, but none is taken");
-    f->width = Q4_K_WIDTH;
-    if (codes != LQ_Q4_K)
+    if (!is_gguf(codes))
         LQ_TRY(lq_check_type("the type of w_scale", scale,
                              codes == LQ_INT4 ? TYPES_FLOAT : 1 << LQ_E4M3 | 1 << LQ_E8M0, error));
     if (w->tensor_scale.type && (scale != LQ_E4M3 || w->tensor_scale.cols != 1))
         return lq_fail(error, LQ_BAD_SHAPE, "w_tensor_scale must be one value, for scales in e4m3");
-    if (codes == LQ_Q4_K) return LQ_OK;
+    if (is_gguf(codes)) {
+        f->width = gguf_formats[codes].run;
+        return LQ_OK;
+    }
 
     LQ_TRY(lq_check_integer("w_row_block_size", given->row_block_size, 1, 1, error));
     if (!given->col_block_size) return check_row_scales(w, f, error);
@@ -116,7 +122,7 @@ lq_status lq_feedback_quant(const lq_context *context, const lq_tensor *x, const
     feedback_job job = {0};
     lq_feedback *f = &job.feedback;
     LQ_TRY(lq_resolve_context(context, &runner, error));
-    LQ_TRY(lq_read_weight(w, 1 << LQ_INT4 | 1 << LQ_E2M1 | 1 << LQ_Q4_K, &given, &out, error));
+    LQ_TRY(lq_read_weight(w, CODE_TYPES, &given, &out, error));
     LQ_TRY(lq_check_tensor("x", x, TYPES_FLOAT, 2, 2, &values, error));
     LQ_TRY(
         lq_check_shaped("x", x, TYPES_FLOAT, out.codes.rank, out.codes.shape, "w", &values, error));

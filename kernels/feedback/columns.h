@@ -76,17 +76,17 @@ static void store_rows_as(const column *from, int v, int64_t count, int64_t rows
     if (to.type == LQ_INT8) store_rows(LQ_INT8, from, v, count, rows, to);
 }
 
-/* One block of Q4_K in each row. `subs` are its sub-scales and then its sub-minimums, and `factors`
- * its d and dmin. */
-static void store_q4_k(const column *codes, const column *subs, const column *factors, int v,
-                       int64_t rows, lq_grid to) {
+/* One block of a K-quant in each row. `subs` are its sub-scales and then any sub-minimums, and
+ * `factors` its d and dmin. */
+INLINE void store_k_block(lq_type type, const column *codes, const column *subs,
+                          const column *factors, int v, int64_t rows, lq_grid to) {
     gguf_parts parts[LANES];
     store_rows_as(codes, v, K_BLOCK, rows, (lq_grid){parts->codes, sizeof *parts, LQ_INT8});
-    store_rows_as(subs, v, sub_factor_count(LQ_Q4_K), rows,
+    store_rows_as(subs, v, sub_factor_count(type), rows,
                   (lq_grid){parts->sub_factors, sizeof *parts, LQ_INT8});
     store_rows_as(factors, v, 2, rows, (lq_grid){parts->factors, sizeof *parts, LQ_F16});
     for (int64_t row = 0; row < rows; row++)
-        move_blocks_of(LQ_Q4_K, JOIN, to.data + row * to.stride, K_BLOCK, &parts[row]);
+        move_blocks_of(type, JOIN, to.data + row * to.stride, K_BLOCK, &parts[row]);
 }
 
 #endif

@@ -17,7 +17,7 @@ enum {
 
 typedef struct lq_feedback {
     lq_tile tile;  /* x, and the codes */
-    lq_grid scale; /* absent for Q4_K */
+    lq_grid scale; /* absent for the K-quants */
     float tensor_scale;
     int width;
     bool keeps_scales; /* each row has one f32, and its columns are swept `width` at a time */

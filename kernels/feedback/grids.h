@@ -6,22 +6,24 @@
 #include "kernels/search/nearest.h"
 #include "simd/lanes.h"
 
-typedef enum { INT4, NVFP4, MXFP4, Q4_K } scheme;
+typedef enum { INT4, NVFP4, MXFP4, Q4_K, Q6_K } scheme;
+
+INLINE bool is_k_quant(scheme s) { return s == Q4_K || s == Q6_K; }
 
 INLINE int candidate_count(scheme s) {
-    return s == INT4 ? 16 : s == NVFP4 ? 12 : s == MXFP4 ? 4 : 36;
+    return s == Q4_K ? 36 : s == NVFP4 ? 12 : s == MXFP4 ? 4 : 16;
 }
 
-/* A code stands for code * step - minimum. Only Q4_K has a minimum. */
+/* A code stands for code * step - minimum. Only the K-quants have a minimum. */
 typedef struct {
     vf step, minimum, reciprocal;
-    vf stored, stored_minimum; /* the scale, or in Q4_K the two sub-factors */
+    vf stored, stored_minimum; /* the scale, or a K-quant's sub-factors */
 } grid;
 
 /* What the candidates of a block are made from. */
 typedef struct {
     vf least, most; /* of its targets and 0 */
-    vf d, dmin;     /* Q4_K's, of the 256 columns around it */
+    vf d, dmin;     /* a K-quant's, of the 256 columns around it */
 } block_range;
 
 INLINE vf select_floats(vi mask, vf a, vf b) { return (vf)vi_select(mask, (vi)a, (vi)b); }
@@ -47,21 +49,27 @@ INLINE vf nearest_f16(vf v) { return nearest_float(v, 10, 0x1p-14F, 65504); }
 
 /* The code for a target, as its value. */
 INLINE vf nearest_code(scheme s, const grid *g, vf target) {
-    if (s == Q4_K) return nearest_integer((target + g->minimum) * g->reciprocal, 0, 15);
+    if (is_k_quant(s))
+        return nearest_integer((target + g->minimum) * g->reciprocal, 0, s == Q4_K ? 15 : 63);
     if (s == INT4) return nearest_integer(target * g->reciprocal, -8, 7);
     return nearest_float(target * g->reciprocal, 1, 1, 6);
 }
 
 INLINE vf value_of_code(scheme s, const grid *g, vf code) {
-    return s == Q4_K ? code * g->step - g->minimum : code * g->step;
+    return is_k_quant(s) ? code * g->step - g->minimum : code * g->step;
 }
 
-/* Each candidate puts the block's extreme on one of these quotients. Those beyond -8 clip it. */
-INLINE vf int4_scale(int index, const block_range *r, lq_type type) {
+/* Each candidate puts the block's extreme on one of these quotients. Those beyond -8 clip it. Wider
+ * codes than int4 have `more` values on each side of 0. */
+INLINE vf integer_step(int index, const block_range *r, float more) {
     static const float quotients[] = {-8.0F, -6.8F, -7.1F,  -7.4F,  -7.7F, -8.3F, -8.6F, -8.9F,
                                       -9.2F, -9.5F, -9.85F, -10.2F, 6.6F,  7.0F,  7.4F,  7.8F};
-    const vf scale =
-        select_floats(is_below(r->least, r->most), r->most, r->least) / quotients[index];
+    const float quotient = quotients[index] + (quotients[index] < 0 ? -more : more);
+    return select_floats(is_below(r->least, r->most), r->most, r->least) / quotient;
+}
+
+INLINE vf int4_scale(int index, const block_range *r, lq_type type) {
+    const vf scale = integer_step(index, r, 0);
     if (type == LQ_F16) return nearest_f16(scale);
     return type == LQ_BF16 ? nearest_float(scale, 7, 0x1p-126F, 0x1p100F) : scale;
 }
@@ -95,11 +103,20 @@ INLINE grid q4_k_grid(int index, const block_range *r) {
     return g;
 }
 
+INLINE grid q6_k_grid(int index, const block_range *r) {
+    const vf sub_scale = integer_step(index, r, 24) * reciprocal_or_zero(r->d);
+    grid g = {.stored = nearest_integer(sub_scale, -128, 127)};
+    g.step = r->d * g.stored;
+    g.minimum = g.step * 32;
+    return g;
+}
+
 /* The first candidate is the plain rule's, or near it, as it wins a tie. */
 INLINE grid candidate(scheme s, int index, const block_range *r, const lq_feedback *job) {
     const vf amax = (vf)i32_max(magnitude_of(r->least), magnitude_of(r->most));
     grid g = {0};
     if (s == Q4_K) g = q4_k_grid(index, r);
+    if (s == Q6_K) g = q6_k_grid(index, r);
     if (s == INT4) g.step = g.stored = int4_scale(index, r, job->scale.type);
     if (s == MXFP4) g.step = g.stored = mxfp4_scale(index < 2 ? index : index - 4, amax);
     if (s == NVFP4) {

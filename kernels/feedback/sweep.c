@@ -3,8 +3,8 @@
 #include "kernels/feedback/columns.h"
 
 enum {
-    SUB_BLOCKS = 8,                    /* in a block of Q4_K */
-    Q4_K_FACTORS = 2 * SUB_BLOCKS + 2, /* its sub-factors, and then d and dmin */
+    SUB_FACTORS = 16,            /* Q4_K's 8 sub-scales and 8 sub-minimums, or Q6_K's sub-scales */
+    K_FACTORS = SUB_FACTORS + 2, /* those, and then d and dmin */
     TARGETS_AT_ONCE = VECTOR_REGISTERS / 2 / VECTORS
 };
 
@@ -12,7 +12,7 @@ typedef struct {
     const lq_feedback *job;
     column *values;  /* x, by column. A block's become its codes once it is swept. */
     column *errors;  /* x less its decoded codes, by place in the order */
-    column *factors; /* each block's scale, or Q4_K_FACTORS for each 256 columns */
+    column *factors; /* each block's scale, or K_FACTORS for each 256 columns */
     column *targets; /* of the block, by place in it */
     column *trials;  /* its errors under the candidates that are being tried */
 } sweep_state;
@@ -87,17 +87,21 @@ INLINE block_range range_of(const column *values, int64_t count, int v) {
     return r;
 }
 
-/* Q4_K's sub-blocks may be swept far apart, so their d and dmin come from x itself. They leave a little
- * room for the targets to grow. */
-static void choose_q4_k_factors(const column *values, column *factors) {
+/* A K-quant's sub-blocks may be swept far apart, so their d and dmin come from x itself. They leave a
+ * little room for the targets to grow. */
+static void choose_k_factors(lq_type type, const column *values, column *factors) {
     for (int v = 0; v < VECTORS; v++) {
-        vi widest = vi_zero(), lowest = vi_zero();
-        for (int64_t col = 0; col < K_BLOCK; col += K_BLOCK / SUB_BLOCKS) {
-            const block_range r = range_of(values + col, K_BLOCK / SUB_BLOCKS, v);
+        vi widest = vi_zero(), lowest = vi_zero(), highest = vi_zero();
+        for (int64_t col = 0; col < K_BLOCK; col += 32) {
+            const block_range r = range_of(values + col, 32, v);
             widest = i32_max(widest, magnitude_of((r.most - r.least) / 15));
             lowest = i32_max(lowest, magnitude_of(r.least));
+            highest = i32_max(highest, magnitude_of(r.most));
         }
-        factors[0].v[v] = nearest_f16((vf)widest * 1.03F / 63);
+        if (type == LQ_Q4_K)
+            factors[0].v[v] = nearest_f16((vf)widest * 1.03F / 63);
+        else
+            factors[0].v[v] = nearest_f16((vf)i32_max(lowest, highest) / 31 * 1.03F / 127);
         factors[1].v[v] = nearest_f16((vf)lowest * 1.03F / 63);
     }
 }
@@ -112,15 +116,16 @@ INLINE void keep_where(vi is_better, const grid *better, grid *best) {
 
 INLINE void quantise_block(scheme kind, const sweep_state *s, int64_t first) {
     const int64_t block = column_at(s->job, first) / s->job->width;
-    column *q4_k_factors = s->factors + block / SUB_BLOCKS * Q4_K_FACTORS;
+    const int sub_blocks = kind == Q4_K ? SUB_FACTORS / 2 : SUB_FACTORS;
+    column *k_factors = s->factors + block / sub_blocks * K_FACTORS;
     block_range ranges[VECTORS];
     grid grids[CANDIDATES_AT_ONCE][VECTORS], best[1][VECTORS];
     column losses[CANDIDATES_AT_ONCE], least_loss;
     for (int v = 0; v < VECTORS; v++) {
         ranges[v] = range_of(s->targets, s->job->width, v);
-        if (kind == Q4_K) {
-            ranges[v].d = q4_k_factors[Q4_K_FACTORS - 2].v[v];
-            ranges[v].dmin = q4_k_factors[Q4_K_FACTORS - 1].v[v];
+        if (is_k_quant(kind)) {
+            ranges[v].d = k_factors[SUB_FACTORS].v[v];
+            ranges[v].dmin = k_factors[SUB_FACTORS + 1].v[v];
         }
         best[0][v] = candidate(kind, 0, &ranges[v], s->job);
         least_loss.v[v] = (vf)i32_splat(F32_INFINITY);
@@ -139,10 +144,10 @@ INLINE void quantise_block(scheme kind, const sweep_state *s, int64_t first) {
     }
     sweep_block(kind, s, first, 1, best, losses);
     for (int v = 0; v < VECTORS; v++) {
-        (kind == Q4_K ? q4_k_factors + block % SUB_BLOCKS : s->factors + block)->v[v] =
+        (is_k_quant(kind) ? k_factors + block % sub_blocks : s->factors + block)->v[v] =
             best[0][v].stored;
         if (kind == Q4_K)
-            q4_k_factors[SUB_BLOCKS + block % SUB_BLOCKS].v[v] = best[0][v].stored_minimum;
+            k_factors[sub_blocks + block % sub_blocks].v[v] = best[0][v].stored_minimum;
     }
 }
 
@@ -165,23 +170,26 @@ static void store_results(const sweep_state *s, int64_t first, int v) {
     const lq_tile *tile = &job->tile;
     const int64_t rows = min_i64(LANES, tile->rows - first);
     lq_grid codes = {tile->y + first * tile->y_stride, tile->y_stride, tile->to};
-    if (tile->to != LQ_Q4_K) {
+    if (!has_sub_factors(tile->to)) {
         store_rows_as(s->values, v, tile->cols, rows, codes);
         if (!job->keeps_scales)
             store_rows_as(s->factors, v, tile->cols / job->width, rows,
                           lq_grid_at(job->scale, first, 0));
         return;
     }
-    for (int64_t i = 0; i < tile->cols / K_BLOCK;
-         i++, codes.data += stored_bytes(LQ_Q4_K, K_BLOCK)) {
-        const column *factors = s->factors + i * Q4_K_FACTORS;
-        store_q4_k(s->values + i * K_BLOCK, factors, factors + Q4_K_FACTORS - 2, v, rows, codes);
+    for (int64_t i = 0; i < tile->cols / K_BLOCK; i++) {
+        const column *values = s->values + i * K_BLOCK, *subs = s->factors + i * K_FACTORS;
+        if (tile->to == LQ_Q4_K)
+            store_k_block(LQ_Q4_K, values, subs, subs + SUB_FACTORS, v, rows, codes);
+        else
+            store_k_block(LQ_Q6_K, values, subs, subs + SUB_FACTORS, v, rows, codes);
+        codes.data += stored_bytes(tile->to, K_BLOCK);
     }
 }
 
 static void sweep(const lq_feedback *job, int64_t first, void *room) {
     const int64_t cols = job->tile.cols;
-    const bool is_q4_k = job->tile.to == LQ_Q4_K;
+    const lq_type type = job->tile.to;
     sweep_state s = {.job = job, .values = room};
     s.errors = s.values + cols;
     s.factors = s.errors + cols;
@@ -189,15 +197,17 @@ static void sweep(const lq_feedback *job, int64_t first, void *room) {
     s.trials = s.targets + FEEDBACK_MOST_WIDTH;
 
     load_columns(&job->tile, first, s.values);
-    for (int64_t i = 0; is_q4_k && i < cols / K_BLOCK; i++)
-        choose_q4_k_factors(s.values + i * K_BLOCK, s.factors + (i + 1) * Q4_K_FACTORS - 2);
+    for (int64_t i = 0; has_sub_factors(type) && i < cols / K_BLOCK; i++)
+        choose_k_factors(type, s.values + i * K_BLOCK, s.factors + i * K_FACTORS + SUB_FACTORS);
     for (int64_t place = 0; place < cols; place += job->width) {
         aim_block(&s, place);
         if (job->keeps_scales)
             quantise_with_row_scales(&s, first, place);
-        else if (is_q4_k)
+        else if (type == LQ_Q4_K)
             quantise_block(Q4_K, &s, place);
-        else if (job->tile.to == LQ_INT4)
+        else if (type == LQ_Q6_K)
+            quantise_block(Q6_K, &s, place);
+        else if (type == LQ_INT4)
             quantise_block(INT4, &s, place);
         else if (job->scale.type == LQ_E4M3)
             quantise_block(NVFP4, &s, place);

@@ -194,7 +194,8 @@ def feedback_quant(
 ) -> tuple[ArrayT, ArrayT]:
     """Returns (y, scale) for a layer's weights, with each column's error fed into the later ones.
 
-    The scale has no columns for "q4_k", nor with w_col_block_size=0, which keeps `w_scale` [N, 1].
+    The scale has no columns for "q4_k" and "q6_k", nor with w_col_block_size=0, which keeps
+    `w_scale` [N, 1].
     """
     inputs = {
         "x": operand("x", x),

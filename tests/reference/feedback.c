@@ -1,6 +1,7 @@
 /* lq_feedback_quant, a row and a column at a time. */
 #include <math.h>
 
+#include "reference/gguf.h"
 #include "reference/reference.h"
 
 typedef struct scale {
@@ -55,6 +56,12 @@ static float q4_k_factor(const row_sweep *s, int64_t col, bool is_minimum) {
     return rounded_to(LQ_F16, largest * 1.03f / 63);
 }
 
+static float q6_k_factor(const row_sweep *s, int64_t col) {
+    float largest = 0;
+    for (int i = 0; i < 256; i++) largest = fmaxf(largest, fabsf(x_at(s, col / 256 * 256 + i)));
+    return rounded_to(LQ_F16, largest / 31 * 1.03f / 127);
+}
+
 /* Returns how many there are. */
 static int list_candidates(const row_sweep *s, int64_t col, float least, float most, scale *list) {
     static const float quotients[] = {-8,    -6.8f, -7.1f,  -7.4f,  -7.7f, -8.3f, -8.6f, -8.9f,
@@ -72,6 +79,13 @@ static int list_candidates(const row_sweep *s, int64_t col, float least, float m
             const float m = whole(-low * inverse(dmin), 0, 63);
             const float sub_scale = whole((high + dmin * m) / 15 * inverse(d), 0, 63);
             list[count] = (scale){d * sub_scale, dmin * m, sub_scale, m};
+        }
+    } else if (t[Y].type == LQ_Q6_K) {
+        const float d = q6_k_factor(s, col);
+        for (; count < COUNT(quotients); count++) {
+            const float quotient = quotients[count] + copysignf(24, quotients[count]);
+            const float sub_scale = whole(extreme / quotient * inverse(d), -128, 127);
+            list[count] = (scale){d * sub_scale, d * sub_scale * 32, sub_scale, 0};
         }
     } else if (!s->c->col_block) {
         const float step = (float)get(&t[Y_SCALE], s->row);
@@ -109,6 +123,7 @@ static float sweep_block(const row_sweep *s, int64_t first, const float *targets
         for (int64_t k = first; k < first + j; k++)
             target = multiply_add(s, s->errors[k], factor_at(s, first + j, k), target);
         codes[j] = type == LQ_Q4_K   ? whole((target + g.minimum) * inverse(g.step), 0, 15)
+                   : type == LQ_Q6_K ? whole((target + g.minimum) * inverse(g.step), 0, 63)
                    : type == LQ_INT4 ? whole(target * inverse(g.step), -8, 7)
                                      : rounded_to(LQ_E2M1, target * inverse(g.step));
         const float decoded = codes[j] * g.step - g.minimum, miss = target - decoded;
@@ -142,6 +157,19 @@ static void put_q4_k(const row_sweep *s, int64_t first, scale g, const float *co
                   sub_block % 2 * 4, 4, (int)codes[j]);
 }
 
+static void put_q6_k(const row_sweep *s, int64_t first, scale g, const float *codes) {
+    const int64_t col = column_at(s, first);
+    uint8_t *block = (uint8_t *)slice(&s->c->t[Y], s->row, 1).data + col / 256 * 210;
+    put(&(lq_tensor){.data = block + 208, .type = LQ_F16}, 0, q6_k_factor(s, col));
+    block[192 + col % 256 / 16] = (uint8_t)(int)g.stored;
+    for (int j = 0; j < 16; j++) {
+        const int64_t half = col % 256 / 128;
+        const int i = (int)(column_at(s, first + j) % 128), code = (int)codes[j];
+        set_field(block + half * 64 + i % 64, i / 64 * 4, 4, code);
+        set_field(block + 128 + half * 32 + i % 32, i / 32 * 2, 2, code >> 4);
+    }
+}
+
 static void quantise_block(const row_sweep *s, int64_t first) {
     const lq_tensor *t = s->c->t;
     float targets[256], codes[256], least = 0, most = 0, least_loss = INFINITY;
@@ -160,8 +188,8 @@ static void quantise_block(const row_sweep *s, int64_t first) {
         if (loss < least_loss) least_loss = loss, best = list[i];
     }
     sweep_block(s, first, targets, best, codes);
-    if (t[Y].type == LQ_Q4_K) {
-        put_q4_k(s, first, best, codes);
+    if (is_gguf(t[Y].type)) {
+        (t[Y].type == LQ_Q4_K ? put_q4_k : put_q6_k)(s, first, best, codes);
         return;
     }
     const int64_t start = s->row * cols_of(&t[X]);
@@ -171,7 +199,11 @@ static void quantise_block(const row_sweep *s, int64_t first) {
 
 void feed_errors_back(const call *c, bool fused) {
     const int64_t cols = cols_of(&c->t[X]);
-    row_sweep s = {c, fused, .width = c->t[Y].type == LQ_Q4_K ? 32 : c->col_block,
+    const lq_type type = c->t[Y].type;
+    row_sweep s = {c, fused,
+                   .width = type == LQ_Q4_K   ? 32
+                            : type == LQ_Q6_K ? 16
+                                              : c->col_block,
                    .errors = scratch(cols * (int64_t)sizeof(float))};
     if (!s.width) s.width = 1; /* With a row's own scale, a column is as good as a block. */
     for (; cols && s.row < rows_of(&c->t[X]); s.row++)

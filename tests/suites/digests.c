@@ -49,6 +49,10 @@ static call in_any_scheme(operator_id op, int64_t elements) {
     return (void)op, any_feedback(elements > 10000 ? 35 : 2, between(1, 100));
 }
 
+static call in_q6_k(operator_id op, int64_t elements) {
+    return (void)op, random_feedback(LQ_Q6_K, LQ_NO_TYPE, elements > 10000 ? 35 : 1, 256, 16);
+}
+
 typedef struct record {
     const char *name;
     operator_id op;
@@ -83,6 +87,7 @@ static record records[] = {
     {"linear", LINEAR, with_integer_weights, 0x0BD15DC9AA6EAA6C},
     {"linear/gguf", LINEAR, with_gguf_blocks, 0xFC31DF6D2D14849C},
     {"feedback_quant", FEEDBACK_QUANT, in_any_scheme, 0x193EEF48EB048A4F},
+    {"feedback_quant/q6_k", FEEDBACK_QUANT, in_q6_k, 0xD583033D4AB75C7B},
     {"attention", ATTENTION, any_attention, 0xE21D66EC51150C70},
 };
 

@@ -35,11 +35,9 @@ static double output_error(const call *c, double carry) {
 }
 
 static void halves_the_error_on_related_inputs(void) {
-    static const int schemes[][3] = {{LQ_INT4, LQ_F16, 32},
-                                     {LQ_INT4, LQ_BF16, 128},
-                                     {LQ_E2M1, LQ_E4M3, 16},
-                                     {LQ_E2M1, LQ_E8M0, 32},
-                                     {LQ_Q4_K, LQ_NO_TYPE, 32}};
+    static const int schemes[][3] = {{LQ_INT4, LQ_F16, 32},     {LQ_INT4, LQ_BF16, 128},
+                                     {LQ_E2M1, LQ_E4M3, 16},    {LQ_E2M1, LQ_E8M0, 32},
+                                     {LQ_Q4_K, LQ_NO_TYPE, 32}, {LQ_Q6_K, LQ_NO_TYPE, 16}};
     for (int i = 0; i < COUNT(schemes); i++) {
         FOR_EACH_BACK_END (isa) {
             double errors[2];

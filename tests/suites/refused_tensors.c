@@ -62,7 +62,8 @@ static bool may_have_type(operator_id op, slot s, lq_type type) {
     case ARGUMENT(ANTI_QUANT, X): return quantised && type != LQ_E2M1;
     case ARGUMENT(MX_QUANT, Y): return type == LQ_E2M1 || type == LQ_E4M3 || type == LQ_E5M2;
     /* The last two disagree with the scales, which the message then names. */
-    case ARGUMENT(FEEDBACK_QUANT, Y): return type == LQ_E2M1 || type == LQ_INT4 || type == LQ_Q4_K;
+    case ARGUMENT(FEEDBACK_QUANT, Y):
+        return type == LQ_E2M1 || type == LQ_INT4 || type == LQ_Q4_K || type == LQ_Q6_K;
     case ARGUMENT(FEEDBACK_QUANT, Y_SCALE): return type == LQ_E4M3 || type == LQ_E8M0;
     case ARGUMENT(GROUPED_QUANT_MAX, Y): return is_fp8(type);
     case ARGUMENT(FLAT_QUANT, Y): return type == LQ_INT4 || type == LQ_E2M1;

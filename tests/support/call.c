@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "reference/gguf.h"
+
 call new_call(operator_id op) {
     return (call){.op = op,
                   .simulated_type = LQ_INT8,
@@ -58,7 +60,7 @@ void add_outputs(call *c, lq_type y_type) {
     if (c->op == GROUPED_QUANT_MAX) t[Y_SCALE] = tensor_like(&t[GROUPS], x.type);
     if (c->op == BLOCK_QUANT)
         t[Y_SCALE] = new_block_scale(&x, &t[GROUPS], c->row_block, c->col_block, LQ_F32);
-    if (c->op == FEEDBACK_QUANT && y_type != LQ_Q4_K)
+    if (c->op == FEEDBACK_QUANT && !is_gguf(y_type))
         t[Y_SCALE] = new_row_scale(&x, c->col_block, t[Y_SCALE].type ? t[Y_SCALE].type : LQ_E4M3);
     if (c->op == MX_QUANT) t[Y_SCALE] = new_row_scale(&x, 32, LQ_E8M0);
     if (c->op == NV_QUANT) {

@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "reference/gguf.h"
 #include "support/random.h"
 
 static lq_type any_float(void) { return PICK(LQ_F32, LQ_F16, LQ_BF16, LQ_BF16); }
@@ -367,8 +368,8 @@ static void shuffle(const lq_tensor *order, int64_t first, int64_t count, int64_
 call random_feedback(lq_type codes, lq_type scales, int64_t rows, int64_t cols, int64_t width) {
     call c = new_call(FEEDBACK_QUANT);
     lq_tensor *t = c.t;
-    c.col_block = width = codes == LQ_Q4_K ? 32 : width;
-    cols = codes == LQ_Q4_K ? in_whole_blocks(codes, cols) : ceil_div(cols, width) * width;
+    c.col_block = width = codes == LQ_Q4_K ? 32 : codes == LQ_Q6_K ? 16 : width;
+    cols = is_gguf(codes) ? in_whole_blocks(codes, cols) : ceil_div(cols, width) * width;
     t[X] = TENSOR(any_float(), rows, cols);
     const int exponent = (int)PICK(-4, -4, 0, 10, -16);
     fill_ordinary(&t[X], exponent);
@@ -384,7 +385,7 @@ call random_feedback(lq_type codes, lq_type scales, int64_t rows, int64_t cols, 
         shuffle(&t[CELLS], 0, cols / width, width);
         for (int64_t first = 0; first < cols; first += width) shuffle(&t[CELLS], first, width, 1);
     }
-    if (codes != LQ_Q4_K) t[Y_SCALE].type = scales;
+    if (!is_gguf(codes)) t[Y_SCALE].type = scales;
     add_outputs(&c, codes);
     return c;
 }

@@ -19,7 +19,7 @@ call frozen_linear(int64_t m, int64_t n, int64_t k);
 call random_gguf_linear(lq_type type, int64_t m, int64_t n, int64_t k);
 call random_gguf_cast(lq_type type, int64_t rows, int64_t cols);
 
-/* `scales` and `width` count for nothing with Q4_K. The columns are rounded up to whole blocks. */
+/* `scales` and `width` count for nothing with a K-quant. The columns are rounded up to whole blocks. */
 call random_feedback(lq_type codes, lq_type scales, int64_t rows, int64_t cols, int64_t width);
 /* The same in any scheme. */
 call any_feedback(int64_t rows, int64_t cols);

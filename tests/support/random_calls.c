@@ -60,12 +60,16 @@ static call weight_call(operator_id op, call blocks) {
     return c;
 }
 
+static call any_sweep(int64_t rows, int64_t cols) {
+    if (one_in(7)) return random_feedback(LQ_Q6_K, LQ_NO_TYPE, rows, cols, 16);
+    return any_feedback(rows, cols);
+}
+
 call random_call(operator_id op, int64_t elements) {
     if (op == FEEDBACK_QUANT) { /* whose reference takes a thousand steps for each element */
         const int64_t rows = least(elements / 500, 70),
                       cols = between(1, elements > 10000 ? 300 : 100);
-        return elements || one_in(2) ? any_feedback(rows + (elements > 0), cols)
-                                     : any_feedback(3, 0);
+        return elements || one_in(2) ? any_sweep(rows + (elements > 0), cols) : any_sweep(3, 0);
     }
     if (op == ATTENTION) return frozen_attention(elements);
     if (converts_weight(op)) return weight_call(op, frozen_call(BLOCK_DEQUANT, elements));
@@ -73,7 +77,7 @@ call random_call(operator_id op, int64_t elements) {
 }
 
 call random_call_of(operator_id op, int64_t rows, int64_t cols) {
-    if (op == FEEDBACK_QUANT) return any_feedback(rows, cols / 4 + 1);
+    if (op == FEEDBACK_QUANT) return any_sweep(rows, cols / 4 + 1);
     if (op == ATTENTION) /* the columns are the mask's */
         return random_attention((attention_sizes){0, rows, 1, 1, cols, cols}, 8 + cols % 17 * 8,
                                 8 + cols % 9 * 8);
