@@ -19,7 +19,7 @@ import lanequant.torch as lqt
 from lanequant.compress._text import HELD_OUT
 
 PRESETS = {"q4_k": "Q4_K_S", "q4_0": "Q4_0"}
-SEQUENCES = 64  # as lanequant.compress takes by default
+SEQUENCES, CHUNKS = 128, 64  # each 32,768 tokens, as lanequant.compress takes by default
 THREADS = str(torch.get_num_threads())
 WINDOWS = ["-c", "512", "-b", "512", "-t", THREADS]
 BIN = BUILD / "bin"
@@ -44,7 +44,7 @@ def measure_importance(original: Path, samples: Path, importance: Path) -> None:
     run("cmake", "--build", BUILD / "llama.cpp/build", "--target", "llama-imatrix")
     small = original.with_stem("q8_0")
     run(BIN / "llama-quantize", original, small, "q8_0")
-    options = ["--parse-special", "--no-ppl", "--chunks", str(SEQUENCES), *WINDOWS]
+    options = ["--parse-special", "--no-ppl", "--chunks", str(CHUNKS), *WINDOWS]
     command = BIN / "llama-imatrix", "-m", small, "-f", samples, "-o", importance
     run(*command, *options, GGML_BACKEND_PATH=str(PLUGIN))
     small.unlink()

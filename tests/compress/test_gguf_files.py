@@ -11,6 +11,7 @@ import pytest
 import sentencepiece
 import torch
 from compressing import TEXT, compress, save_source
+from safetensors.torch import load_file, save_file
 
 from lanequant.compress import _steps
 from lanequant.compress._llama_cpp import CONVERTER, LlamaCpp
@@ -103,6 +104,24 @@ def test_the_file_has_our_codes_and_runs(family, scheme):
     weights = [weight for weight in model.parameters() if hasattr(weight, "codes")]
     assert in_file == set().union(*(rows_in(weight.decode(torch.float32)) for weight in weights))
     assert divergence_from_float() == pytest.approx(divergence_in_pytorch(original, model), rel=0.2)
+
+
+def test_the_head_is_closer_than_llama_quantize_makes_it():
+    make_source("llama", intermediate_size=256, tie_word_embeddings=False)
+    tensors = load_file("in/model.safetensors")
+    tensors["model.norm.weight"][::50] = 30
+    save_file(tensors, "in/model.safetensors", {"format": "pt"})
+    original, _ = write("q4_0")
+    programs = LlamaCpp(LLAMA_CPP, ("llama-quantize",))
+    programs.run(CONVERTER, "in", "--outtype", "f32", "--outfile", "float.gguf")
+    programs.run("llama-quantize", "float.gguf", "theirs.gguf", "Q4_0")
+
+    def error(path):
+        values = values_of({t.name: t for t in gguf.GGUFReader(path).tensors}, "output.weight")
+        return (inputs @ (torch.from_numpy(values) - tensors["lm_head.weight"]).T).norm()
+
+    inputs = original.model(torch.arange(384).view(-1, 48))[0].detach().float()
+    assert error("x.gguf") < 0.6 * error("theirs.gguf")
 
 
 def test_rows_that_the_type_does_not_fit_get_llama_quantizes_types():

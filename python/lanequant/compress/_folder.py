@@ -51,7 +51,8 @@ class Folder:
             groups[frozenset(self._layers[key].scale_set for key in parts)].append(name)
         return list(groups.values())
 
-    def write(self, model: Any) -> None:
+    def write(self, model: Any, head_inputs: list[Tensor]) -> None:
+        """A folder's head stays float, so its inputs are not needed."""
         tensors: dict[str, Any] = {}
         floats = {}
         for name, weight in model.named_parameters():

@@ -21,7 +21,7 @@ import lanequant as lq
 from .._output import staged_gguf
 from .._torch_operators import as_tensor
 from ..torch._config import Config
-from ..torch._feedback import Format
+from ..torch._feedback import Format, Moments, sweep
 from ..torch._models import listing
 from ..torch._plan import Plan
 from ._blocks import gguf_rows
@@ -36,6 +36,7 @@ _TYPES = {
     "nvfp4": (Format("e2m1", "e4m3", 16, 64), "Q4_0", "MOSTLY_NVFP4"),
     "mxfp4": (Format("e2m1", "e8m0", 32), "Q4_0", "MOSTLY_MXFP4_MOE"),
 }
+_HEAD = Format("q6_k", "f32", 16, 256)
 
 
 class GgufFile:
@@ -67,7 +68,7 @@ class GgufFile:
             )
         return plan
 
-    def write(self, model: Any) -> None:
+    def write(self, model: Any, head_inputs: list[Tensor]) -> None:
         """The model then has the file's values for the other tensors too."""
         decoded, theirs = self._scratch / "decoded.gguf", self._scratch / "theirs.gguf"
         with self._source.copy_with(model, self._scratch) as folder:
@@ -88,10 +89,13 @@ class GgufFile:
         )
         decoded.unlink()
 
-        reader = gguf.GGUFReader(theirs)
+        reader = gguf.GGUFReader(theirs, "r+")
         # What llama-quantize leaves float, llama.cpp needs as floats.
         quantised = [t for t in reader.tensors if t.tensor_type.name.startswith(("Q", "IQ"))]
         ours = {t.name: ours[t.name] for t in quantised if t.name in ours}
+        for tensor in quantised:
+            if tensor.tensor_type.name == "Q6_K" and tensor.name in found:
+                _improve_head(tensor, rows.of_head(found[tensor.name]), head_inputs)
         self._replace_codes(reader, rows, ours)
         if self._scheme == "nvfp4":
             self._check_against(theirs)
@@ -144,6 +148,16 @@ class GgufFile:
             raise ValueError("llama-perplexity gave no KL divergence, so the file can't be checked")
         if not float(divergence[1]) < 0.1:
             raise ValueError(f"{advice}: it ignores the tensor scales")
+
+
+def _improve_head(tensor: Any, matrix: Tensor | None, inputs: list[Tensor]) -> None:
+    """llama-quantize rounds it without regard to its inputs, a few of whose channels are huge."""
+    if (
+        matrix is not None
+        and (moments := Moments(tensor.name, ((x, None) for x in inputs))).are_useful
+    ):
+        fit = moments.factorise(_HEAD.width)
+        tensor.data[:] = sweep(matrix, fit.factor, fit.order, _HEAD).tensors["w"].numpy()
 
 
 def _gathered(rows: Rows, found: Found, tensor: Any) -> tuple[Tensor, Tensor | None]:

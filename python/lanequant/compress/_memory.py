@@ -1,5 +1,8 @@
-"""Refuses a model that this machine lacks the memory to quantise."""
+"""Refuses a model that this machine lacks the memory to quantise, and hands memory back."""
 
+import ctypes
+import gc
+import platform
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,6 +27,13 @@ def check_memory(outline: Any, tokens: int) -> None:
         )
 
 
+def release_memory() -> None:
+    """glibc would keep gigabytes of freed activations, which lie between the weights' codes."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def _needed(outline: Any, tokens: int) -> float:
     """The float weights stay in their mapped files, but for experts, which transformers stacks."""
     weights = list(outline.parameters())
@@ -36,7 +46,7 @@ def _needed(outline: Any, tokens: int) -> float:
     moments = 3 * 4 * widest**2
     logits = _BYTES_FOR_A_LOGIT * getattr(outline.config.get_text_config(), "vocab_size", 0)
     widened = 3 * 4 * max(p.numel() for p in weights if p.ndim < 3)  # in the final comparison
-    return _INTERPRETER_BYTES + copies + logits + widened + max(backward, activations + moments)
+    return _INTERPRETER_BYTES + copies + logits + max(backward, activations + moments, widened)
 
 
 def _free() -> int:

@@ -19,6 +19,7 @@ from ..torch._tensor import QuantizedWeight
 class Rows:
     def __init__(self, model: Any) -> None:
         self._transposed = {id(s.weight) for s in layer_sites(model).values() if s.transposed}
+        self._head = getattr(model.get_output_embeddings(), "weight", None)
         # A row that several weights have, such as one of zeros, is taken for a quantised weight's.
         self.weights = {name: p for name, p in model.named_parameters() if p.ndim in (2, 3)}
         self._names = sorted(self.weights, key=lambda name: self.has_codes(name))
@@ -49,6 +50,13 @@ class Rows:
         """The codes of a tensor's rows, in parts, each with the numbers of those rows."""
         for name, (rows, their_rows) in found.items():
             yield rows, self.weights[name].codes().take(their_rows)
+
+    def of_head(self, found: "Found") -> Tensor | None:
+        """A tensor's rows, if it is the output head."""
+        if not any(self.weights[name] is self._head for name in found):
+            return None
+        parts = [self._matrix(name)[their_rows] for name, (_, their_rows) in found.items()]
+        return torch.cat(parts)[torch.cat([rows for rows, _ in found.values()]).argsort()]
 
     def assign(self, found: "Found", values: Tensor) -> None:
         """Gives the model's float weights the values of a tensor's rows."""

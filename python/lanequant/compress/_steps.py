@@ -12,6 +12,7 @@ from ..torch._twin import twin_of
 from ._divergence import describe_divergence
 from ._folder import Folder
 from ._gguf import GgufFile
+from ._memory import release_memory
 from ._source import Source
 from ._text import Text
 
@@ -32,11 +33,14 @@ def compress(options: Namespace) -> None:
         plan = output.plan(model)
 
         samples, held_out = text.batches(model, options.seed)
+        release_memory()
         small = twin_of(model)
-        replace(small, feed_errors_back(model, plan, samples, output.groups, output.gguf_format))
-        output.write(small)
+        result = feed_errors_back(model, plan, samples, output.groups, output.gguf_format)
+        replace(small, result.parameters)
+        release_memory()
+        output.write(small, result.head_inputs)
 
     files = [options.out] if options.is_gguf else options.out.glob("*.safetensors")
     size, before = sum(file.stat().st_size for file in files), source.size
     print(f"Wrote {size / 1e6:.1f} MB, which is {size / before:.0%} of the float model.")
-    print(describe_divergence(model, small, held_out))
+    print(describe_divergence(twin_of(model), small, held_out))

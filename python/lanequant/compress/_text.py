@@ -10,7 +10,7 @@ from torch import Tensor
 from ..torch._samples import BATCH, LENGTH, can_write, generate_samples, longest_input
 from ._source import Source
 
-HELD_OUT = 4  # sequences
+HELD_OUT = 8  # sequences
 LEAST_TOKENS = 64
 BYTES_FOR_A_TOKEN = 16  # No more of a long file is read than this for each token.
 

@@ -1,4 +1,4 @@
-"""Rescales and reorders a model's channels so that they round better, without changing its outputs.
+"""Rescales a model's channels so that they round better, without changing its outputs.
 
 A column that meets large inputs is scaled up, which makes its rounding finer. The inverse goes into
 whatever makes that input: a norm's weight, or the rows of an earlier layer.
@@ -6,7 +6,6 @@ whatever makes that input: a norm's weight, or the rows of an earlier layer.
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import partial
 from typing import Any
 
 import torch
@@ -47,11 +46,15 @@ class Folds:
             weight = edit(weight)
         return weight if weight.ndim == 3 else weight[None]
 
-    def find(self, trace: Trace, mean_squares: dict[str, Tensor], sort: bool) -> None:
-        """Makes each change that the trace proves harmless, and updates the statistics."""
+    def find(self, trace: Trace, mean_squares: dict[str, Tensor], cushion: float = 0) -> None:
+        """Makes each change that the trace proves harmless, and updates the statistics.
+
+        Channels whose mean squares are under about `cushion` times the median are scaled alike.
+        """
         if adapters_in(self._model):  # One that is switched off would escape the proofs.
             return
         self._trace, self._squares, self._ties = trace, mean_squares, tied_sites(self._model)
+        self._cushion = cushion
         layers = [call for call in trace.calls.values() if self._is_ours(call)]
         makers = {id(call.output): call for call in reversed(trace.calls.values())}
         by_input = defaultdict(list)
@@ -69,8 +72,6 @@ class Folds:
             for source in reversed(sources):
                 if self._fold_into_rows(source, readers):
                     break
-            if sort and sources:
-                self._sort(sources, readers)
 
     def _is_ours(self, call: Call) -> bool:
         site = self._layers.get(_weight_of(call))
@@ -121,35 +122,16 @@ class Folds:
             return False
         scale = self._scale(readers, rows)
         self._scale_columns(readers, scale)
-        self._edit_rows(source, by_row(scale)[:, None].mul)
+        self._scale_rows(source, by_row(scale))
         return True
-
-    def _sort(self, sources: list[Call], readers: list[Call]) -> None:
-        """Puts channels of like importance together, where they share a block's scale."""
-        width = readers[0].input.shape[-1]
-        if any(source.output.shape[-1] % width for source in sources):
-            return
-
-        def rows_of(source: Call, order: Tensor) -> Tensor:
-            return torch.arange(source.output.shape[-1]).view(-1, width)[:, order].flatten()
-
-        trial = torch.randperm(width, generator=torch.Generator().manual_seed(0))
-        changes = {s.name: partial(_picked, -1, rows_of(s, trial)) for s in sources}
-        if not self._cancels(changes, readers, partial(_picked, -1, trial.argsort())):
-            return
-        order = self._squares[_weight_of(readers[0])].argsort(descending=True, stable=True)
-        for name in map(_weight_of, readers):
-            self._edits[name].append(partial(_picked, 1, order))
-            self._squares[name] = self._squares[name][order]
-        for source in sources:
-            self._edit_rows(source, partial(_picked, 0, rows_of(source, order)))
 
     def _cancels(self, outputs: Mapping[str, Change], readers: list[Call], undo: Change) -> bool:
         return self._trace.cancel_out(outputs, [call.name for call in readers], undo)
 
     def _scale(self, readers: list[Call], rows: Tensor) -> Tensor:
         weights = [self.matrices(_weight_of(call))[0] for call in readers]
-        return balancing_scale(weights, self._squares[_weight_of(readers[0])], rows)
+        squares = self._squares[_weight_of(readers[0])]
+        return balancing_scale(weights, squares + self._cushion * squares.median(), rows)
 
     def _scale_columns(self, readers: list[Call], scale: Tensor) -> None:
         for name in map(_weight_of, readers):
@@ -157,12 +139,12 @@ class Folds:
             self._squares[name] = self._squares[name] / scale.square()
             self.balanced.add(name)
 
-    def _edit_rows(self, layer: Call, edit: Change) -> None:
-        self._edits[_weight_of(layer)].append(edit)
+    def _scale_rows(self, layer: Call, scale: Tensor) -> None:
+        self._edits[_weight_of(layer)].append(scale[:, None].mul)
         name = join(layer.name, "bias")
         bias = self.vectors.get(name, self._model.get_submodule(layer.name).bias)
         if bias is not None:
-            self.vectors[name] = edit(bias.detach()[:, None])[:, 0].to(bias.dtype)
+            self.vectors[name] = (scale * bias.detach()).to(bias.dtype)
 
 
 def balancing_scale(weights: Iterable[Tensor], mean_squares: Tensor, sets: Tensor) -> Tensor:
@@ -181,10 +163,6 @@ def balancing_scale(weights: Iterable[Tensor], mean_squares: Tensor, sets: Tenso
 
 def _weight_of(layer: Call) -> str:
     return join(layer.name, "weight")
-
-
-def _picked(axis: int, order: Tensor, tensor: Tensor) -> Tensor:
-    return tensor.index_select(axis, order)
 
 
 def _trial_scale(count: int) -> Tensor:

@@ -56,16 +56,17 @@ def quantize_(
                 f"the model is quantised by {method}: read it with lanequant.torch.load"
             )
     plan = Plan(model, config)
-    replace(
-        model, _round(model, plan) if samples is None else feed_errors_back(model, plan, samples)
-    )
+    if samples is None:
+        replace(model, _round(model, plan))
+    else:
+        replace(model, feed_errors_back(model, plan, samples).parameters)
 
 
 def _round(model: nn.Module, plan: Plan) -> dict[str, Tensor]:
     rounding = Rounding(model, plan)
     weights: dict[str, Tensor] = {}
     if plan.is_flat and not plan.config.transforms and (trace := _trace_any_tokens(model)):
-        rounding.folds.find(trace, plan.importance, sort=False)
+        rounding.folds.find(trace, plan.importance)
     for group in tqdm(plan.groups(), desc="Quantising", disable=None, delay=1):
         weights |= rounding.weights(group)
     return weights | rounding.folds.vectors

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from typing import Any
 
 import torch
@@ -13,18 +14,18 @@ from ._cache import Cache
 from ._quantize import quantize_
 from ._twin import twin_of, use_our_attention
 
-LENGTH = 512
+LENGTH = 256  # Many short texts cover more topics than a few long ones.
 CACHED_AT_ONCE = 2e9  # values. The more sequences are written together, the faster it goes.
-OPEN = -1  # in place of a token that the model is to choose
-BATCH = 2  # sequences, whose activations then stay in the CPU's cache
+ANY, ORDINARY = -1, -2  # in place of a token that the model is to choose
+BATCH = 4  # sequences, whose activations then stay in the CPU's cache
 
 
 def generate_samples(
-    model: Any, tokenizer: Any, *, count: int = 64, length: int = LENGTH, seed: int = 0
+    model: Any, tokenizer: Any, *, count: int = 128, length: int = LENGTH, seed: int = 0
 ) -> list[Tensor]:
     """Batches for `quantize_`, with `count` sequences in all, that a float model writes itself.
 
-    Half start from a random token. The others start as a chat, if the tokeniser has a template.
+    They start from a random word, from random punctuation, or as a chat if there is a template.
     """
     if not can_write(model):
         raise ValueError(f"{type(model).__name__} can't write its own samples: give it some text")
@@ -43,9 +44,10 @@ def generate_samples(
     ):
         torch.manual_seed(seed)
         turns = min(count, math.ceil(count * length * _cached_values(model) / CACHED_AT_ONCE))
-        for given in _beginnings(model, tokenizer, count, length).tensor_split(turns):
+        special, ordinary = _special_and_ordinary(model, tokenizer)
+        for given in _beginnings(tokenizer, ordinary, count, length).tensor_split(turns):
             cache = {keyword: Cache("int8", writer.config)} if keyword else {}
-            sequences += _complete(writer, given, cache, progress)
+            sequences += _complete(writer, given, special, cache, progress)
     return list(torch.stack(sequences).split(BATCH))
 
 
@@ -82,15 +84,31 @@ def _cached_values(model: Any) -> int:
     return math.ceil(2 * getattr(config, "num_hidden_layers", 1) * width * share)
 
 
-def _beginnings(model: Any, tokenizer: Any, count: int, length: int) -> Tensor:
-    """The two kinds alternate, so that any few sequences have both."""
-    given = torch.full((count, length), OPEN)
-    known = min(len(tokenizer), model.get_input_embeddings().weight.shape[0])
+def _special_and_ordinary(model: Any, tokenizer: Any) -> tuple[Tensor, Tensor]:
+    known = torch.arange(min(len(tokenizer), model.get_input_embeddings().weight.shape[0]))
+    marked = [token for token, added in tokenizer.added_tokens_decoder.items() if added.special]
+    is_special = torch.isin(known, torch.tensor(marked + tokenizer.all_special_ids))
+    return known[is_special], known[~is_special]
+
+
+def _beginnings(tokenizer: Any, words: Tensor, count: int, length: int) -> Tensor:
+    """The kinds take turns, so that any few sequences have them all.
+
+    Left to itself, a chat model soon ends a text and starts a chat, and would seldom write code.
+    So only chats may have special tokens. Punctuation such as `");` leads to code, data and maths.
+    """
+    spellings = tokenizer.batch_decode(words[:, None])
+    marks = words[[bool(re.fullmatch(r"\s*[^\w\s\ufffd]{2,}\s*", text)) for text in spellings]]
     start = [token for token in tokenizer("").input_ids if token == tokenizer.bos_token_id][:1]
-    given[:, len(start)] = torch.randint(known, (count,))
-    given[:, : len(start)] = torch.tensor(start)
-    if (chat := _chat_start(tokenizer)) and len(chat) <= length // 2:
-        given[1::2] = torch.tensor(chat + [OPEN] * (length - len(chat)))
+    chat = _chat_start(tokenizer)
+    given = torch.full((count, length), ORDINARY)
+    for number, row in enumerate(given):
+        kind = ("word", "chat", "marks", "word", "marks")[number % 5]
+        if kind == "chat" and 0 < len(chat) <= length // 2:
+            row[:] = torch.tensor(chat + [ANY] * (length - len(chat)))
+        else:
+            tokens = marks if kind == "marks" and len(marks) else words
+            row[: len(start) + 1] = torch.tensor([*start, tokens[torch.randint(len(tokens), ())]])
     return given
 
 
@@ -103,13 +121,14 @@ def _chat_start(tokenizer: Any) -> list[int]:
     return tokenizer(text.partition(mark)[0], add_special_tokens=False).input_ids
 
 
-def _complete(model: Any, given: Tensor, cache: Any, progress: Any) -> Tensor:
+def _complete(model: Any, given: Tensor, special: Tensor, cache: Any, progress: Any) -> Tensor:
     def draw(so_far: Tensor, scores: Tensor) -> Tensor:
         """At temperature 1. torch.multinomial would take a fifth of a small model's time."""
+        fixed = given[:, so_far.shape[1], None]
+        scores[:, special] = scores[:, special].where(fixed != ORDINARY, -torch.inf)
         sums = scores.float().softmax(1).cumsum_(1)
         drawn = torch.searchsorted(sums, torch.rand(len(sums), 1) * sums[:, -1:])
-        fixed = given[:, so_far.shape[1], None]
-        chosen = drawn.clamp(max=sums.shape[1] - 1).where(fixed == OPEN, fixed)
+        chosen = drawn.clamp(max=sums.shape[1] - 1).where(fixed < 0, fixed)
         progress.update(len(scores))
         return scores.scatter_(1, chosen, torch.inf)
 

@@ -10,7 +10,7 @@ import torch
 from compressing import TEXT, compress, save_source, save_tokenizer
 from safetensors.torch import load_file, save_file
 from tiny_models import COMMON, assert_near, lanequant, logits, tiny, tokens
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer
 
 import lanequant.torch as lqt
 from lanequant.compress._divergence import describe_divergence
@@ -84,6 +84,17 @@ def test_stacked_experts_and_unused_tensors():
     lanequant("quantize", "in", "plain", "--scheme", "int4")
     assert outline("out") == outline("plain")
     assert load_file("out/model.safetensors")["mtp.norm.weight"].equal(extra["mtp.norm.weight"])
+
+
+def test_only_chats_have_special_tokens_and_some_texts_start_from_punctuation():
+    model = save_source("in", "llama")
+    tokenizer = AutoTokenizer.from_pretrained("in")
+    sequences = torch.cat(lqt.generate_samples(model, tokenizer, count=100, length=64))
+    chats, others = sequences[1::5], sequences[torch.arange(100) % 5 != 1]
+    special = tokenizer.convert_tokens_to_ids("<unk>")
+    assert set(tokenizer.batch_decode(chats[:, :1])) == {"class"}
+    assert special in chats and special not in others
+    assert not re.search(r"\w", tokenizer.decode(sequences[2::5, 0]))
 
 
 def test_the_seed_settles_the_output():

@@ -136,6 +136,26 @@ def test_experts_with_few_tokens_are_no_worse_than_plain():
     assert len(quantised_weights(got)) == 2
 
 
+class Sink(nn.Module):
+    """Like attention, it hands the first token's values to all the others."""
+
+    def __init__(self):
+        super().__init__()
+        self.before, self.values = nn.Linear(256, 256), nn.Linear(256, 8)
+
+    def forward(self, x):
+        values = self.values(x + 0 * self.before(x))
+        return values + 4 * values[:, :1]
+
+
+def test_a_first_token_counts_for_as_much_as_it_matters():
+    model, x = Sink(), torch.randn(64, 64, 256)
+    x[:, 0] = torch.randn(256).sign() / 4
+    got = quantised(model, samples=x.split(4))
+    errors = (got.values.weight.decode() - model.values.weight) @ x[0].T
+    assert errors[:, 0].norm() < 0.1 * errors[:, 1:].norm(dim=0).mean()
+
+
 # ---- Whole models
 
 
@@ -178,7 +198,7 @@ def folded(model):
     sites = {name: site for name, site in float_sites(model).items() if "lm_head" not in name}
     squares = {name: torch.rand(site.shape[-1]) ** 4 for name, site in sites.items()}
     folds, result = Folds(model, sites), copy.deepcopy(model)
-    folds.find(Trace(model, tokens()), squares, sort=True)
+    folds.find(Trace(model, tokens()), squares)
     for name, site in sites.items():
         values = folds.matrices(name).reshape(site.shape)
         result.get_parameter(name).data = values.mT if site.transposed else values

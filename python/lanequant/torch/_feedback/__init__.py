@@ -6,6 +6,7 @@ in turn. docs/compress.md has the method.
 """
 
 from .layers import feed_errors_back
-from .sweep import Format
+from .moments import Moments
+from .sweep import Format, sweep
 
-__all__ = ["Format", "feed_errors_back"]
+__all__ = ["Format", "Moments", "feed_errors_back", "sweep"]

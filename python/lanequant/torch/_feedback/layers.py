@@ -9,7 +9,7 @@ import gc
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -22,7 +22,7 @@ from .._models import Site, expert_weights
 from .._plan import Plan
 from .._rounding import Rounding
 from .._trace import Trace
-from .gradients import output_moments
+from .gradients import Sensitivity, sensitivities
 from .moments import Fit
 from .runs import Run, resume
 from .stage import Stage, progress
@@ -30,7 +30,14 @@ from .sweep import Format
 from .weights import Weights
 
 # One batch in so many is enough for the folds, and for the backward pass.
-FOLDS_SHARE, GRADIENTS_SHARE = 8, 2
+FOLDS_SHARE, GRADIENTS_SHARE = 8, 4
+# A column that is scaled up makes its block's steps larger, which only an outlier is worth.
+CUSHION = 5
+
+
+class Result(NamedTuple):
+    parameters: dict[str, Tensor]  # the weights, and the norms and biases that go with them
+    head_inputs: list[Tensor]  # rows that the quantised model gave its output head
 
 
 @torch.no_grad()
@@ -40,11 +47,8 @@ def feed_errors_back(
     samples: Iterable[Any],
     groups: Iterable[Iterable[str]] | None = None,
     gguf: Format | None = None,
-) -> dict[str, Tensor]:
-    """Returns new parameters by name: the weights, and the norms and biases that go with them.
-
-    `groups` are the sets of weights that share a tensor scale, if not the plan's.
-    """
+) -> Result:
+    """`groups` are the sets of weights that share a tensor scale, if not the plan's."""
     if not SCHEMES[plan.scheme].four_bit:
         raise ValueError(f"samples are for the 4-bit schemes, not for {plan.scheme}")
     batches = list(as_batches(samples))
@@ -56,19 +60,21 @@ def feed_errors_back(
     rounding = Rounding(model, plan)
     folds = rounding.folds
     if not plan.config.transforms:
-        folds.find(trace, plan.importance, sort=not plan.is_flat)
+        folds.find(trace, plan.importance, 0 if plan.is_flat else CUSHION)
 
     weights = Weights(rounding, groups or plan.groups(), gguf)
     some = batches[::GRADIENTS_SHARE]
-    weights.output_moments = output_moments(Stage(model, plan, folds, trace), some)
+    weights.sensitivities = sensitivities(Stage(model, plan, folds, trace), some)
     gc.collect()  # A twin's hooks refer to it, so its weights would stay for a while.
     stage = Stage(model, plan, folds, trace)
     with stage.runs(batches * 2) as runs:
-        streams = _Streams(stage, weights, runs.all[: len(batches)], runs.all[len(batches) :])
+        floats, quantised = runs.all[: len(batches)], runs.all[len(batches) :]
+        streams = _Streams(stage, weights, floats, quantised)
         for layer in progress(runs.layers(), "Quantising", len(stage.names)):
             streams.visit(layer)
     weights.round_the_rest()
-    return weights.done | folds.vectors
+    head_inputs = [run.rows(run.inputs[0]) for run in quantised if run.inputs]
+    return Result(weights.done | folds.vectors, head_inputs)
 
 
 class _Streams:
@@ -114,17 +120,22 @@ class _Streams:
             sizes[run] is not None and run.norm is stage.norms[layer][0] for run in runs
         )
 
+        first_token = weights.sensitivities.get(name, Sensitivity()).first_token
+        usual = torch.cat(list(sizes.values())).median() if joins_stream else None
+
         def rows(run: Run) -> tuple[Tensor, Tensor | None]:
             """The inputs, and what they miss of the float inputs or the float residual stream."""
             x = run.rows(run.inputs[0])
-            x = x if transform is None else transform.apply(x)
-            if not joins_stream:
-                return x, run.rows(float_inputs[run]) - x if corrects else None
             # An error matters less beside a large stream.
+            shares = usual / sizes[run] if joins_stream else torch.ones(len(x), 1)
+            shares[run.first_rows()] = first_token
+            x = x if transform is None else transform.apply(x)
             if not corrects:
-                return x / sizes[run], None
+                return x * shares, None
+            if not joins_stream:
+                return x * shares, (run.rows(float_inputs[run]) - x) * shares
             misses = self._twins[run].stream.float() - run.stream - layer.forward(run.inputs[0])
-            return x / sizes[run], run.rows(misses) / sizes[run]
+            return x * shares, run.rows(misses) * shares
 
         # Layers with one input come one after another. The references must not keep it alive.
         inputs = [*(run.inputs[0] for run in runs), *filter(None, [transform])]

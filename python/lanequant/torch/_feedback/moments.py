@@ -11,7 +11,7 @@ import lanequant as lq
 TOKENS_AT_ONCE, BLOCK = 8192, 128
 PANEL = 1024  # columns of the moments that one product gives
 FEW_TOKENS = 16  # Fewer than these say nothing about other inputs.
-OWN_DAMPING, MEAN_DAMPING = 0.1, 0.001
+OWN_DAMPING, MEDIAN_DAMPING = 0.25, 0.15  # Other texts differ from the samples.
 CORRECTION = 0.5  # At full strength it would fit the samples' noise.
 
 
@@ -66,7 +66,7 @@ class Moments:
         diagonal = self.diagonal.where(live, self.diagonal[live].median())
         # The fewer tokens there are for each channel, the more of what they show is chance.
         own = OWN_DAMPING + width / self.tokens
-        sums.diagonal().copy_(diagonal * (1 + own) + MEAN_DAMPING * diagonal.mean())
+        sums.diagonal().copy_(diagonal * (1 + own) + MEDIAN_DAMPING * diagonal.median())
         order, unit = _order(diagonal, block), diagonal.mean()
 
         # Reversed, U D Uᵀ is an ordinary Cholesky factorisation.

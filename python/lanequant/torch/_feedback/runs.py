@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import torch
 from greenlet import GreenletExit, getcurrent, greenlet
 from torch import Tensor, nn
 
@@ -21,13 +22,20 @@ class Run(greenlet):
         self.padding = Padding()
         super().__init__(partial(run_batch, model, batch, self.padding))
         self.layer: nn.Module | None = None  # where it waits
-        self.inputs: list[Any] = []  # that layer's arguments
+        self.inputs: list[Any] = []  # that layer's arguments, or those of the end where it stopped
         self.norm: nn.Module | None = None  # the latest that it has passed
         self.stream: Any = None  # that norm's input
 
     def rows(self, tensor: Tensor) -> Tensor:
         """A row for each token that is no padding."""
         return self.padding.drop(tensor)
+
+    def first_rows(self) -> Tensor:
+        """Which rows of the layer's input begin a sequence."""
+        marks = torch.zeros_like(self.inputs[0][..., :1], dtype=torch.bool)
+        if marks.ndim == 3:
+            marks[:, 0] = True
+        return self.rows(marks)[:, 0]
 
 
 class Runs:
@@ -86,5 +94,6 @@ def _note_stream(norm: nn.Module, args: Any, kwargs: Any) -> None:
     run.norm, run.stream = norm, [*args, *kwargs.values()][0]
 
 
-def _stop(*_: Any) -> None:
+def _stop(end: nn.Module, args: Any) -> None:
+    getcurrent().inputs = list(args)
     raise GreenletExit

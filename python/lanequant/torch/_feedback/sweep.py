@@ -34,7 +34,7 @@ def sweep(
     factor: Tensor,
     order: Tensor | None,
     form: Format,
-    amax: float,
+    amax: float = 0,
     outputs: Tensor | None = None,
 ) -> Codes:
     """`amax` is the largest magnitude of the weights that share NVFP4's tensor scale.

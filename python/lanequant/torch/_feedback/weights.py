@@ -9,6 +9,7 @@ from torch import Tensor
 from .._codes import Codes
 from .._rounding import Rounding
 from .._transform import Transform
+from .gradients import Sensitivity
 from .moments import Fit, Moments
 from .sweep import Format, sweep
 
@@ -22,7 +23,7 @@ class Weights:
         self._rounding, self._plan, self._gguf = rounding, rounding.plan, gguf
         self._amax: dict[str, list[float]] = {}
         self.transforms: dict[str, Transform] = {}
-        self.output_moments: dict[str, Tensor] = {}
+        self.sensitivities: dict[str, Sensitivity] = {}
         self.done: dict[str, Tensor] = {}
         sites = self._plan.layers | self._plan.heads
         for names in groups:
@@ -58,7 +59,7 @@ class Weights:
         """They are the matrix itself if that stays float."""
         amax = self._amax[name][expert]
         if fit is not None:
-            outputs = self.output_moments.pop(name, None)
+            outputs = self.sensitivities.pop(name, Sensitivity()).moments
             return sweep(matrix, fit.factor, fit.order, self._format(name), amax, outputs)
         if self._gguf is None:
             importance = None if self.can_sweep(name) else self._plan.importance.get(name)
