@@ -1,8 +1,5 @@
-"""Refuses a model that this machine lacks the memory to quantise, and hands memory back."""
+"""Refuses a model that this machine lacks the memory to quantise."""
 
-import ctypes
-import gc
-import platform
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -25,13 +22,6 @@ def check_memory(outline: Any, tokens: int) -> None:
             f"this needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} GB is free. "
             "Fewer --tokens may need less, and lanequant quantize needs very little"
         )
-
-
-def release_memory() -> None:
-    """glibc would keep gigabytes of freed activations, which lie between the weights' codes."""
-    gc.collect()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 def _needed(outline: Any, tokens: int) -> float:

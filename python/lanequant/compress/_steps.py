@@ -1,5 +1,6 @@
 """The command's steps. All that can be refused is refused before the long ones begin."""
 
+import gc
 from argparse import Namespace
 from contextlib import ExitStack
 from typing import Any
@@ -7,12 +8,12 @@ from typing import Any
 import torch
 
 from ..torch._feedback import feed_errors_back
+from ..torch._heap import trim_heap
 from ..torch._quantize import replace
 from ..torch._twin import twin_of
 from ._divergence import describe_divergence
 from ._folder import Folder
 from ._gguf import GgufFile
-from ._memory import release_memory
 from ._source import Source
 from ._text import Text
 
@@ -33,11 +34,11 @@ def compress(options: Namespace) -> None:
         plan = output.plan(model)
 
         samples, held_out = text.batches(model, options.seed)
-        release_memory()
         small = twin_of(model)
         result = feed_errors_back(model, plan, samples, output.groups, output.gguf_format)
         replace(small, result.parameters)
-        release_memory()
+        gc.collect()  # The converter needs the room.
+        trim_heap()
         output.write(small, result.head_inputs)
 
     files = [options.out] if options.is_gguf else options.out.glob("*.safetensors")

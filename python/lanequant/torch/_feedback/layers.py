@@ -18,6 +18,7 @@ from ..._schemes import SCHEMES
 from .._calibrate import activated, as_batches
 from .._codes import Codes
 from .._folds import Folds
+from .._heap import trim_heap
 from .._models import Site, expert_weights
 from .._plan import Plan
 from .._rounding import Rounding
@@ -64,13 +65,16 @@ def feed_errors_back(
 
     weights = Weights(rounding, groups or plan.groups(), gguf)
     some = batches[::GRADIENTS_SHARE]
-    weights.sensitivities = sensitivities(Stage(model, plan, folds, trace), some)
     gc.collect()  # A twin's hooks refer to it, so its weights would stay for a while.
+    trim_heap()
+    weights.sensitivities = sensitivities(Stage(model, plan, folds, trace), some)
+    gc.collect()
     stage = Stage(model, plan, folds, trace)
     with stage.runs(batches * 2) as runs:
         floats, quantised = runs.all[: len(batches)], runs.all[len(batches) :]
         streams = _Streams(stage, weights, floats, quantised)
         for layer in progress(runs.layers(), "Quantising", len(stage.names)):
+            trim_heap()
             streams.visit(layer)
     weights.round_the_rest()
     head_inputs = [run.rows(run.inputs[0]) for run in quantised if run.inputs]
