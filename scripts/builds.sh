@@ -87,6 +87,10 @@ configure_windows() {
     runtime=$(dirname "$($compiler -print-libgcc-file-name)")
     export PKG_CONFIG_LIBDIR=$prefix/lib/pkgconfig WINEPREFIX=$builds/wine WINEDEBUG=-all
     export WINEPATH="$prefix/bin;/usr/x86_64-w64-mingw32/lib;$runtime"
+    # Wine's server would leave whenever no program is running, and fail one that starts just then.
+    mkdir -p "$WINEPREFIX"
+    wineserver --persistent >/dev/null 2>&1 || true # An interrupted run may have left one.
+    trap 'wineserver --kill || true' EXIT
     configure windows --cross-file tests/cross/windows.ini -Dwerror=true -Dtests=enabled \
         -Dtool=disabled -Dbench=enabled -Dc_args="$(simde_alone)"
 }
