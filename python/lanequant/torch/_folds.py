@@ -87,7 +87,7 @@ class Folds:
         ):
             return False
         trial = _trial_scale(width)
-        if not self._cancels({norm.name: trial.reciprocal().mul}, readers, trial.mul):
+        if not self._trace.cancel_out(norm, trial.reciprocal().mul, readers, trial.mul):
             return False
         for offset in (0, 1):  # Gemma's norms multiply by 1 + weight.
             with torch.no_grad(), InFloat32():
@@ -118,15 +118,12 @@ class Folds:
             return torch.ones(height).index_copy_(0, rows, 1 / scale)
 
         trial = _trial_scale(height)[rows]
-        if not self._cancels({source.name: by_row(trial).mul}, readers, trial.mul):
+        if not self._trace.cancel_out(source, by_row(trial).mul, readers, trial.mul):
             return False
         scale = self._scale(readers, rows)
         self._scale_columns(readers, scale)
         self._scale_rows(source, by_row(scale))
         return True
-
-    def _cancels(self, outputs: Mapping[str, Change], readers: list[Call], undo: Change) -> bool:
-        return self._trace.cancel_out(outputs, [call.name for call in readers], undo)
 
     def _scale(self, readers: list[Call], rows: Tensor) -> Tensor:
         weights = [self.matrices(_weight_of(call))[0] for call in readers]

@@ -53,14 +53,11 @@ class Trace:
         counts = Counter(call.name for call in calls)
         self.calls = {call.name: call for call in calls if counts[call.name] == 1}
 
-    def cancel_out(
-        self, outputs: Mapping[str, Change], inputs: Iterable[str], undo: Change
-    ) -> bool:
-        """Whether a block computes the same if some outputs change, and some inputs change back."""
-        calls = [self.calls[name] for name in inputs]
-        blocks = {self.calls[name].block for name in outputs} | {call.block for call in calls}
+    def cancel_out(self, source: Call, change: Change, readers: list[Call], undo: Change) -> bool:
+        """Whether a block computes the same if an output changes, and some inputs change back."""
+        blocks = {call.block for call in (source, *readers)}
         block = self.calls.get(blocks.pop())
-        if block is None or blocks or not all(call.args for call in calls):
+        if block is None or blocks or not all(call.args for call in readers):
             return False
         agreed = []
 
@@ -70,10 +67,8 @@ class Trace:
             return x, *args[1:]
 
         with ExitStack() as hooks, torch.no_grad(), InFloat32():
-            for name, change in outputs.items():
-                after = partial(lambda change, _, __, y: change(y), change)
-                hooks.enter_context(self.calls[name].module.register_forward_hook(after))
-            for call in calls:
+            hooks.enter_context(source.module.register_forward_hook(lambda _, __, y: change(y)))
+            for call in readers:
                 hooks.enter_context(call.module.register_forward_pre_hook(partial(before, call)))
             result = block.module(*block.args, **block.kwargs)
         pairs = zip(tree_leaves(result), tree_leaves(block.output), strict=True)
