@@ -86,8 +86,11 @@ def _cached_values(model: Any) -> int:
 
 def _special_and_ordinary(model: Any, tokenizer: Any) -> tuple[Tensor, Tensor]:
     known = torch.arange(min(len(tokenizer), model.get_input_embeddings().weight.shape[0]))
-    marked = [token for token, added in tokenizer.added_tokens_decoder.items() if added.special]
-    is_special = torch.isin(known, torch.tensor(marked + tokenizer.all_special_ids))
+    # Not every tokeniser lists its special tokens, but each can leave them out.
+    shown, plain = (
+        tokenizer.batch_decode(known[:, None], skip_special_tokens=s) for s in (False, True)
+    )
+    is_special = torch.tensor([a != b for a, b in zip(shown, plain, strict=True)])
     return known[is_special], known[~is_special]
 
 
