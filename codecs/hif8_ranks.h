@@ -39,9 +39,11 @@ INLINE vi hif8_code_of_rank(vi rank) {
 /* From 16 up, `nearest` has no say. That covers nearly all of a block that is scaled to 32768. */
 INLINE bool hif8_are_all_large(vi down) { return !vi_any(u8_subs(u8_splat(160), down)); }
 
+/* Leaving `nearest` out makes the rank 80 too small. It then runs from 0x50 to 0x6E, and the codes are
+ * 0x40 to 0x4F and 0x60 to 0x6E, which is the same without bit 4. */
 INLINE vi hif8_from_large_positions(vi down, vi signs) {
-    const vi rank = u8_average(u8_average(down, u8_min(down, u8_splat(191))), u8_splat(160));
-    return hif8_code_of_rank(rank) | (signs & u8_splat(0x80));
+    const vi rank = u8_average(u8_average(down, u8_min(down, u8_splat(191))), vi_zero());
+    return (rank & u8_splat(0x6F)) | (signs & u8_splat(0x80));
 }
 
 /* Positions are signed 16-bit numbers, and bit 7 of `signs` counts. `limit` points to the largest

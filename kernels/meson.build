@@ -60,12 +60,12 @@ foreach line : header.split('typedef enum lq_type {')[1].split('}')[0].split('\n
 endforeach
 configure_file(input: 'lanequant.h.in', output: 'lanequant.h', configuration: {'NAMES': type_names})
 
-# Short of registers, gcc 12 builds a constant vector again in each pass of a loop, through an
-# integer register, where it could load it. That takes two of the operations that bound the loop.
-# The second flag keeps scalars out of vector registers, which they would now reach through memory.
-avx2_tuning_args = []
-if 'avx2' in backends
-  avx2_tuning_args = cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec', '-mno-stv')
+# gcc 12 builds some constant vectors again in each pass of a loop, through an integer register,
+# where it could load them. That takes operations that bound the loop. The second flag keeps scalars
+# out of vector registers, which they would now reach through memory.
+constant_args = []
+if host_machine.cpu_family() == 'x86_64'
+  constant_args = cc.get_supported_arguments('-mtune-ctrl=^inter_unit_moves_to_vec', '-mno-stv')
 endif
 
 # gcc's early scheduling on Arm hoists loads until a microkernel's sums spill.
@@ -107,7 +107,7 @@ foreach name, family : families
         flags,
         kernel_args,
         family[2],
-        is_elementwise and tier == 'avx2' ? avx2_tuning_args : [],
+        is_elementwise and (tier in ['avx2', 'avx512_vbmi']) ? constant_args : [],
         '-DLQ_TIER="@0@"'.format(tier),
         '-DLQ_DESCRIPTORS=lq_@0@_@1@'.format(name, tier),
       ],

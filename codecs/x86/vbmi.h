@@ -100,6 +100,40 @@ INLINE vi minifloat_from_quotient(lq_type type, vi binade, vi quotient) {
     return _mm512_mask2_permutex2var_epi8(small.v[0], position, is_small, small.v[1]);
 }
 
+/* The nearest magnitude, saturated. Its place among all 128 is its binade's first place plus a number
+ * of steps, which may reach the next binade. The mantissa's four bits choose those from the row of
+ * `steps` for that binade's precision. So 20, in binade 2^4 with the mantissa 4, has place 96 + 1.
+ *
+ * Where a whole binade gets one code, its "row" sets all four bits, which always finds 8 steps. */
+INLINE vi nearest_hif8(vi binade, vi quotient) {
+    // clang-format off
+    static const uint8_t steps[64] = {0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7, 8,
+                                      0, 0, 1, 1, 1, 1, 2, 2, 2, 2, 3, 3, 3, 3, 4, 4,
+                                      0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 2,
+                                      0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1};
+    static const uint8_t rows[64] = {
+        /* 2^-24 */ 15, 15, 48, 48, 48, 48, 48, 48, 48,
+        /* 2^-15 */ 32, 32, 32, 32, 32, 32, 32, 32, 16, 16, 16, 16,
+        /* 2^-3  */ 0, 0, 0, 0, 0, 0, 0,
+        /* 2^4   */ 16, 16, 16, 16, 32, 32, 32, 32, 32, 32, 32, 15};
+    static const int8_t first_places[64] = {
+        /* 2^-24 */ 0 - 8, 1 - 8, 1, 2, 3, 4, 5, 6, 7,
+        /* 2^-15 */ 8, 10, 12, 14, 16, 18, 20, 22, 24, 28, 32, 36,
+        /* 2^-3  */ 40, 48, 56, 64, 72, 80, 88,
+        /* 2^4   */ 96, 100, 104, 108, 112, 114, 116, 118, 120, 122, 124, 126 - 8};
+    // clang-format on
+    /* These tables are constants, which the compiler lifts out of the loop. */
+    const vi clamped = u8_min(u8_ramp(), u8_splat(HIF8_OVERFLOW_BINADE - 1));
+    const vi row_of = lookup(rows, 64, clamped);
+    const vi first_of = lookup((const uint8_t *)first_places, 64, clamped);
+    const shorts codes = {{hif8_code_of_rank(u8_ramp() | u8_splat(64)) & u8_splat(0x7F),
+                           hif8_code_of_rank(u8_ramp() | u8_splat(128))}};
+
+    const vi index = _mm512_permutexvar_epi8(binade, row_of) | (quotient & u8_splat(15));
+    return lookup128(codes,
+                     u8_add(_mm512_permutexvar_epi8(binade, first_of), lookup(steps, 64, index)));
+}
+
 INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
                              const scaled_encoder *first, const scaled_encoder *second,
                              pairing pair, bool may_overflow) {
@@ -116,12 +150,14 @@ INLINE vi encode_scaled_bf16(lq_type type, lq_rounding rounding, shorts x,
 
     if (type == LQ_HIF8) {
         vi binade = u8_subs(u8_increment_where_greater(exponent, quotient, u8_splat(15)), bias);
-        vi mantissa = quotient & u8_splat(15), half = hif8_half(binade);
-        if (rounding == ROUND_HYBRID)
-            mantissa =
-                steered(quotient, half,
-                        lookup_by_half(first->decisions, second->decisions, pair == PAIRED, low));
-        return finish_hif8(binade, mantissa, half, high, saturating_limit(type));
+        if (rounding == ROUND_NEAREST) {
+            const vi code = nearest_hif8(binade, quotient);
+            /* 0x80 is NaN, not -0. */
+            return code | (high & u8_add(code, u8_splat(0x7F)) & u8_splat(0x80));
+        }
+        const vi half = hif8_half(binade),
+                 up = lookup_by_half(first->decisions, second->decisions, pair == PAIRED, low);
+        return finish_hif8(binade, steered(quotient, half, up), half, high, saturating_limit(type));
     }
     vi magnitudes = minifloat_from_quotient(type, u8_subs(exponent, bias), quotient);
     vi signs =

@@ -12,7 +12,7 @@ if 'avx512_vbmi' in backends
 endif
 
 # gcc would keep addresses in vector registers, at the cost of the operations that bound the loops.
-attention_args = product_args + avx2_tuning_args
+attention_args = product_args + constant_args
 
 families += {
   'cache': [files('cache.c'), backends, attention_args],
