@@ -3,7 +3,7 @@
 #ifndef LQ_KERNELS_PRODUCTS_PAIRS_H
 #define LQ_KERNELS_PRODUCTS_PAIRS_H
 
-#include "codecs/vector.h"
+#include "codecs/float_vector.h"
 #include "simd/lanes.h"
 
 /* Each 32-bit lane holds the two columns of one output, as bf16. */
@@ -65,6 +65,19 @@ INLINE shorts decode_bf16_pairs(lq_type type, pair_decoder *d, const uint8_t *so
     return load_bf16_pairs(type, source);
 }
 
+/* On x86, a vector's upper half converts faster from memory than through a shuffle. */
+INLINE floats widen_f16(shorts halves) {
+    floats f = load_floats(LQ_F16, (const uint8_t *)&halves);
+#if defined(LQ_AVX2) || defined(LQ_AVX512)
+    UNROLLED_FOR (int i = 0; i < 2; i++) {
+        vi stored = halves.v[i];
+        __asm__("" : "+m"(stored));
+        f.v[2 * i + 1] = load_float_vector(LQ_F16, (const uint8_t *)&stored + VECTOR_BYTES / 2);
+    }
+#endif
+    return f;
+}
+
 /* e5m2 is an f16's high byte. e4m3 has one exponent bit fewer, so it moves down a place and the
  * copy of its sign is cleared. The first column gets into the high bytes by being loaded from one
  * byte earlier, which must be readable. */
@@ -75,7 +88,7 @@ INLINE floats decode_through_f16(lq_type type, pair_decoder *d, const uint8_t *s
         if (type == LQ_E4M3) halves.v[i] = (vi)((i16_lanes)halves.v[i] >> 1);
         halves.v[i] &= u16_splat(type == LQ_E4M3 ? 0xBF80 : 0xFF00);
     }
-    return load_floats(LQ_F16, (const uint8_t *)&halves);
+    return widen_f16(halves);
 }
 
 INLINE floats decode_pair(lq_type type, pair_decoder *d, const uint8_t *source) {
