@@ -52,8 +52,8 @@ static bool can_have_heads(const lq_operand *w) {
 
 lq_panel_layout lq_lay_out(const lq_panel_kernels *kernels, lq_operand_form form,
                            const lq_operand *w, lq_part part, int64_t start, bool is_kept) {
-    lq_panel_layout l = {kernels,  form,     part.rows, part.cols,
-                         w->block, part.row, part.col,  .bytes = start};
+    lq_panel_layout l = {kernels,  form,     part.rows,      part.cols,         w->block,
+                         part.row, part.col, .bytes = start, .is_kept = is_kept};
     const int64_t height = w->block.height;
     const bool is_shared =
         part.rows == w->rows && height > 1 && (height % kernels->nr == 0 || height >= w->rows);
@@ -106,6 +106,7 @@ static void move_section(const lq_panel_layout *l, const lq_section *section, bo
     }
     rows->unit = section->unit;
     rows->flip = section->flip;
+    rows->is_kept = l->is_kept && section == &l->codes;
     int64_t offset = panel_offset(section, panel);
     if (l->head.bytes) {
         /* A short last stretch goes apart, as its head may be shorter than the others. */

@@ -27,6 +27,7 @@ typedef struct lq_panel_layout {
     lq_section scale, shift, codes;
     lq_head head, last_head; /* without bytes if there are none. The last stretch may be short. */
     int64_t bytes;           /* INT64_MAX if they overflow */
+    bool is_kept;            /* in the packed weights of lq_linear */
 } lq_panel_layout;
 
 /* Lays out `part` of w from byte `start` on. The part begins on a whole run. Panels that are used

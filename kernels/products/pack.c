@@ -18,6 +18,8 @@ INLINE void find_places(int unit, const lq_panel_rows *rows, int64_t *places) {
 /* A square can have more vectors than UNROLLED_FOR unrolls. */
 #define UNROLLED_32_FOR _Pragma("GCC unroll 32") for
 
+enum { STORES_AHEAD = 4096 }; /* in bytes */
+
 /* Unless a gap falls inside a square, its places are constants. */
 INLINE void pack_units(int unit, bool is_split, const lq_panel_rows *from, uint8_t *panel) {
     const vi flip = u8_splat(from->flip);
@@ -30,6 +32,10 @@ INLINE void pack_units(int unit, bool is_split, const lq_panel_rows *from, uint8
             uint8_t *const *rows = from->rows + first,
                            *corner = panel + place_in_panel(from, at) + first * unit;
             vi v[NR];
+            /* The stores jump about too much for the CPU's own prefetching. */
+            const int64_t later = place_in_panel(from, at) + first * VECTOR_BYTES + STORES_AHEAD;
+            if (from->is_kept)
+                prefetch((uintptr_t)panel + later, VECTOR_BYTES / unit * VECTOR_BYTES);
             if (is_whole) {
                 UNROLLED_32_FOR (int64_t i = 0; i < VECTOR_BYTES / unit; i++)
                     v[i] = vi_load(rows[i] + start + at) ^ flip;

@@ -11,6 +11,7 @@ typedef struct lq_panel_rows {
     int64_t start, bytes, padded_bytes;
     int unit;
     uint8_t flip;
+    bool is_kept; /* the panel is no scratch, and is likely not in cache */
     /* After each 2^piece_shift bytes of the rows, the panel has `gap` bytes of something else. */
     int piece_shift;
     int64_t gap;
