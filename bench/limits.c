@@ -54,7 +54,17 @@ typedef struct stream_method {
     int streams;  /* places that are read and written in turn */
     int prefetch; /* bytes ahead, or 0 */
     bool non_temporal;
+    bool fans; /* prefetch a line of each of eight pages in turn, which suits Intel's cores */
 } stream_method;
+
+/* The same order as the library's, in simd/cache.h. */
+SPECIALISED void prefetch_fan(const char *reader) {
+    const int inside = (int)((uintptr_t)reader % PAGE);
+    if (inside % (8 * LINE) >= LINE) return;
+#pragma GCC unroll 8
+    for (int i = 1; i <= 8; i++)
+        __builtin_prefetch(reader + (PAGE - inside + inside / 8 + i * (PAGE - PAGE / 8)));
+}
 
 /* Each step reads `in` cache lines and writes `out`. The streams divide the steps among them, and
  * lie an odd number of steps apart so that they don't share cache sets. */
@@ -71,6 +81,7 @@ SPECIALISED void stream(const char *x, char *y, int64_t steps, int in, int out,
             for (int at = 0; at < in * LINE; at += VECTOR) {
                 if (method.prefetch && at % LINE == 0)
                     __builtin_prefetch(from + at + method.prefetch);
+                if (method.fans && at % LINE == 0) prefetch_fan(from + at);
                 value |= *(const words *)(from + at);
             }
             if (!out) total |= value;
@@ -86,20 +97,22 @@ SPECIALISED void stream(const char *x, char *y, int64_t steps, int in, int out,
 #endif
 }
 
-/* The first four methods use ordinary stores, so they are all that a pass without stores needs. */
-enum { READ_METHODS = 4, STREAM_METHODS = 9 };
+/* The first five methods use ordinary stores, so they are all that a pass without stores needs. */
+enum { READ_METHODS = 5, STREAM_METHODS = 11 };
 
 SPECIALISED void stream_by(int method, const char *x, char *y, int64_t steps, int in, int out) {
     switch (method) {
-    case 0: stream(x, y, steps, in, out, (stream_method){1, 0, false}); break;
-    case 1: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, false}); break;
-    case 2: stream(x, y, steps, in, out, (stream_method){4, 0, false}); break;
-    case 3: stream(x, y, steps, in, out, (stream_method){4, PAGE / 2, false}); break;
-    case 4: stream(x, y, steps, in, out, (stream_method){1, 0, true}); break;
-    case 5: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, true}); break;
-    case 6: stream(x, y, steps, in, out, (stream_method){2, PAGE, true}); break;
-    case 7: stream(x, y, steps, in, out, (stream_method){4, 0, true}); break;
-    default: stream(x, y, steps, in, out, (stream_method){4, PAGE / 2, true}); break;
+    case 0: stream(x, y, steps, in, out, (stream_method){1, 0, false, false}); break;
+    case 1: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, false, false}); break;
+    case 2: stream(x, y, steps, in, out, (stream_method){4, 0, false, false}); break;
+    case 3: stream(x, y, steps, in, out, (stream_method){4, PAGE / 2, false, false}); break;
+    case 4: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, false, true}); break;
+    case 5: stream(x, y, steps, in, out, (stream_method){1, 0, true, false}); break;
+    case 6: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, true, false}); break;
+    case 7: stream(x, y, steps, in, out, (stream_method){2, PAGE, true, false}); break;
+    case 8: stream(x, y, steps, in, out, (stream_method){4, 0, true, false}); break;
+    case 9: stream(x, y, steps, in, out, (stream_method){4, PAGE / 2, true, false}); break;
+    default: stream(x, y, steps, in, out, (stream_method){1, 2 * PAGE, true, true}); break;
     }
 }
 

@@ -1,7 +1,6 @@
 #include "dispatch/cpu.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
 
 #if defined(LQ_HAVE_AVX2) || defined(LQ_HAVE_AVX512)
 #include <cpuid.h>
@@ -36,7 +35,9 @@ static unsigned detect(void) {
     const unsigned newest = extended.eax >= 1 ? read_leaf(7, 1).eax : 0;
     if (!has_all(saved, SAVES_AVX) || !(extended.ebx & bit_AVX2)) return 0;
 
-    unsigned features = 0;
+    /* No bit tells how quick something is, so those choices go by the maker. */
+    const unsigned maker = read_leaf(0, 0).ebx;
+    unsigned features = maker == signature_INTEL_ebx ? CPU_FAST_FANS : 0;
 #if defined(LQ_HAVE_AVX2)
     features |= CPU_AVX2 | (newest & bit_AVXVNNI ? CPU_AVX_VNNI : 0);
 #endif
@@ -49,9 +50,7 @@ static unsigned detect(void) {
     if (extended.ecx & bit_AVX512VBMI) features |= CPU_AVX512_VBMI;
     if (extended.ecx & bit_AVX512VNNI) features |= CPU_AVX512_VNNI;
     if (newest & bit_AVX512BF16) features |= CPU_AVX512_BF16;
-    /* No bit tells how quick an instruction is, so this one choice goes by the maker. */
-    if (has_all(features, CPU_AVX512_VBMI | CPU_AVX512_BF16) &&
-        read_leaf(0, 0).ebx == signature_AMD_ebx)
+    if (has_all(features, CPU_AVX512_VBMI | CPU_AVX512_BF16) && maker == signature_AMD_ebx)
         features |= CPU_FAST_BF16;
 #endif
     return features;

@@ -4,6 +4,8 @@
 
 #include "dispatch/check.h"
 
+#include "dispatch/cpu.h"
+
 lq_tensor lq_view(const void *data, lq_type type, int rank, const int64_t *shape) {
     lq_tensor view = {.data = (void *)data, .type = type, .rank = shape ? rank : 0};
     for (int i = 0; i < view.rank && i < LQ_MAX_RANK; i++) view.shape[i] = shape[i];
@@ -182,5 +184,6 @@ lq_tile lq_tile_of(const lq_arg *x, const lq_arg *y, lq_rounding rounding) {
                      .from = x->type,
                      .to = y->type,
                      .stream = stream,
+                     .fans = stream && x->stride == x->row_bytes && has_fast_fans(),
                      .rounding = rounding};
 }

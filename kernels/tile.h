@@ -12,6 +12,7 @@ typedef struct lq_tile {
     int64_t x_stride, y_stride; /* in bytes */
     lq_type from, to;
     bool stream; /* write past the caches */
+    bool fans;   /* while doing so, prefetch in fans too; see simd/cache.h */
     lq_rounding rounding;
 } lq_tile;
 

@@ -59,6 +59,17 @@ static void aim_at(lq_worker *worker, lq_role role, const lq_block_cells *block,
         runs = heads;
         run_bytes = BLOCK_ROWS * row_bytes;
     }
+    /* With fans, the cursor covers only the first eighth of the runs, or else of each run. */
+    worker->ahead.spacing = 0;
+    if (block->is_consecutive && has_fast_fans()) {
+        if (runs % FAN_LINES == 0) {
+            runs /= FAN_LINES;
+            worker->ahead.spacing = offsets[runs];
+        } else {
+            run_bytes = divide_up(run_bytes, FAN_LINES);
+            worker->ahead.spacing = run_bytes;
+        }
+    }
     worker->ahead.start = (uintptr_t)entry_at(rows, worker->bundle.sequence, block->cells[0], head);
     worker->ahead.last_run = offsets + runs - 1;
     worker->ahead.run_bytes = run_bytes;

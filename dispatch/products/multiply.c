@@ -22,6 +22,7 @@ static void aim_prefetch(const lq_product *p, const lq_schedule *b, int64_t firs
         next = column_offset(l, first, col + b->kc);
     call->ahead = p->upcoming ? p->upcoming + (uintptr_t)(here - l->codes.offset)
                               : (uintptr_t)p->matrix + (uintptr_t)next;
+    call->fans = b->streams && p->plan->fans && !p->upcoming;
     call->ahead_end = call->ahead + (uintptr_t)(column_offset(l, 0, b->kc) - l->codes.offset);
 }
 
@@ -52,6 +53,7 @@ static void stream_panels(const lq_product *p, const lq_schedule *b, int64_t fir
     call.rows = p->rows * p->plan->planes;
     call.is_first = true;
     call.ahead_end = UINTPTR_MAX;
+    call.fans = p->plan->fans;
     for (int64_t i = 0; i < panels; i++, call.codes += p->layout->codes.panel_bytes) {
         call.sums = s->sums + i * p->plan->panels->nr;
         call.ahead = (uintptr_t)call.codes + STREAM_AHEAD;

@@ -42,6 +42,7 @@ lq_plan lq_plan_product(const lq_runner *runner, const lq_operand *x, const lq_o
                     .microkernel = kernel,
                     .weights = packed,
                     .form = kernel->form(packed),
+                    .fans = has_fast_fans(),
                     .run = kernel->codes ? LONG_RUN : LONGEST_FLOAT_RUN,
                     .planes = has_two_planes ? 2 : 1};
     /* Take the longest run in which no scale changes. Scales that change within even the shortest

@@ -19,6 +19,7 @@ typedef struct lq_plan {
     lq_type weights; /* that the panels hold */
     lq_operand_form form;
     bool has_heads;         /* which the caller sets, from the panels' layout */
+    bool fans;              /* as in lq_microkernel_call */
     int run, runs_together; /* as in lq_microkernel_call */
     int planes;             /* prepared rows for each row of x: 2 if it is `precise`, else 1 */
     int64_t x_stride;       /* between prepared rows, in bytes */

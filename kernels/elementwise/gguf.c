@@ -109,7 +109,7 @@ void PER_TIER(lq_decode_gguf)(const lq_tile *tile) {
     run_factors factors[AT_ONCE] = {0};
     for (int64_t row = 0; row < tile->rows; row++) {
         const uint8_t *x = tile->x + row * tile->x_stride;
-        cursor at = {x, tile->y + row * tile->y_stride, 0, tile->stream ? 15 : UINTPTR_MAX};
+        cursor at = start_of_row(tile, &(operands){0}, row);
         for (int64_t col = 0; col < tile->cols; col += step)
             decode_blocks(tile, x + stored_bytes(tile->from, col), min_i64(step, tile->cols - col),
                           parts, factors, &at);

@@ -21,10 +21,11 @@
     X(HAS_LOOKUP, MX_EXPONENTS, E2M1, BF16, NEAREST)
 // clang-format on
 
-#define DEFINE_TABLE_LOOP(condition, how, from, to, rounding)                                    \
-    static void how##_##from##_##to##_##rounding(const lq_tile *tile, const operands *ops) {     \
-        table_walk((table_job){METHOD_##how, LQ_##from, LQ_##to, ROUND_##rounding, false}, tile, \
-                   ops);                                                                         \
+#define DEFINE_TABLE_LOOP(condition, how, from, to, rounding)                                \
+    static void how##_##from##_##to##_##rounding(const lq_tile *tile, const operands *ops) { \
+        table_walk((table_job){METHOD_##how, LQ_##from, LQ_##to, ROUND_##rounding,           \
+                               .streamed = SOME_ROWS},                                       \
+                   tile, ops);                                                               \
     }
 #define TABLE_LOOP_CASE(condition, how, from, to, rounding)                      \
     case LOOP_KEY(METHOD_##how, BY_BLOCK, LQ_##from, LQ_##to, ROUND_##rounding): \

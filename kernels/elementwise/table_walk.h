@@ -14,6 +14,7 @@ typedef struct {
     lq_type from, to;
     lq_rounding rounding;
     bool may_overflow; /* false if each scale is amax / largest */
+    streamed_rows streamed;
 } table_job;
 
 /* What a loop keeps in registers for the current block, or pair of blocks. Each method uses a
@@ -99,6 +100,7 @@ INLINE vi walk_blocks_of(int64_t width, table_job job, const lq_tile *tile, cons
     block_tables tables = {.twice_amax = vi_zero()};
     for (int64_t row = 0; row < tile->rows; row++) {
         cursor at = start_of_row(tile, ops, row);
+        at.streamed = job.streamed;
         const quotient_plan *plan = ops->plan;
         int64_t index = ops->first + row * ops->row_step;
         for (int64_t row_left = tile->cols; row_left > 0; index += 1 + paired) {
@@ -123,8 +125,16 @@ INLINE bool has_whole_blocks_of(int64_t width, const lq_tile *tile, const operan
     return ops->width == width && tile->cols % width == 0;
 }
 
+INLINE table_job streaming(streamed_rows rows, table_job job) {
+    job.streamed = rows;
+    return job;
+}
+
 INLINE void table_walk(table_job job, const lq_tile *tile, const operands *ops) {
     const table_job saturating = {job.how, job.from, job.to, job.rounding, .may_overflow = true};
+    /* Encoding blocks of 128 is so common that it has loops which never ask whether to stream. */
+    const bool is_usual = has_whole_blocks_of(128, tile, ops),
+               has_own_loops = job.how == METHOD_QUOTIENT_TABLES && HAS_STREAMING_STORES;
     if (job.how == METHOD_MX_TABLE || job.how == METHOD_MX_EXPONENTS) {
         if (has_whole_blocks_of(MX_BLOCK, tile, ops))
             walk_blocks_of(MX_BLOCK, saturating, tile, ops);
@@ -137,8 +147,12 @@ INLINE void table_walk(table_job job, const lq_tile *tile, const operands *ops) 
         walk_blocks_of(32, job, tile, ops);
     else if (BATCH == 64 && has_whole_blocks_of(64, tile, ops))
         walk_blocks_of(64, job, tile, ops);
-    else if (has_whole_blocks_of(128, tile, ops))
+    else if (is_usual && !has_own_loops)
         walk_blocks_of(128, job, tile, ops);
+    else if (is_usual && !tile->stream)
+        walk_blocks_of(128, streaming(NO_ROWS, job), tile, ops);
+    else if (is_usual && ((uintptr_t)tile->y | (uintptr_t)tile->y_stride) % 16 == 0)
+        walk_blocks_of(128, streaming(ALL_ROWS, job), tile, ops);
     else
         walk_blocks_of(0, job, tile, ops);
 }

@@ -109,6 +109,7 @@ typedef struct lq_microkernel_call {
     float *sums;                /* rows are SUMS_STRIDE apart */
     bool is_first;              /* whether the sums start from 0, whatever they hold */
     uintptr_t ahead, ahead_end; /* what to prefetch. The call moves `ahead` on. */
+    bool fans;                  /* whether to prefetch in fans too; see simd/cache.h */
     /* If not NULL, `codes` are whole stretches, and the call widens their heads into `scales` and
      * `shifts`. Those need room for them all if there are more rows than STREAMING_ROWS. */
     const lq_head *head, *last_head;

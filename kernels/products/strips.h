@@ -29,6 +29,7 @@ typedef struct {
     float *outputs;
     vf held[MOST_MR][2];
     uintptr_t ahead, ahead_end;
+    uintptr_t fanned; /* where `ahead` must get to for the next fan */
 } strip;
 
 INLINE bool holds_outputs(const strip *t) { return t->rows <= t->form.held_rows; }
@@ -46,7 +47,8 @@ INLINE strip start_strip(const lq_microkernel_call *call, int64_t row, int rows,
                .blocks = call->blocks,
                .outputs = call->sums + row * SUMS_STRIDE,
                .ahead = call->ahead,
-               .ahead_end = call->ahead_end};
+               .ahead_end = call->ahead_end,
+               .fanned = call->fans ? call->ahead : UINTPTR_MAX};
     UNROLLED_FOR (int r = 0; r < rows; r++) t.x[r] = call->x[row + r] + call->x_offset;
     if (call->is_first) {
         UNROLLED_FOR (int i = 0; i < 2 * rows; i++)
@@ -77,6 +79,8 @@ INLINE void prefetch_codes(strip *t, int64_t bytes) {
     if (t->rows > 2 && t->ahead >= t->ahead_end) return;
     prefetch(t->ahead, bytes);
     t->ahead += bytes;
+    for (; t->rows <= STREAMING_ROWS && RARELY(t->fanned < t->ahead); t->fanned += FAN_BYTES)
+        fan_ahead_of(t->fanned - STREAM_AHEAD);
 }
 
 /* Scales the sums of the run whose headers are at `x_at`, and adds them to the outputs. */

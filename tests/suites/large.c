@@ -78,6 +78,7 @@ static void streaming_other_forms(void) {
         {CAST, LQ_F32, LQ_BF16, 1001, 0, 0},
         {CAST, LQ_E5M2, LQ_F32, 1024, 0, 0},
         {BLOCK_QUANT, LQ_BF16, LQ_E4M3, 1100, 128, 128},
+        {BLOCK_QUANT, LQ_BF16, LQ_HIF8, 1152, 128, 128},
         {BLOCK_QUANT, LQ_BF16, LQ_HIF8, 1024, 1, 64},
         {BLOCK_QUANT, LQ_F16, LQ_E5M2, 1056, 1, 32},
         {BLOCK_QUANT, LQ_F32, LQ_INT4, 1030, 1, 0},
