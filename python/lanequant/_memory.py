@@ -174,8 +174,14 @@ def _row_stride(array: Any) -> int | None:
 
 def _dense_copy(array: Any) -> Any:
     if isinstance(array, np.ndarray):
-        dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder()
-        return array.astype(dtype, order="C")
+        copy = np.empty(array.shape, array.dtype.newbyteorder("="))
+        # Taken whole, a large transposed matrix would miss the cache for every element.
+        if array.ndim > 1 and array.shape[-2] >= 256 and array.strides[-2] == array.itemsize:
+            for col in range(0, array.shape[-1], 64):
+                copy[..., col : col + 64] = array[..., col : col + 64]
+        else:
+            copy[...] = array
+        return copy
     if array.element_size() == 1:  # PyTorch can't copy some of its narrow types
         array = array.view(_types.loaded_torch().uint8)
     return array.detach().resolve_neg().contiguous()

@@ -59,7 +59,8 @@ def test_odd_numpy_layouts():
     unaligned = np.frombuffer(b"\0" + x.tobytes(), np.float32, offset=1).reshape(x.shape)
     overlapping = np.lib.stride_tricks.sliding_window_view(x[0], 8)
     repeated = np.broadcast_to(x[0], x.shape)
-    for odd in [x[::-1], x[:, ::-1], x.astype(">f4"), unaligned, overlapping, repeated]:
+    tall = normal(2, 70, 300).astype(">f4").swapaxes(1, 2)
+    for odd in [x[::-1], x[:, ::-1], x.astype(">f4"), unaligned, overlapping, repeated, tall]:
         assert_same_bytes(lq.cast(odd, "e4m3"), odd.astype(np.float32).astype(E4M3))
 
 
