@@ -1,7 +1,7 @@
 """The one way from a public function to the library.
 
-A call on NumPy arrays goes straight to `_memory`. A call on tensors goes through PyTorch's
-dispatcher, in `_torch_operators`, so that autograd and the tracers see it on its way there.
+A call on NumPy arrays goes straight to `_memory`. A call on tensors goes through
+`_torch_operators`, so that autograd and the tracers can see it on its way there.
 """
 
 from collections.abc import Mapping

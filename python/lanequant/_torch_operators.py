@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.overrides import has_torch_function_unary
 
 from . import _memory, _native, _torch_gradients, _torch_shapes, _types
 from ._arrays import Operand
 
 _LIBRARY = torch.library.Library("lanequant", "FRAGMENT")
+_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # PyTorch is dropping TorchScript
 
 
 class _Operator:
@@ -53,8 +55,9 @@ class _Operator:
 
     def _compute(self, *arguments: Any) -> Any:
         inputs, attributes, (threads, isa, *outs) = self._split(arguments)
-        threads = torch.get_num_threads() if threads is None else threads
-        results = _memory.run(self.name, inputs, attributes, threads, isa, outs or None)
+        results = _memory.run(
+            self.name, inputs, attributes, _or_pytorchs(threads), isa, outs or None
+        )
         return None if outs else _one_or_tuple(results)
 
     def _shape(self, *arguments: Any) -> Any:
@@ -69,6 +72,10 @@ class _Operator:
         found = _torch_gradients.backward(ctx, self.name, gradients)
         others = [None] * (len(ctx.needs_input_grad) - len(self.inputs))
         return (*[found.get(key) for key in self.inputs], *others)
+
+
+def _or_pytorchs(threads: int | None) -> int:
+    return torch.get_num_threads() if threads is None else threads
 
 
 def _one_or_tuple(results: Sequence[torch.Tensor]) -> Any:
@@ -86,18 +93,24 @@ def run(
     isa: str,
     outs: Sequence[Any] | None,
 ) -> list[Any]:
-    """As `_memory.run`, but through PyTorch's dispatcher."""
+    """As `_memory.run`, but through PyTorch's dispatcher if anything needs to see the call."""
     if outs is not None and not all(_types.is_tensor(out) for out in outs):
         return _memory.run(name, inputs, attributes, threads, isa, outs)
+    arrays = [given.array for given in inputs.values() if given is not None] + list(outs or ())
+    seen = [array for array in arrays if isinstance(array, torch.Tensor)]
+    _refuse_lost_derivatives(seen, attributes)
+    has_gradient = _needs_autograd(seen)
+    if not (torch.compiler.is_compiling() or has_gradient or any(map(is_watched, seen))):
+        return _memory.run(name, inputs, attributes, _or_pytorchs(threads), isa, outs)
+
     operator = _OPERATORS[name]
     operands = [inputs.get(key) for key in operator.inputs]
     tensors = [None if given is None else as_tensor(*given) for given in operands]
     types = ",".join(["" if given is None else given.type for given in operands])
     values = [attributes.get(key) for key in operator.attributes]
-    _refuse_lost_derivatives(tensors, attributes)
     arguments = (*tensors, types, *values, threads, isa)
 
-    if outs is not None and not _needs_autograd([*tensors, *outs]):
+    if outs is not None and not has_gradient:
         getattr(torch.ops.lanequant, f"{name}_out").default(*arguments, *outs)
         return list(outs)
     result = getattr(torch.ops.lanequant, name).default(*arguments)
@@ -120,20 +133,34 @@ def as_tensor(array: Any, held: str | None = None) -> torch.Tensor:
         return torch.from_numpy(array.view(f"i{size}")).view(dtype)
 
 
-def _needs_autograd(tensors: Sequence[torch.Tensor | None]) -> bool:
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+def is_watched(x: torch.Tensor) -> bool:
+    """Whether anything in PyTorch, besides autograd, needs to see a call on x.
+
+    Going through the dispatcher takes longer than a small call, so it is done only then.
+    """
+    return (
+        type(x) is not torch.Tensor
+        or x.is_neg()
+        or has_torch_function_unary(x)
+        or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
+        or _is_jit_tracing()
+    )
+
+
+def _needs_autograd(tensors: Sequence[torch.Tensor]) -> bool:
+    return torch.is_grad_enabled() and any(t.requires_grad for t in tensors)
 
 
 def _refuse_lost_derivatives(
-    tensors: Sequence[torch.Tensor | None], attributes: Mapping[str, Any]
+    tensors: Sequence[torch.Tensor], attributes: Mapping[str, Any]
 ) -> None:
     """PyTorch would silently drop an attribute's gradient, and any forward-mode derivative."""
     for key, value in attributes.items():
         if isinstance(value, torch.Tensor) and _needs_autograd([value]):
             raise ValueError(f"{key} must be a number, so it can't have a gradient: detach it")
     for tensor in tensors:
-        if tensor is not None:
-            _torch_gradients.refuse_tangent(tensor)
+        _torch_gradients.refuse_tangent(tensor)
 
 
 def _copy_out(results: Sequence[torch.Tensor], outs: Sequence[torch.Tensor]) -> list[torch.Tensor]:

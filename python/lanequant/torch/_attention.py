@@ -12,11 +12,11 @@ from transformers.masking_utils import sdpa_mask
 
 from .. import _memory, _torch_operators
 from .._arrays import Operand
+from .._torch_operators import is_watched
 from ._cache import CachedStates
 from ._codes import FLOAT_TYPES
 from ._config import METHOD
 from ._operators import type_of
-from ._product import is_watched
 
 _MAX_HEAD_SIZE = 1024  # LQ_MAX_HEAD_SIZE
 

@@ -8,13 +8,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import has_torch_function_unary
 
 from .._torch_gradients import refuse_tangent
+from .._torch_operators import is_watched
 from . import _operators
 
 _MAX_RANK = 8  # LQ_MAX_RANK
-_is_jit_tracing = getattr(torch._C, "_is_tracing", bool)  # PyTorch is dropping TorchScript
 
 
 # torch.compile records this call whole, and traces it later, when the weight's parts are at hand.
@@ -52,21 +51,6 @@ def float_product(
         rows = x[chosen] @ matrices[expert]
         y[chosen] = (rows if bias is None else rows + bias[expert]).to(y.dtype)
     return y
-
-
-def is_watched(x: Tensor) -> bool:
-    """Whether anything in PyTorch, besides autograd, needs to see a call on x.
-
-    Going through the dispatcher takes longer than a small product, so layers do it only then.
-    """
-    return (
-        type(x) is not Tensor
-        or x.is_neg()
-        or has_torch_function_unary(x)
-        or torch._C._len_torch_dispatch_stack() > 0
-        or torch._C._are_functorch_transforms_active()
-        or _is_jit_tracing()
-    )
 
 
 def _forward(weight: Any, x: Tensor, bias: Tensor | None, expert_ids: Tensor | None) -> Tensor:
