@@ -21,7 +21,7 @@ enum lq_cpu_feature {
 /* A set of lq_cpu_feature, limited to the back ends in this build. */
 unsigned lq_cpu_features(void);
 
-/* This holds for every back end, and changes no result. */
+/* Fans change no result. The portable kernels have none. */
 static inline bool has_fast_fans(void) { return lq_cpu_features() & CPU_FAST_FANS; }
 
 #endif

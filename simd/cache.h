@@ -32,6 +32,12 @@ INLINE void prefetch_to_level_2(uintptr_t address, int64_t bytes) {
  * addresses. So on Intel's CPUs, long loops prefetch in fans: a line from each of eight places. */
 enum { FAN_LINES = 8, FAN_BYTES = FAN_LINES * CACHE_LINE };
 
+#if defined(LQ_AVX2) || defined(LQ_AVX512)
+#define HAS_FANS 1
+#else
+#define HAS_FANS 0
+#endif
+
 INLINE void prefetch_fan(uintptr_t first, int64_t spacing) {
     UNROLLED_FOR (int64_t i = 0; i < FAN_LINES; i++) prefetch(first + (uintptr_t)(i * spacing), 1);
 }

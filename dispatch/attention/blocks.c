@@ -61,7 +61,8 @@ static void aim_at(lq_worker *worker, lq_role role, const lq_block_cells *block,
     }
     /* With fans, the cursor covers only the first eighth of the runs, or else of each run. */
     worker->ahead.spacing = 0;
-    if (block->is_consecutive && has_fast_fans()) {
+    if (block->is_consecutive && worker->plan->call->runner.isa != LQ_ISA_PORTABLE &&
+        has_fast_fans()) {
         if (runs % FAN_LINES == 0) {
             runs /= FAN_LINES;
             worker->ahead.spacing = offsets[runs];

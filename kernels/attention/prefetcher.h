@@ -42,7 +42,7 @@ INLINE void look_ahead(lq_prefetcher *ahead, int64_t share) {
     int64_t due = ahead->due + share;
     uintptr_t at = ahead->at;
     while (due > 0) {
-        if (ahead->spacing && at < ahead->end) {
+        if (HAS_FANS && ahead->spacing && at < ahead->end) {
             prefetch_fan(at, ahead->spacing);
             at += CACHE_LINE;
             due -= FAN_BYTES << PACE_BITS;

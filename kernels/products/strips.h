@@ -79,7 +79,8 @@ INLINE void prefetch_codes(strip *t, int64_t bytes) {
     if (t->rows > 2 && t->ahead >= t->ahead_end) return;
     prefetch(t->ahead, bytes);
     t->ahead += bytes;
-    for (; t->rows <= STREAMING_ROWS && RARELY(t->fanned < t->ahead); t->fanned += FAN_BYTES)
+    if (!HAS_FANS || t->rows > STREAMING_ROWS) return;
+    for (; RARELY(t->fanned < t->ahead); t->fanned += FAN_BYTES)
         fan_ahead_of(t->fanned - STREAM_AHEAD);
 }
 
