@@ -57,7 +57,7 @@ typedef struct stream_method {
     bool fans; /* prefetch a line of each of eight pages in turn, which suits Intel's cores */
 } stream_method;
 
-/* The same order as the library's, in simd/cache.h. */
+/* The same order as the library's, in simd/cache.h. A pass that computes nothing needs a longer lead. */
 SPECIALISED void prefetch_fan(const char *reader) {
     const int inside = (int)((uintptr_t)reader % PAGE);
     if (inside % (8 * LINE) >= LINE) return;
@@ -81,7 +81,7 @@ SPECIALISED void stream(const char *x, char *y, int64_t steps, int in, int out,
             for (int at = 0; at < in * LINE; at += VECTOR) {
                 if (method.prefetch && at % LINE == 0)
                     __builtin_prefetch(from + at + method.prefetch);
-                if (method.fans && at % LINE == 0) prefetch_fan(from + at);
+                if (method.fans && at % LINE == 0) prefetch_fan(from + at + 2 * PAGE);
                 value |= *(const words *)(from + at);
             }
             if (!out) total |= value;
