@@ -17,11 +17,16 @@ INLINE bool splits_sums(const strip *t) {
     return t->rows == 1 && DOT_PARTS == 2 && !adds_in_16_bits(is_small(t->form.codes));
 }
 
-/* The odd steps of plain 4-bit codes are their high nibbles. With sums of their own, they can stay
- * 16 times too large until those are totalled. */
+/* A signed nibble at the top of its byte is 16 times its value, and needs no second shift: 0xF0 is -16.
+ * Sums of 32 bits can stay that much too large until they are totalled. */
+INLINE bool keeps_nibbles_high(const strip *t) {
+    return t->form.codes == CODES_INT4 && !DOT_IS_UNSIGNED && !adds_in_16_bits(true);
+}
+
+/* The odd steps of unsigned nibbles can do the same, if they have sums of their own. */
 INLINE bool skips_shift(const strip *t) {
     const lq_codes codes = t->form.codes;
-    return splits_sums(t) && (codes == CODES_INT4 || (codes == CODES_UINT4 && DOT_IS_UNSIGNED));
+    return splits_sums(t) && DOT_IS_UNSIGNED && (codes == CODES_INT4 || codes == CODES_UINT4);
 }
 
 /* The bytes of some columns of a panel. */
@@ -47,8 +52,10 @@ INLINE void add_columns(strip *t, int64_t w_col, int64_t x_at, int64_t x_col, ru
         const int64_t step = (w_col + col) / DOT_DEPTH;
         vi w[DOT_PARTS];
         UNROLLED_FOR (int64_t i = 0; i < DOT_PARTS; i++) {
-            if (step % 2 && skips_shift(t))
+            if (step % 2 && (skips_shift(t) || keeps_nibbles_high(t)))
                 w[i] = load_packed_nibbles(t->codes, step, i) & u8_splat(0xF0);
+            else if (keeps_nibbles_high(t))
+                w[i] = (vi)((u8_lanes)load_packed_nibbles(t->codes, step, i) << 4);
             else
                 w[i] = load_weights(codes, t->codes, step, i);
         }
@@ -74,10 +81,12 @@ INLINE void add_shifts(strip *t, int64_t x_at, int64_t block) {
 /* One row's sums for the first or second LANES outputs, as 32-bit integers. */
 INLINE vi total_of(const strip *t, const run_sums *sums, int row, int half) {
     const bool small = is_small(t->form.codes);
-    const vi total = dot_total(small, sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
-    if (!splits_sums(t)) return total;
-    const vi odd = dot_total(small, sums->odd_steps, 0, half);
-    return i32_add(total, skips_shift(t) ? i32_shift_right(odd, 4) : odd);
+    vi total = dot_total(small, sums->rows[row / DOT_ROWS], row % DOT_ROWS, half);
+    if (splits_sums(t)) {
+        const vi odd = dot_total(small, sums->odd_steps, 0, half);
+        total = i32_add(total, skips_shift(t) ? i32_shift_right(odd, 4) : odd);
+    }
+    return keeps_nibbles_high(t) ? i32_shift_right(total, 4) : total;
 }
 
 /* Starts the sums of the run at `x_at`, or with `goes_on` keeps those of the runs before it. */
