@@ -13,7 +13,7 @@ from pathlib import Path
 from manual import llama_cpp, programs, shown
 from manual.programs import LQ_BENCH, PYTHON_PACKAGES, run
 from manual.results import Row, load, save
-from manual.shown import AVX2, AVX2_BASE, AVX512, AVX512_BASE, PORTABLE
+from manual.shown import AVX2, AVX2_BASE, AVX512, PORTABLE
 from publish import publish
 
 PARTS = ["llama.cpp", "linear", "attention", "operators", "python", "engines", "neon"]
@@ -54,7 +54,7 @@ def time_operators() -> list[Row]:
         *lq_bench(shown.OPERATORS_FROM_MEMORY, [AVX512, AVX2], "--size=memory", "--no-peers"),
         *lq_bench(shown.OPERATOR_VARIANTS, [AVX512, AVX2], "--no-peers"),
         # A FlatQuant call takes milliseconds, so the usual time would give it only a few samples.
-        *lq_bench(shown.FLAT_QUANT, [AVX512, AVX512_BASE, AVX2], "--seconds=0.3"),
+        *lq_bench(shown.FLAT_QUANT, [AVX512, AVX2], "--seconds=0.3"),
     ]
 
 

@@ -3,7 +3,7 @@
 # lanequant's back ends. A "-base" one leaves out the optional extensions, such as VNNI and bf16.
 # AVX2_BASE is the one that races a ggml built for AVX2, which has no VNNI either. The manual leaves
 # out those that the CPU lacks.
-AVX512, AVX512_BASE = "avx512", "avx512-base"
+AVX512 = "avx512"
 AVX2, AVX2_BASE = "avx2", "avx2-base"
 PORTABLE = "portable"
 

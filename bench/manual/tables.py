@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from manual import shown
 from manual.results import Results, Row
-from manual.shown import AVX2, AVX2_BASE, AVX512, AVX512_BASE, PORTABLE
+from manual.shown import AVX2, AVX2_BASE, AVX512, PORTABLE
 
 ISA_NAMES = {
     AVX512: "AVX-512",
-    AVX512_BASE: "AVX-512 in f32",
     AVX2: "AVX2",
     PORTABLE: "Portable",
 }
@@ -206,6 +205,8 @@ def cpus(results: Results) -> str:
         "operators": "Quantising, dequantising and FlatQuant",
         "python": "The same from Python",
     }
+    if len({results.cpu(part) for part in sections}) == 1:
+        return f"The CPU is an {results.cpu('linear')}."
     lines = [f"| {title} | {results.cpu(part)} |" for part, title in sections.items()]
     return "\n".join(["| Figures | CPU |", "| --- | --- |", *lines])
 
@@ -234,7 +235,7 @@ def sections(results: Results) -> dict[str, str]:
         "plain c": over("plain-c", "plain C", shown.OPERATORS, AVX512, AVX2, PORTABLE),
         "highway": over("highway", "Highway", shown.OPERATORS, AVX512, AVX2),
         "memory": operators_from_memory(results),
-        "flat quant": over("libxsmm", "libxsmm", shown.FLAT_QUANT, AVX512, AVX512_BASE, AVX2),
+        "flat quant": over("libxsmm", "libxsmm", shown.FLAT_QUANT, AVX512, AVX2),
         "python": python_peers(results),
         "linear costs": costs(results, "linear", shown.LINEAR_VARIANTS),
         "costs": costs(results, "operators", shown.OPERATOR_VARIANTS),
