@@ -26,7 +26,7 @@ INLINE bool keeps_nibbles_high(const strip *t) {
 /* The odd steps of unsigned nibbles can do the same, if they have sums of their own. */
 INLINE bool skips_shift(const strip *t) {
     const lq_codes codes = t->form.codes;
-    return splits_sums(t) && DOT_IS_UNSIGNED && (codes == CODES_INT4 || codes == CODES_UINT4);
+    return (codes == CODES_INT4 || codes == CODES_UINT4) && DOT_IS_UNSIGNED && splits_sums(t);
 }
 
 /* The bytes of some columns of a panel. */
