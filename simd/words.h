@@ -75,10 +75,13 @@ INLINE vi i16_multiply_fraction(vi a, vi b) {
 #if defined(LQ_NEON)
     return (vi)vqrdmulhq_s16((int16x8_t)a, (int16x8_t)b);
 #elif defined(LQ_PORTABLE)
-    /* SSE2 has only the two halves of the product. Bits 15 and 14 of the low one, as a number from 0
-     * to 3, round to 0, 1, 1 or 2, which is their average with 0. */
-    const vi high = MM(mulhi_epi16)(a, b), low = u16_multiply(a, b);
-    return u16_add(u16_add(high, high), MM(avg_epu16)(u16_shift_right(low, 14), vi_zero()));
+    /* This avoids SIMDe's mulhi_epi16, whose four products gcc 12 merges into one wrong one on RISC-V.
+     * With one word of each pair cleared, a lane gets the other's whole product. Adding 2^14 rounds
+     * it, and bits 15 to 30 then move to that word's place. */
+    const vi low_half = i32_splat(0xFFFF), rounder = i32_splat(1 << 14);
+    const vi low = i32_add(MM(madd_epi16)(a & low_half, b), rounder);
+    const vi high = i32_add(MM(madd_epi16)(a & ~low_half, b), rounder);
+    return (i32_shift_right(low, 15) & low_half) | (i32_shift_left(high, 1) & ~low_half);
 #else
     return MM(mulhrs_epi16)(a, b);
 #endif
