@@ -66,7 +66,9 @@ static void multiply_outputs(void *opaque, lq_segment segment, int64_t first, in
     p.plan = &job->plan;
     p.layout = &c->packed.layout;
     p.matrix = expert_at(&c->packed, segment.expert);
-    p.tensor_scales = c->packed.has_tensor_scales ? p.matrix + PACKED_HEADER_BYTES : NULL;
+    /* Without columns there are no weights, so even a NaN among these must not reach y. */
+    const bool is_scaled = c->packed.has_tensor_scales && p.layout->cols;
+    p.tensor_scales = is_scaled ? p.matrix + PACKED_HEADER_BYTES : NULL;
     p.bias = lq_grid_at(lq_grid_of(&c->bias), c->bias.rank == 2 ? segment.expert : 0, 0);
     p.adds_to_y = false;
     p.y_type = c->y.type;

@@ -149,7 +149,16 @@ static void unused_experts_are_read(void) {
     check_outputs(&c, &c, PLAINLY);
 }
 
+static void scale_of_no_weights_is_used(void) {
+    call c = layer(LQ_INT4, 1, 1, 0);
+    c.t[W_TENSOR_SCALE] = filled(TENSOR(LQ_F32, 1), NAN);
+    c.t[X] = TENSOR(LQ_F32, 2, 0);
+    c.t[BIAS] = filled(TENSOR(LQ_F32, 1), 3);
+    c.t[Y] = filled(TENSOR(LQ_F32, 2, 1), 3);
+    check_outputs(&c, &c, PLAINLY);
+}
+
 SUITE(TEST(pairs_of_products_saturate), TEST(negative_zero_is_not_zero), TEST(integer_sum_wraps),
       TEST(nibbles_swapped), TEST(activations_scale_overflows), TEST(outlier_spoils_other_blocks),
       TEST(e8m0_decoded_by_a_shift), TEST(ragged_tiles_misplaced), TEST(repeated_or_absent_expert),
-      TEST(unused_experts_are_read))
+      TEST(unused_experts_are_read), TEST(scale_of_no_weights_is_used))
