@@ -28,6 +28,10 @@ function(lanequant_set_options)
   # lq-bench links to it by this name, so that LD_LIBRARY_PATH can choose another build.
   target_link_options(ggml-cpu PRIVATE LINKER:-soname,libggml-cpu.so)
 
+  foreach(target llama-completion llama-perplexity)
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/flush_log.cc)
+  endforeach()
+
   # It only writes models for the tests.
   target_compile_options(test-llama-archs PRIVATE -O0)
 endfunction()

@@ -69,11 +69,8 @@ def divergence_from_float():
     programs.run(CONVERTER, "in", "--outtype", "f32", "--outfile", "float.gguf")
     options = "-f", "text", "-c", "64", "--chunks", "16", "--kl-divergence-base", "logits"
     programs.run("llama-perplexity", *options, "-m", "float.gguf")
-    for _ in range(5):  # On a busy machine, llama.cpp can lose its last lines.
-        report = programs.run("llama-perplexity", *options, "-m", "x.gguf", "--kl-divergence")
-        if found := re.search(r"Mean +KLD: *(\S+)", report):
-            return float(found[1])
-    raise AssertionError(report)
+    report = programs.run("llama-perplexity", *options, "-m", "x.gguf", "--kl-divergence")
+    return float(re.search(r"Mean +KLD: *(\S+)", report)[1])
 
 
 def divergence_in_pytorch(original, model):

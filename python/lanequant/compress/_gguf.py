@@ -135,7 +135,7 @@ class GgufFile:
         options: Any = ["-f", text, "-c", "256", "--chunks", "1", "--kl-divergence-base", logits]
         self._programs.run("llama-perplexity", *options, "-m", reference)
         advice = "llama.cpp can't run this architecture in NVFP4, so choose another scheme"
-        for _ in range(5):  # On a busy machine, llama.cpp can lose its last lines.
+        for _ in range(5):  # On a busy machine, a stock llama.cpp can lose its last lines.
             try:
                 report = self._programs.run(
                     "llama-perplexity", *options, "-m", self._draft, "--kl-divergence"
