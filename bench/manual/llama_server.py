@@ -34,7 +34,7 @@ class Server:
 
     def __enter__(self) -> "Server":
         try:
-            self.wait_until(self.is_ready)
+            self.wait_for_log("listening on")  # It says so once the model is loaded.
         except BaseException:
             self.__exit__()
             raise
@@ -48,12 +48,9 @@ class Server:
     def log(self) -> str:
         return Path(self.log_file.name).read_text(errors="replace")
 
-    def is_ready(self) -> bool:
-        try:
-            with self.send("/health") as response:
-                return response.status == 200
-        except ConnectionError:
-            return False
+    def wait_for_log(self, words: str) -> None:
+        """A thread of the server writes the log, and may be behind the replies."""
+        self.wait_until(lambda: words in self.log())
 
     def wait_until(self, condition: Callable[[], bool]) -> None:
         for _ in range(12_000):  # ten minutes, in which a large model loads

@@ -60,18 +60,11 @@ def cancel(server, tokens):
         assert stream.readline().startswith(b"data:")
 
 
-def log_with(server, words):
-    """A thread of the server writes the log, and may be behind the replies."""
-    server.wait_until(lambda: words in server.log())
-    return server.log()
-
-
 def test_it_serves_this_machine_with_the_plugin(ours, alone):
     assert len(ours.ask("/slots")) == 4
-    log = log_with(ours, "listening on")
-    assert "listening on http://127.0.0.1:" in log
-    assert len(re.findall(r"lanequant: (\S+) of \1 MiB of weights; attention", log)) == 1
-    assert "lanequant:" not in log_with(alone, "listening on")
+    assert re.search(r"listening on http://127\.0\.0\.1:", ours.log())
+    assert len(re.findall(r"lanequant: (\S+) of \1 MiB of weights; attention", ours.log())) == 1
+    assert "lanequant:" not in alone.log()
 
 
 def test_the_command_reports_misuse(tmp_path):
@@ -113,7 +106,7 @@ def test_a_cancelled_request(ours, alone):
         server.wait_until(
             lambda s=server: not any(slot["is_processing"] for slot in s.ask("/slots"))
         )
-        log_with(server, "cancel task")
+        server.wait_for_log("cancel task")
     after = generate(ours, prompt(20, 50))
     assert after["tokens"] == before["tokens"]
     assert_alike(after, generate(alone, prompt(20, 50)))
